@@ -1,0 +1,98 @@
+#include "xla/flags/flags.h"
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "xla/flags/parse_flags_from_env.h"
+
+namespace xla {
+namespace {
+
+// Owns every Flags object that was ever current, since a reader may still hold
+// any of them. Equal settings share one object, so switching back and forth
+// allocates nothing that stays.
+class FlagStore {
+ public:
+  // Never destroyed: worker threads may read flags while the process exits.
+  static FlagStore& Get() {
+    static FlagStore* const store = new FlagStore;
+    return *store;
+  }
+
+  const Flags& current() const {
+    return *current_.load(std::memory_order_acquire);
+  }
+
+  void Update(const FlagValues& changes) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    FlagValues values = current().by_name;
+    for (const auto& [name, value] : changes) values.at(name) = value;
+    Publish(values);
+  }
+
+ private:
+  FlagStore() { Publish(DefaultValues(DeclaredFlags())); }
+
+  void Publish(const FlagValues& values) {
+    auto entry = snapshots_.try_emplace(values, MakeFlags(values)).first;
+    current_.store(&entry->second, std::memory_order_release);
+  }
+
+  Flags MakeFlags(const FlagValues& values) {
+    Flags flags;
+#define XLA_FLAG(type, name, ...) flags.name = std::get<type>(values.at(#name));
+#include "xla/flags/flags.inc"
+#undef XLA_FLAG
+    flags.by_name = values;
+    std::vector<FlagValue> key;
+    for (const FlagSpec& spec : DeclaredFlags()) {
+      if (spec.effect == FlagEffect::kChangesCode) {
+        key.push_back(values.at(spec.name));
+      }
+    }
+    flags.codegen_id =
+        codegen_ids_.try_emplace(key, codegen_ids_.size()).first->second;
+    return flags;
+  }
+
+  std::atomic<const Flags*> current_;
+  std::mutex mutex_;  // Held by writers; guards the two maps.
+  std::map<FlagValues, Flags> snapshots_;
+  std::map<std::vector<FlagValue>, int64_t> codegen_ids_;
+};
+
+}  // namespace
+
+const Flags& GetFlags() { return FlagStore::Get().current(); }
+
+const FlagSpecs& DeclaredFlags() {
+  static const FlagSpecs* const specs = new FlagSpecs{
+#define XLA_FLAG(type, name, default_value, effect, ...) \
+  {#name, static_cast<type>(default_value), FlagEffect::effect, __VA_ARGS__},
+#include "xla/flags/flags.inc"
+#undef XLA_FLAG
+  };
+  return *specs;
+}
+
+void SetFlags(const std::map<std::string, std::string>& texts) {
+  FlagValues changes;
+  for (const auto& [name, text] : texts) {
+    changes[name] = ParseFlagValue(FindFlag(DeclaredFlags(), name), text);
+  }
+  FlagStore::Get().Update(changes);
+}
+
+FlagValues LoadFlagsFromEnv() {
+  const FlagSpecs& specs = DeclaredFlags();
+  FlagValues shared = DefaultValues(specs);
+  ParseFlagsFromEnv("TF_XLA_FLAGS", Ownership::kShared, specs, shared);
+  ParseFlagsFromEnv("XLA_FLAGS", Ownership::kShared, specs, shared);
+  FlagValues values = shared;
+  ParseFlagsFromEnv("NUMFUSE_FLAGS", Ownership::kOurs, specs, values);
+  FlagStore::Get().Update(values);
+  return shared;
+}
+
+}  // namespace xla
