@@ -1,0 +1,1 @@
+"""numfuse: an XLA-style compiler for ordinary NumPy code."""

@@ -1,0 +1,1 @@
+"""Turns the loop IR into machine code."""

@@ -1,0 +1,1 @@
+"""The array-level IR: immutable SSA with regions, pure arrays and explicit memory."""

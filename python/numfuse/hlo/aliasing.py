@@ -1,0 +1,110 @@
+"""Which references may name the same memory, and which memory an op reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Shape
+from numfuse.hlo.ir import Module, Op, Value
+
+
+def root_and_map(ref: Value) -> tuple[Value, Shape]:
+    """The reference that `ref` is a view of (or `ref` itself), and the index map into it."""
+    if ref.op and ref.op.opcode == "view":
+        base, index_map = root_and_map(ref.op.operands[0])
+        return base, algebra.apply_map(index_map, ref.op.attrs["map"])
+    return ref, algebra.dims(ref.shape)
+
+
+def root(ref: Value) -> Value:
+    while ref.op and ref.op.opcode == "view":
+        ref = ref.op.operands[0]
+    return ref
+
+
+def written_refs(op: Op) -> Iterator[Value]:
+    """The references that `op`, or an op inside it, writes through."""
+    if op.opcode in ("store", "scatter"):
+        yield op.operands[0]
+    elif op.opcode == "call":
+        yield from (op.operands[k] for k in op.attrs["writes"])
+    for region in op.regions:
+        for inner in region.ops:
+            yield from written_refs(inner)
+
+
+class Aliasing:
+    """Answers whether two references that are in scope together may overlap.
+
+    A reference that a loop or a branch hands on is traced back to all that it may have been.
+    Two that are handed on side by side are traced as a pair, which proves that `u, v = v, u`
+    keeps disjoint arrays disjoint.
+    """
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._parameters = frozenset(module.body.params)
+        self._answers: dict[tuple[Value, Value], bool] = {}
+        # For each merged reference: its group, and what it is on each way of arriving.
+        self._merges: dict[Value, tuple[object, tuple[Value, ...]]] = {}
+        for op in module.body.walk():
+            if op.opcode == "loop":
+                (body,) = op.regions
+                arrivals = list(zip(op.operands, body.results[1:], strict=True))
+                self._merges.update(
+                    zip(body.params[1:], ((body, a) for a in arrivals), strict=True)
+                )
+            elif op.regions:
+                arrivals = list(zip(*(region.results for region in op.regions), strict=True))
+            else:
+                continue
+            self._merges.update(zip(op.results, ((op, a) for a in arrivals), strict=True))
+
+    def may_alias(self, a: Value, b: Value) -> bool:
+        pair = root(a), root(b)
+        if pair not in self._answers:
+            self._answers[pair] = self._search(*pair)
+        return self._answers[pair]
+
+    def _search(self, a: Value, b: Value) -> bool:
+        seen, pending = set(), [(a, b)]
+        while pending:
+            older, newer = sorted(map(root, pending.pop()), key=self._age)
+            if older is newer:
+                return True
+            if (older, newer) in seen:
+                continue
+            seen.add((older, newer))
+            if newer in self._parameters:
+                if frozenset((older, newer)) in self._module.overlaps:
+                    return True
+            elif newer in self._merges:
+                group, arrivals = self._merges[newer]
+                older_group, older_arrivals = self._merges.get(older, (None, ()))
+                if older_group is not group:
+                    older_arrivals = (older,) * len(arrivals)
+                pending += zip(older_arrivals, arrivals, strict=True)
+            elif newer.op and newer.op.opcode == "reinterpret":
+                pending.append((older, newer.op.operands[0]))
+        return False
+
+    def _age(self, value: Value) -> tuple[bool, int]:
+        return value not in self._parameters, value.serial
+
+    def sources(self, ref: Value) -> set[Value]:
+        """The parameters and allocations whose memory `ref` may name."""
+        seen, pending = set(), [ref]
+        while pending:
+            value = root(pending.pop())
+            if value not in seen:
+                seen.add(value)
+                if value in self._merges:
+                    pending += self._merges[value][1]
+                elif value.op and value.op.opcode == "reinterpret":
+                    pending.append(value.op.operands[0])
+        return {value for value in seen if value in self._parameters or value.opcode == "alloc"}
+
+    def written_parameters(self) -> set[Value]:
+        refs = {root(ref) for op in self._module.body.ops for ref in written_refs(op)}
+        return {source for ref in refs for source in self.sources(ref)} & self._parameters

@@ -1,0 +1,69 @@
+"""What the frontend and the ops share: the builder at work, traced values, and refusals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ClassVar
+
+from numfuse.hlo.builder import Builder
+from numfuse.hlo.ir import Value
+
+_current: ContextVar[Builder] = ContextVar("numfuse_builder")
+
+
+def builder() -> Builder:
+    """The builder of the function being compiled."""
+    return _current.get()
+
+
+@contextmanager
+def building(b: Builder) -> Iterator[Builder]:
+    token = _current.set(b)
+    try:
+        yield b
+    finally:
+        _current.reset(token)
+
+
+class Unsupported(Exception):
+    """This cannot be compiled. The message names the cause and, if there is one, the way out."""
+
+
+class AlwaysRaises(Exception):
+    """The user's code raises `error` whenever it gets here. That is compiled as a check."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class Traced:
+    """Stands for a Python object whose contents are known only at run time.
+
+    Subclasses implement the operators and methods of that object, and emit HLO as they go.
+    """
+
+    @property
+    def python_type(self) -> type:
+        """The type of the object that this stands for."""
+        raise NotImplementedError
+
+    def truth(self) -> Value:
+        """`bool(self)`, as a scalar."""
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        raise Unsupported(f"this {self.python_type.__name__} must be known when compiling")
+
+
+class TracedNumber(Traced):
+    """A Python `bool`, `int`, `float` or `complex`; `value` is a scalar of the default dtype."""
+
+    kind: ClassVar[type]
+    value: Value
+
+    @property
+    def python_type(self) -> type:
+        return self.kind
