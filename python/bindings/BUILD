@@ -1,0 +1,18 @@
+load("//xla:xla.bzl", "xla_cc_library")
+
+xla_cc_library(
+    name = "bindings",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//python/numfuse:__pkg__"],
+    deps = [
+        "//xla/flags",
+        "//xla/runtime",
+        "@numpy",
+        "@pybind11",
+        "@python",
+    ],
+    alwayslink = True,  # Only the interpreter refers to PyInit__native.
+)

@@ -1,0 +1,33 @@
+# Imports run one way, and each folder's visibility lists who may import it:
+#
+#   jit -> frontend -> ops -> hlo
+#   jit -> passes -> hlo
+#   jit -> backends -> loops -> hlo
+
+py_library(
+    name = "numfuse",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["flags.py"],
+    ),
+    visibility = ["//visibility:public"],
+    deps = [
+        ":base",
+        "//python/numfuse/jit",
+    ],
+)
+
+# numfuse.flags and numfuse._native, which any folder may import.
+py_library(
+    name = "base",
+    srcs = ["flags.py"],
+    data = [":_native.so"],
+    imports = [".."],
+    visibility = [":__subpackages__"],
+)
+
+cc_binary(
+    name = "_native.so",
+    linkshared = True,
+    deps = ["//python/bindings"],
+)

@@ -1,0 +1,13 @@
+load("//xla:xla.bzl", "xla_py_library")
+
+xla_py_library(
+    name = "loops",
+    visibility = [
+        "//python/numfuse/backends:__pkg__",
+        "//python/numfuse/jit:__pkg__",
+    ],
+    deps = [
+        "//python/numfuse:base",
+        "//python/numfuse/hlo",
+    ],
+)

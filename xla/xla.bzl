@@ -1,0 +1,58 @@
+"""Macros for numfuse's libraries and tests."""
+
+load(":copts.bzl", "COPTS", "OTHER_ISAS", "PER_ISA_COPTS", "PER_ISA_SOURCES", "X86_64_ISAS")
+
+def xla_cc_library(name, copts = [], **kwargs):
+    """A cc_library with the project's compiler options."""
+    native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
+
+def xla_cc_per_isa_library(name, src, **kwargs):
+    """Compiles one source once for each instruction set of the target architecture.
+
+    Args:
+      name: The library that holds all the copies.
+      src: The source, which PER_ISA_SOURCES must list so that setup.py does the same.
+      **kwargs: Passed to each copy.
+    """
+    if native.package_name() + "/" + src not in PER_ISA_SOURCES:
+        fail("Add {} to PER_ISA_SOURCES in xla/copts.bzl.".format(src))
+    for isa, copts in (X86_64_ISAS | OTHER_ISAS).items():
+        xla_cc_library(
+            name = name + "_" + isa,
+            srcs = [src],
+            copts = ["-DXLA_ISA=" + isa] + copts + PER_ISA_COPTS,
+            tags = ["manual"],  # So that `//...` leaves out those of other architectures.
+            **kwargs
+        )
+    native.cc_library(
+        name = name,
+        deps = select({
+            "@platforms//cpu:x86_64": [name + "_" + isa for isa in X86_64_ISAS],
+            "//conditions:default": [name + "_" + isa for isa in OTHER_ISAS],
+        }),
+    )
+
+def xla_cc_test(name, deps = [], **kwargs):
+    """The GoogleTest program in `<name>.cc`. GoogleTest itself honours `shard_count`."""
+    native.cc_test(
+        name = name,
+        srcs = [name + ".cc"],
+        copts = COPTS,
+        deps = deps + ["@googletest"],
+        **kwargs
+    )
+
+def xla_py_library(name, **kwargs):
+    """All Python sources in this folder and below."""
+    native.py_library(name = name, srcs = native.glob(["**/*.py"]), **kwargs)
+
+def xla_py_test(name, deps = [], **kwargs):
+    """The pytest file `<name>.py`. With `shard_count`, each shard runs its share of the cases."""
+    native.py_test(
+        name = name,
+        srcs = [name + ".py", "//tests:main.py"],
+        main = "//tests:main.py",
+        args = ["$(rootpath {}.py)".format(name)],
+        deps = deps + ["//tests:common"],
+        **kwargs
+    )
