@@ -1,0 +1,1 @@
+"""Benchmarks of numfuse against NumPy, Numba and JAX."""

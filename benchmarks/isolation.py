@@ -1,0 +1,18 @@
+"""Runs a measurement in a process of its own, so that no tool's threads or caches touch another."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+# These hold OpenBLAS to a slower kernel, which would flatter everything that is compared with it.
+BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def run_python(*arguments: str, **options: Any) -> subprocess.CompletedProcess[str]:
+    """`subprocess.run` of this Python, with OpenBLAS left to itself and an empty numfuse cache."""
+    env = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+    env["PYTHONPATH"] = os.pathsep.join(sys.path)
+    with tempfile.TemporaryDirectory() as env["NUMFUSE_CACHE_DIR"]:
+        return subprocess.run([sys.executable, *arguments], env=env, text=True, **options)

@@ -1,0 +1,15 @@
+"""What the Numba ports share. None uses fastmath, because numfuse does not by default."""
+
+from numba import njit
+
+# Without the "numpy" error model, every division is checked and its loop is not vectorised.
+serial = njit(error_model="numpy")
+parallel = njit(error_model="numpy", parallel=True)
+inline = njit(error_model="numpy", inline="always")
+
+
+@serial
+def add_scaled(y, factor, x):
+    """y += factor * x. Counting from zero spares the negative-index test, so this vectorises."""
+    for i in range(len(y)):
+        y[i] += factor * x[i]
