@@ -128,7 +128,7 @@ class Entry:
         name: str = "compiled function",
     ) -> Self: ...
     def first_failure(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
-        """The index of the first step that fails, or None; -1 if the call's shape or flags differ."""
+        """The index of the step that fails, or None; -1 if the call's shape or flags differ."""
 
 class Dispatcher:
     """Calls the first entry whose guards hold, else asks ``on_miss``, else calls ``function``.
@@ -184,7 +184,7 @@ def gufunc_loop(
     """
 
 def host_isa() -> str:
-    """ "SSE4_2", "AVX2", "AVX512" or "GENERIC": the host's best, capped by ``xla_cpu_max_isa``."""
+    """The host's best of SSE4_2, AVX2, AVX512 and GENERIC, capped by ``xla_cpu_max_isa``."""
 
 def set_num_threads(count: int) -> None:
     """Sets how many threads, the caller included, share a parallel loop: from 1 to 255."""
@@ -202,3 +202,10 @@ def buffer_pool_stats() -> dict[str, int]:
     ``pooled_bytes`` are what is kept for reuse, never more than ``max_pooled_bytes``.
     ``small_in_use`` is the small blocks that this thread allocated less those that it freed.
     """
+
+# What numfuse.flags is built on.
+def declared_flags() -> list[tuple[str, Any, bool, str]]: ...
+def get_flag(name: str) -> Any: ...
+def set_flags(texts: dict[str, bytes]) -> None: ...
+def load_flags_from_env() -> dict[str, Any]: ...
+def codegen_flags_id() -> int: ...

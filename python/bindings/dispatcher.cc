@@ -1,0 +1,304 @@
+// This uses CPython's API directly, because a call through pybind11 costs more
+// than a whole small compiled function.
+
+#include "python/bindings/dispatcher.h"
+
+#include <structmember.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "python/bindings/entry.h"
+#include "python/bindings/interpreter.h"
+#include "python/bindings/numpy_api.h"
+
+namespace numfuse {
+namespace {
+
+// Entries in the order in which they are tried. Guards and generated code let
+// other Python code run, which may change the list at any time.
+class EntryList {
+ public:
+  Entry::Outcome Try(const Call& call, py::object& result) {
+    for (size_t index = 0; index < handles_.size();) {
+      const EntryHandle handle = handles_[index];  // Keeps it alive.
+      const uint64_t version = version_;
+      const Entry::Outcome outcome = handle.entry->Try(call, result);
+      if (outcome != Entry::Outcome::kMiss) {
+        if (index > 0 && version == version_) MoveToFront(index);
+        return outcome;
+      }
+      if (version != version_) return TryRest(call, result, handle.entry);
+      ++index;
+    }
+    return Entry::Outcome::kMiss;
+  }
+
+  void Add(EntryHandle handle) {
+    handles_.push_back(std::move(handle));
+    MoveToFront(handles_.size() - 1);
+  }
+
+  void Remove(py::handle object) {
+    Replace(
+        [&](const EntryHandle& handle) { return !handle.object.is(object); });
+  }
+
+  void Clear() {
+    Replace([](const EntryHandle&) { return false; });
+  }
+
+  const std::vector<EntryHandle>& handles() const { return handles_; }
+
+ private:
+  // The list changed during the search, so go through a copy of it.
+  Entry::Outcome TryRest(const Call& call, py::object& result,
+                         const Entry* tried) const {
+    for (const EntryHandle& handle : std::vector(handles_)) {
+      if (handle.entry == tried) continue;
+      const Entry::Outcome outcome = handle.entry->Try(call, result);
+      if (outcome != Entry::Outcome::kMiss) return outcome;
+    }
+    return Entry::Outcome::kMiss;
+  }
+
+  void MoveToFront(size_t index) {
+    const auto first = handles_.begin();
+    std::rotate(first, first + index, first + index + 1);
+    ++version_;
+  }
+
+  // Entries are released last, as that can run Python code.
+  template <typename Predicate>
+  void Replace(Predicate keep) {
+    const std::vector<EntryHandle> old = std::exchange(handles_, {});
+    std::copy_if(old.begin(), old.end(), std::back_inserter(handles_), keep);
+    ++version_;
+  }
+
+  std::vector<EntryHandle> handles_;
+  uint64_t version_ = 0;
+};
+
+struct Dispatcher {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject* dict;
+  PyObject* weak_references;
+  PyObject* function;
+  PyObject* on_miss;
+  long long compiled_calls;
+  long long fallback_calls;
+  EntryList* entries;
+};
+
+Dispatcher& Self(py::handle object) {
+  return *reinterpret_cast<Dispatcher*>(object.ptr());
+}
+
+// Returns whether the entries are worth another try.
+bool ReportMiss(const Dispatcher& self, const Call& call) {
+  const py::tuple args(call.positional);
+  for (Py_ssize_t i = 0; i < call.positional; ++i) {
+    args[i] = py::handle(call.arguments[i]);
+  }
+  const py::dict kwargs;
+  for (Py_ssize_t i = 0; i < call.keyword_count(); ++i) {
+    kwargs[PyTuple_GET_ITEM(call.keywords, i)] =
+        py::handle(call.arguments[call.positional + i]);
+  }
+  return py::bool_(Share(self.on_miss)(args, kwargs));
+}
+
+Entry::Outcome TryCompiled(Dispatcher& self, const Call& call,
+                           py::object& result) {
+  if (self.function == nullptr) {
+    throw py::type_error("Dispatcher.__init__ has not been called");
+  }
+  if (!ErrorStateAllowsCompiledCode()) return Entry::Outcome::kRunPython;
+  const Entry::Outcome outcome = self.entries->Try(call, result);
+  if (outcome != Entry::Outcome::kMiss || !ReportMiss(self, call)) {
+    return outcome;
+  }
+  return self.entries->Try(call, result);
+}
+
+// Kept out of line so that a recursive Python function does not pay for the
+// frames of compiled calls on the C stack.
+[[gnu::noinline]] bool CallCompiled(Dispatcher& self, const Call& call,
+                                    PyObject*& result) {
+  try {
+    py::object value;
+    if (TryCompiled(self, call, value) != Entry::Outcome::kDone) return false;
+    ++self.compiled_calls;
+    result = value.release().ptr();
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+  }
+  return true;
+}
+
+PyObject* Vectorcall(PyObject* object, PyObject* const* arguments,
+                     size_t count_and_flag, PyObject* keywords) {
+  Dispatcher& self = Self(object);
+  const Call call{arguments, PyVectorcall_NARGS(count_and_flag), keywords};
+  PyObject* result = nullptr;
+  if (CallCompiled(self, call, result)) return result;
+  ++self.fallback_calls;
+  // No destructor here: Python may unwind a daemon thread through this frame.
+  PyObject* function = Py_NewRef(self.function);
+  result = PyObject_Vectorcall(function, arguments, count_and_flag, keywords);
+  Py_DECREF(function);
+  return result;
+}
+
+PyObject* BindAsMethod(PyObject* self, PyObject* instance, PyObject*) {
+  if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
+  return PyMethod_New(self, instance);
+}
+
+PyObject* New(PyTypeObject* type, PyObject*, PyObject*) {
+  // Before Python 3.12 a subclass does not inherit this flag.
+  if (type->tp_call == PyVectorcall_Call) {
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  }
+  auto entries = std::unique_ptr<EntryList>(new (std::nothrow) EntryList);
+  if (entries == nullptr) return PyErr_NoMemory();
+  PyObject* object = type->tp_alloc(type, 0);
+  if (object == nullptr) return nullptr;
+  Self(object).vectorcall = Vectorcall;
+  Self(object).entries = entries.release();
+  return object;
+}
+
+int Init(PyObject* object, PyObject* args, PyObject* kwargs) {
+  static const char* names[] = {"function", "on_miss", nullptr};
+  PyObject *function, *on_miss;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO:Dispatcher",
+                                   const_cast<char**>(names), &function,
+                                   &on_miss)) {
+    return -1;
+  }
+  Py_XSETREF(Self(object).on_miss, Py_NewRef(on_miss));
+  Py_XSETREF(Self(object).function, Py_NewRef(function));
+  return 0;
+}
+
+int Traverse(PyObject* object, visitproc visit, void* arg) {
+  const Dispatcher& self = Self(object);
+  Py_VISIT(Py_TYPE(object));
+  Py_VISIT(self.dict);
+  Py_VISIT(self.function);
+  Py_VISIT(self.on_miss);
+  for (const EntryHandle& handle : self.entries->handles()) {
+    Py_VISIT(handle.object.ptr());
+  }
+  return 0;
+}
+
+int Clear(PyObject* object) {
+  Dispatcher& self = Self(object);
+  Py_CLEAR(self.function);
+  Py_CLEAR(self.on_miss);
+  Py_CLEAR(self.dict);
+  self.entries->Clear();
+  return 0;
+}
+
+void Deallocate(PyObject* object) {
+  PyObject_GC_UnTrack(object);
+  if (Self(object).weak_references != nullptr) PyObject_ClearWeakRefs(object);
+  Clear(object);
+  delete Self(object).entries;
+  PyTypeObject* type = Py_TYPE(object);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+// Runs the body of a method that returns None.
+template <typename Body>
+PyObject* Method(Body body) {
+  try {
+    body();
+    return Py_NewRef(Py_None);
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+PyMethodDef methods[] = {
+    {"add_entry",
+     [](PyObject* self, PyObject* entry) {
+       return Method([&] { Self(self).entries->Add(EntryHandle(entry)); });
+     },
+     METH_O, nullptr},
+    {"remove_entry",
+     [](PyObject* self, PyObject* entry) {
+       return Method([&] { Self(self).entries->Remove(entry); });
+     },
+     METH_O, nullptr},
+    {"clear",
+     [](PyObject* self, PyObject*) {
+       return Method([&] { Self(self).entries->Clear(); });
+     },
+     METH_NOARGS, nullptr},
+    {}};
+
+PyObject* GetEntries(PyObject* self, void*) {
+  // A copy, because making the tuple can start a garbage collection.
+  const std::vector<EntryHandle> handles = Self(self).entries->handles();
+  PyObject* tuple = PyTuple_New(handles.size());
+  for (size_t i = 0; tuple != nullptr && i < handles.size(); ++i) {
+    PyTuple_SET_ITEM(tuple, i, Py_NewRef(handles[i].object.ptr()));
+  }
+  return tuple;
+}
+
+PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict,
+                             PyObject_GenericSetDict, nullptr, nullptr},
+                            {"entries", GetEntries, nullptr, nullptr, nullptr},
+                            {}};
+
+PyMemberDef members[] = {
+    {"compiled_calls", T_LONGLONG, offsetof(Dispatcher, compiled_calls), 0,
+     nullptr},
+    {"fallback_calls", T_LONGLONG, offsetof(Dispatcher, fallback_calls), 0,
+     nullptr},
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Dispatcher, vectorcall),
+     READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(Dispatcher, dict), READONLY,
+     nullptr},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Dispatcher, weak_references),
+     READONLY, nullptr},
+    {}};
+
+}  // namespace
+
+void BindDispatcher(py::module_& module) {
+  PyType_Slot slots[] = {
+      {Py_tp_new, reinterpret_cast<void*>(New)},
+      {Py_tp_init, reinterpret_cast<void*>(Init)},
+      {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+      {Py_tp_descr_get, reinterpret_cast<void*>(BindAsMethod)},
+      {Py_tp_traverse, reinterpret_cast<void*>(Traverse)},
+      {Py_tp_clear, reinterpret_cast<void*>(Clear)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
+      {Py_tp_methods, methods},
+      {Py_tp_getset, properties},
+      {Py_tp_members, members},
+      {}};
+  PyType_Spec spec = {"numfuse._native.Dispatcher", sizeof(Dispatcher), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE |
+                          Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                          Py_TPFLAGS_IMMUTABLETYPE,
+                      slots};
+  module.attr("Dispatcher") = Own(PyType_FromSpec(&spec));
+}
+
+}  // namespace numfuse
