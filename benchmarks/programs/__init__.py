@@ -20,6 +20,13 @@ FAMILIES = (
     "loops",
     "small",
     "linalg",
+    "dense",
+    "matvec",
+    "grids",
+    "sweeps",
+    "discrete",
+    "windows",
+    "irregular",
 )
 
 # The amount of work, relative to about 100 ms in NumPy. "small" fits in cache; "tiny" is for tests.

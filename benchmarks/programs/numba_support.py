@@ -1,5 +1,6 @@
 """What the Numba ports share. None uses fastmath, because numfuse does not by default."""
 
+import numpy as np
 from numba import njit
 
 # Without the "numpy" error model, every division is checked and its loop is not vectorised.
@@ -13,3 +14,9 @@ def add_scaled(y, factor, x):
     """y += factor * x. Counting from zero spares the negative-index test, so this vectorises."""
     for i in range(len(y)):
         y[i] += factor * x[i]
+
+
+@inline
+def share(n, part, parts):
+    """The indices, out of n, that one thread takes."""
+    return range(n * np.int64(part) // parts, n * (np.int64(part) + 1) // parts)
