@@ -8,6 +8,7 @@ Arithmetic is that of unbounded integers: whoever builds an expression must know
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -179,7 +180,12 @@ def symbols(e: Index) -> list[Symbol]:
 
 def dims(shape: Sequence[Index]) -> Shape:
     """One index variable per axis of `shape`, with which to write an index map."""
-    return tuple(0 if n == 1 else Apply("dim", k, n).expr for k, n in enumerate(shape))
+    return tuple(_dim(k, n) for k, n in enumerate(shape))
+
+
+@functools.lru_cache(maxsize=512)
+def _dim(axis: Index, extent: Index) -> Index:
+    return 0 if extent == 1 else Apply("dim", axis, extent).expr
 
 
 def axes_of(e: Index) -> set[int]:
@@ -409,7 +415,7 @@ _BUILD: dict[str, Callable[[Index, Index], Index]] = {
     "mod": modulo,
     "min": minimum,
     "max": maximum,
-    "dim": lambda axis, extent: 0 if extent == 1 else Apply("dim", axis, extent).expr,
+    "dim": _dim,
 }
 
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Shape
-from numfuse.hlo.ir import Module, Op, Value
+from numfuse.hlo.ir import Module, Op, Region, Value
 
 
 def root_and_map(ref: Value) -> tuple[Value, Shape]:
     """The reference that `ref` is a view of (or `ref` itself), and the index map into it."""
     if ref.op and ref.op.opcode == "view":
+        if ref.op.operands[0].opcode != "view":
+            return ref.op.operands[0], ref.op.attrs["map"]
         base, index_map = root_and_map(ref.op.operands[0])
         return base, algebra.apply_map(index_map, ref.op.attrs["map"])
     return ref, algebra.dims(ref.shape)
@@ -34,6 +36,23 @@ def written_refs(op: Op) -> Iterator[Value]:
             yield from written_refs(inner)
 
 
+def read_refs(op: Op) -> Iterator[Value]:
+    """The references that `op`, or an op inside it, may read through."""
+    if op.opcode in ("load", "call"):
+        yield from op.operands
+    elif op.opcode == "scatter" and op.attrs["combiner"]:
+        yield op.operands[0]
+    for region in op.regions:
+        for inner in region.ops:
+            yield from read_refs(inner)
+
+
+def is_whole(ref: Value) -> bool:
+    """Whether `ref` names each element of its root, at the same index."""
+    base, index_map = root_and_map(ref)
+    return ref is base or (base.shape == ref.shape and index_map == algebra.dims(ref.shape))
+
+
 class Aliasing:
     """Answers whether two references that are in scope together may overlap.
 
@@ -48,18 +67,33 @@ class Aliasing:
         self._answers: dict[tuple[Value, Value], bool] = {}
         # For each merged reference: its group, and what it is on each way of arriving.
         self._merges: dict[Value, tuple[object, tuple[Value, ...]]] = {}
-        for op in module.body.walk():
+        self._sources: dict[Value, frozenset[Value]] = {}
+        self._ages: dict[Value, int] = {}  # Root references, in the order of their definitions.
+        self._visit(module.body)
+
+    def _visit(self, region: Region) -> None:
+        for param in region.params:
+            self._ages[param] = len(self._ages)
+        for op in region.ops:
+            for inner in op.regions:
+                self._visit(inner)
             if op.opcode == "loop":
                 (body,) = op.regions
                 arrivals = list(zip(op.operands, body.results[1:], strict=True))
                 self._merges.update(
                     zip(body.params[1:], ((body, a) for a in arrivals), strict=True)
                 )
+                self._merges.update(zip(op.results, ((op, a) for a in arrivals), strict=True))
             elif op.regions:
-                arrivals = list(zip(*(region.results for region in op.regions), strict=True))
-            else:
-                continue
-            self._merges.update(zip(op.results, ((op, a) for a in arrivals), strict=True))
+                arms = zip(*(inner.results for inner in op.regions), strict=True)
+                self._merges.update(zip(op.results, ((op, a) for a in arms), strict=True))
+            if op.regions or op.opcode in ("alloc", "reinterpret"):
+                for result in op.results:
+                    self._ages[result] = len(self._ages)
+
+    def __contains__(self, ref: Value) -> bool:
+        """Whether the module defines this root reference."""
+        return ref in self._ages
 
     def may_alias(self, a: Value, b: Value) -> bool:
         pair = root(a), root(b)
@@ -70,7 +104,7 @@ class Aliasing:
     def _search(self, a: Value, b: Value) -> bool:
         seen, pending = set(), [(a, b)]
         while pending:
-            older, newer = sorted(map(root, pending.pop()), key=self._age)
+            older, newer = sorted(map(root, pending.pop()), key=self._ages.__getitem__)
             if older is newer:
                 return True
             if (older, newer) in seen:
@@ -89,21 +123,22 @@ class Aliasing:
                 pending.append((older, newer.op.operands[0]))
         return False
 
-    def _age(self, value: Value) -> tuple[bool, int]:
-        return value not in self._parameters, value.serial
-
-    def sources(self, ref: Value) -> set[Value]:
+    def sources(self, ref: Value) -> frozenset[Value]:
         """The parameters and allocations whose memory `ref` may name."""
-        seen, pending = set(), [ref]
-        while pending:
-            value = root(pending.pop())
-            if value not in seen:
-                seen.add(value)
-                if value in self._merges:
-                    pending += self._merges[value][1]
-                elif value.op and value.op.opcode == "reinterpret":
-                    pending.append(value.op.operands[0])
-        return {value for value in seen if value in self._parameters or value.opcode == "alloc"}
+        ref = root(ref)
+        if ref not in self._sources:
+            seen, pending = set(), [ref]
+            while pending:
+                value = root(pending.pop())
+                if value not in seen:
+                    seen.add(value)
+                    if value in self._merges:
+                        pending += self._merges[value][1]
+                    elif value.op and value.op.opcode == "reinterpret":
+                        pending.append(value.op.operands[0])
+            owners = (x for x in seen if x in self._parameters or x.opcode == "alloc")
+            self._sources[ref] = frozenset(owners)
+        return self._sources[ref]
 
     def written_parameters(self) -> set[Value]:
         refs = {root(ref) for op in self._module.body.ops for ref in written_refs(op)}

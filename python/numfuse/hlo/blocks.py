@@ -11,7 +11,7 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
 from numfuse.hlo.aliasing import root, written_refs
-from numfuse.hlo.ir import Location, Module, Op, Region, Type, Value
+from numfuse.hlo.ir import Location, Module, Op, Region, Type, Value, op_key
 
 # Opcodes whose results depend on their operands and attributes alone are shared. These are not.
 EFFECTS = frozenset({"alloc", "load", "store", "scatter", "call", "loop", "cond", "errstate"})
@@ -53,6 +53,7 @@ class BlockBuilder:
         self._guards: dict[Index, None] = {}
         self._examples: dict[Symbol, Index] = {}
         self._parameters: set[Value] = set()
+        self._borrowed: set[Value] = set()  # Remembered roots that are not allocations.
 
     def finish(self, name: str, results: Sequence[Value]) -> Module:
         body = self.entry.close(results)
@@ -141,20 +142,28 @@ class BlockBuilder:
         regions: Sequence[Region] = (),
     ) -> Op:
         """Appends an op as it is, unless an equal one is in scope."""
-        attrs, key = attrs or {}, None
-        if opcode not in EFFECTS:
-            key = (opcode, tuple(operands), tuple(types), *map(_hashable, attrs.items()))
-            if found := self.current.find(key):
-                return found
-        bounds = attrs["bounds"] if opcode == "assume" else None
-        results = tuple(Value(declared, bounds) for declared in types)
-        op = Op(opcode, tuple(operands), attrs, results, tuple(regions), self.location)
-        self.current.ops.append(op)
-        if key:
-            self.current.shared[key] = op
-        for written in {root(ref) for ref in written_refs(op)}:
-            self._forget(written)
+        attrs = attrs or {}
+        key = op_key(opcode, operands, types, attrs)
+        op = None if opcode in EFFECTS else self.current.find(key)
+        if op is None:
+            op = self.reusable(key, regions)
+            if op is None:
+                results = tuple(Value(declared, attrs.get("bounds")) for declared in types)
+                op = Op(opcode, tuple(operands), attrs, results, tuple(regions), self.location)
+            self.append(op, key)
         return op
+
+    def reusable(self, key: Hashable, regions: Sequence[Region]) -> Op | None:
+        """An op of another module that can stand for the one about to be made."""
+        return None
+
+    def append(self, op: Op, key: Hashable) -> None:
+        self.current.ops.append(op)
+        if op.opcode not in EFFECTS:
+            self.current.shared[key] = op
+        elif self.current.contents:
+            for written in {root(ref) for ref in written_refs(op)}:
+                self._forget(written)
 
     def may_alias(self, a: Value, b: Value) -> bool:
         """A cautious answer for two root references, from what is known while building."""
@@ -164,19 +173,20 @@ class BlockBuilder:
         return a is b or newer.opcode != "alloc"
 
     def remember(self, ref: Value, contents: Value) -> None:
-        known = self.current.contents
-        known[root(ref)] = {**known.get(root(ref), {}), ref: contents}
+        known, base = self.current.contents, root(ref)
+        known[base] = {**known.get(base, {}), ref: contents}
+        if base.opcode != "alloc":
+            self._borrowed.add(base)
 
     def recall(self, ref: Value) -> Value | None:
         return self.current.contents.get(root(ref), {}).get(ref)
 
     def _forget(self, written: Value) -> None:
         known = self.current.contents
-        if written.opcode == "alloc" and written is next(reversed(known), None):
-            del known[written]  # The newest allocation overlaps nothing that was known before it.
-            return
-        for other in [other for other in known if self.may_alias(other, written)]:
-            del known[other]
+        owns_memory = written.opcode == "alloc" or written in self._parameters
+        for other in [written, *self._borrowed] if owns_memory else list(known):
+            if other in known and self.may_alias(other, written):
+                del known[other]
 
     def block(
         self, params: Sequence[Value] = (), keeps: Callable[[Value], bool] = lambda ref: True
@@ -185,10 +195,3 @@ class BlockBuilder:
         block = Block(self.current, params)
         block.contents = {ref: views for ref, views in self.current.contents.items() if keeps(ref)}
         return block
-
-
-def _hashable(item: tuple[str, Any]) -> Hashable:
-    name, value = item
-    if isinstance(value, np.ndarray | np.generic):
-        return name, value.tobytes()
-    return name, value

@@ -9,7 +9,7 @@ import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
-from numfuse.hlo.aliasing import root_and_map
+from numfuse.hlo.aliasing import is_whole, root, root_and_map
 from numfuse.hlo.blocks import Block, BlockBuilder
 from numfuse.hlo.ir import BOOL, INT64, DType, RefType, Routine, TensorType, Type, Value, dense
 from numfuse.hlo.primitives import PRIMITIVES, result_dtype
@@ -107,9 +107,8 @@ class Builder(BlockBuilder):
             case op if op and op.opcode == "index":
                 return self.index(algebra.apply_map([op.attrs["expr"]], index_map)[0], shape)
             case op if op and op.opcode == "constant" and x.shape and folding.is_static(index_map):
-                if 0 not in x.shape and all(
-                    0 <= i < n for i, n in zip(index_map, x.shape, strict=True)
-                ):  # type: ignore[operator]
+                sizes = op.attrs["value"].shape
+                if all(i in range(n) for i, n in zip(index_map, sizes, strict=True)):
                     return self.broadcast(self.constant(op.attrs["value"][index_map]), shape)
         return self.emit("reindex", [x], [TensorType(x.dtype, shape)], {"map": index_map}).result
 
@@ -127,11 +126,21 @@ class Builder(BlockBuilder):
         return self.emit("gather", [x, *indices], [declared]).result
 
     def reduce(
-        self, x: Value, combiner: str, axes: Sequence[int], where: Value | None = None
+        self,
+        x: Value,
+        combiner: str,
+        axes: Sequence[int],
+        where: Value | None = None,
+        pairwise: bool = True,
     ) -> Value:
-        """Combines, in any order, the elements along `axes` that `where` (shaped as x) selects."""
+        """Combines, in any order, the elements along `axes` that `where` (shaped as x) selects.
+
+        Unless `pairwise`, a sum need only be as accurate as one taken from left to right.
+        """
         shape = tuple(n for k, n in enumerate(x.shape) if k not in axes)
-        attrs = {"combiner": combiner, "axes": tuple(sorted(axes))}
+        attrs: dict[str, Any] = {"combiner": combiner, "axes": tuple(sorted(axes))}
+        if not pairwise:
+            attrs["pairwise"] = False
         operands = [x, where] if where else [x]
         return self.emit("reduce", operands, [TensorType(x.dtype, shape)], attrs).result
 
@@ -166,9 +175,7 @@ class Builder(BlockBuilder):
         self, dtype: DType, shape: Sequence[Index], order: Sequence[int] | None = None
     ) -> Value:
         """New memory with unspecified contents; `order` is as for `ir.dense`."""
-        ref = self.emit("alloc", (), [dense(dtype, shape, order)]).result
-        self.current.contents[ref] = {}
-        return ref
+        return self.emit("alloc", (), [dense(dtype, shape, order)]).result
 
     def view(self, ref: Value, index_map: Sequence[Index], shape: Sequence[Index]) -> Value:
         """Part of `ref`'s memory. `view_strides` says which index maps are allowed."""
@@ -201,12 +208,9 @@ class Builder(BlockBuilder):
         if self.recall(ref) is x:
             return
         self.emit("store", [ref, x], [])
-        base, index_map = root_and_map(ref)
-        if base.shape == ref.shape and index_map == algebra.dims(ref.shape):
-            ref = base
         # Where elements share an address, the last one stored is what all of them read.
-        if ref is base and base.opcode != "reinterpret" or folding.is_injective(ref):
-            self.remember(ref, x)
+        if folding.is_injective(ref):
+            self.remember(root(ref) if is_whole(ref) else ref, x)
 
     def scatter(
         self, ref: Value, indices: Sequence[Value], x: Value, combiner: str | None = None

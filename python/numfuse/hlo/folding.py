@@ -54,6 +54,8 @@ def is_static(indices: Sequence[Index]) -> bool:
 
 def is_injective(ref: Value) -> bool:
     """Whether the elements of a view are surely distinct elements of its root."""
+    if ref.opcode != "view":
+        return ref.opcode != "reinterpret"
     base, index_map = root_and_map(ref)
     alone = [algebra.axes_of(e) for e in index_map]
     found = {axis for axes in alone if len(axes) == 1 for axis in axes}

@@ -8,7 +8,7 @@ and `interpreter.py` is its executable form.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -163,6 +163,8 @@ class Routine:
     # The reference meaning: takes the operands as NumPy arrays, and returns a status or None.
     evaluate: Callable[..., int | None] = field(compare=False)
     data: int = field(default=0, compare=False)  # The address passed as the `data` argument.
+    # Whether it touches only its operands, so that a call whose outputs nobody reads may go.
+    stateless: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +184,10 @@ class Op:
     def result(self) -> Value:
         (result,) = self.results
         return result
+
+    @cached_property
+    def key(self) -> Hashable:
+        return op_key(self.opcode, self.operands, [x.declared for x in self.results], self.attrs)
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
@@ -210,6 +216,12 @@ class Region:
         used = (*(value for op in self.ops for value in op.uses), *self.results)
         return tuple(dict.fromkeys(value for value in used if value not in defined))
 
+    @cached_property
+    def opcodes(self) -> frozenset[str]:
+        """The opcodes that occur here, nested ones included."""
+        nested = (region.opcodes for op in self.ops for region in op.regions)
+        return frozenset(op.opcode for op in self.ops).union(*nested)
+
     def walk(self) -> Iterator[Op]:
         """Every op, nested ones included, each before the ops inside it."""
         for op in self.ops:
@@ -229,6 +241,15 @@ class Module:
     body: Region
     guards: tuple[Index, ...] = ()
     overlaps: frozenset[frozenset[Value]] = frozenset()
+
+
+def op_key(
+    opcode: str, operands: Sequence[Value], types: Sequence[Type], attrs: Mapping[str, Any]
+) -> Hashable:
+    """What two ops share if they differ at most in their regions and locations."""
+    if opcode == "constant":
+        return opcode, types[0], attrs["value"].tobytes()
+    return opcode, tuple(operands), tuple(types), *attrs.items()
 
 
 def indices_in(item: Any) -> Iterator[Expr]:

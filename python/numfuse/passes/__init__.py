@@ -1,0 +1,1 @@
+"""Transformations from HLO to HLO. Each is a function `name(module) -> Module`."""

@@ -1,0 +1,56 @@
+"""The order of the passes, and the driver that runs them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, MutableMapping, Sequence
+
+from numfuse import flags
+from numfuse.hlo.ir import Module
+from numfuse.passes.dead_code import remove_dead_code
+from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
+from numfuse.passes.simplify import simplify
+
+Pass = Callable[[Module], Module]
+Observer = Callable[[str, Module, Module], None]
+
+PIPELINE: tuple[Pass, ...] = (
+    simplify,
+    remove_dead_code,
+    expand_arg_reduce,
+    expand_matmul,
+    simplify,
+    remove_dead_code,
+)
+# The lowering relies on these, so they cannot be turned off.
+REQUIRED: frozenset[Pass] = frozenset({expand_arg_reduce, expand_matmul})
+
+
+def optimize(
+    module: Module,
+    observe: Observer | None = None,
+    *,
+    verify: bool = False,
+    seconds: MutableMapping[str, float] | None = None,
+    passes: Sequence[Pass] = PIPELINE,
+) -> Module:
+    """Runs the passes that `xla_disable_hlo_passes` does not name.
+
+    The result has the very same parameters, and results of the same number and meaning.
+    `observe(name, before, after)` follows each pass, and `seconds` sums the time of each by name.
+    """
+    optional = dict.fromkeys(p.__name__ for p in (*PIPELINE, *passes) if p not in REQUIRED)
+    disabled = flags.checked_items("xla_disable_hlo_passes", optional)
+    outputs: dict[Pass, Module] = {}
+    for run in passes:
+        name = run.__name__
+        if name in disabled or outputs.get(run) is module:
+            continue
+        start = time.perf_counter()
+        outputs[run] = result = run(module)
+        if seconds is not None:
+            seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
+        if observe:
+            observe(name, module, result)
+        module = result
+    return module
