@@ -1,0 +1,107 @@
+"""The table of kernels, and how one is placed in a function."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from numfuse.backends.llvm_builder import Target, Type, Value
+from numfuse.backends.vector_math import (
+    division,
+    exponential,
+    inverse_trigonometric,
+    logarithm,
+    powers,
+    trigonometric,
+)
+from numfuse.backends.vector_math.floats import constant_of
+
+# Narrower arguments are repeated to fill this many bits. As scalars, selections would become
+# branches that are hard to predict, and bit operations would move between register files.
+_MIN_BITS = 128
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One ufunc for one type. `cost` is roughly its vector instructions for each register."""
+
+    write: Callable[..., Value]
+    cost: int
+
+    def emit(self, *args: Value) -> Value:
+        """Writes the code at the end of the arguments' function, and returns its result."""
+        f, lanes = args[0].function, max(a.type.lanes for a in args)
+        width = max(lanes, _MIN_BITS // args[0].type.bits)
+        # Reassociation would cancel the very rounding errors that the kernels measure.
+        fast_math, f.fast_math = f.fast_math, False
+        result = self.write(*(_widen(a, width) for a in args))
+        f.fast_math = fast_math
+        return result if width == lanes else result.shuffle(range(lanes))
+
+
+def _widen(x: Value, lanes: int) -> Value:
+    if x.type.lanes in (1, lanes):
+        return x.splat(lanes)
+    known = constant_of(x)
+    if known is not None:
+        return x.function.constant(Type(x.type.element, lanes), known)
+    return x.shuffle([k % x.type.lanes for k in range(lanes)])
+
+
+@dataclass(frozen=True)
+class _Row:
+    write: Callable[..., Value]
+    costs: tuple[int, int]  # For float32 and float64.
+    needs_fma: tuple[int, ...] = ()  # The bits of the types that are slow or imprecise without.
+
+
+_NUMPY = {
+    np.exp: _Row(exponential.exp, (16, 23)),
+    np.exp2: _Row(exponential.exp2, (16, 22)),
+    np.expm1: _Row(exponential.expm1, (22, 28)),
+    np.sinh: _Row(exponential.sinh, (28, 34)),
+    np.cosh: _Row(exponential.cosh, (26, 32)),
+    np.tanh: _Row(exponential.tanh, (26, 40), (64,)),
+    np.log: _Row(logarithm.log, (22, 28)),
+    np.log2: _Row(logarithm.log2, (23, 29)),
+    np.log10: _Row(logarithm.log10, (24, 30)),
+    np.log1p: _Row(logarithm.log1p, (30, 36)),
+    np.sin: _Row(trigonometric.sin, (25, 33), (32, 64)),
+    np.cos: _Row(trigonometric.cos, (24, 32), (32, 64)),
+    np.tan: _Row(trigonometric.tan, (28, 45), (32, 64)),
+    np.arcsin: _Row(inverse_trigonometric.arcsin, (25, 36)),
+    np.arccos: _Row(inverse_trigonometric.arccos, (26, 37)),
+    np.arctan: _Row(inverse_trigonometric.arctan, (24, 40)),
+    np.arctan2: _Row(inverse_trigonometric.arctan2, (34, 50)),
+    np.power: _Row(powers.power, (68, 82), (32, 64)),
+    np.cbrt: _Row(powers.cbrt, (28, 30), (32, 64)),
+    np.hypot: _Row(powers.hypot, (18, 22)),
+    np.fmod: _Row(division.fmod, (22, 24), (32, 64)),
+    np.remainder: _Row(division.remainder, (30, 32), (32, 64)),
+    np.floor_divide: _Row(division.floor_divide, (46, 50), (32, 64)),
+}
+_SCIPY_SPECIAL = {
+    "erf": _Row(exponential.erf, (32, 58)),
+    "expit": _Row(exponential.expit, (24, 32), (32, 64)),
+}
+
+
+def find(
+    ufunc: np.ufunc, dtypes: tuple[np.dtype, ...], target: Target | None = None
+) -> Kernel | None:
+    """The kernel for operands and then results of these dtypes, or None to use NumPy's loop.
+
+    Pass the target that the code is for: without FMA, some functions are best left to NumPy.
+    """
+    row = _NUMPY.get(ufunc)
+    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
+        row = _SCIPY_SPECIAL.get(ufunc.__name__)
+    dtype = dtypes[0]
+    if row is None or dtype not in (np.float32, np.float64) or any(d != dtype for d in dtypes):
+        return None
+    if target and not target.fma and 8 * dtype.itemsize in row.needs_fma:
+        return None
+    return Kernel(row.write, row.costs[dtype == np.float64])
