@@ -5,6 +5,7 @@ import os
 import platform
 import runpy
 import subprocess
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -72,7 +73,9 @@ class IncrementalBuild(build_ext):
         if self.force or not is_fresh(output):
             print("compiling", source, *options[:1], flush=True)
             output.unlink(missing_ok=True)
+            started = time.time()
             subprocess.run([*command, "-o", output], check=True)
+            os.utime(output, (started, started))  # A source saved meanwhile must count as newer.
         return str(output)
 
 

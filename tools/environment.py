@@ -22,7 +22,7 @@ def python_prefix() -> Path:
         sys.exit("numfuse needs Python 3.11 or later; run, for example, `python3.12 tools/bazel`.")
     requirements = TOOLS / "requirements.txt"
     prefix = _folder("python", sys.base_prefix, sys.version, requirements.read_text())
-    _install_once(
+    install_once(
         prefix,
         [sys.executable, "-m", "venv", prefix],
         [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", "-r", requirements],
@@ -34,7 +34,7 @@ def conda_prefix() -> Path:
     """A folder that holds Bazel, its JDK, buildifier and GoogleTest."""
     python = python_prefix() / "bin/python"
     prefix = _folder("conda", *CONDA_PACKAGES)
-    _install_once(
+    install_once(
         prefix, [python, "-I", TOOLS / "install_conda_packages.py", prefix, *CONDA_PACKAGES]
     )
     return prefix
@@ -45,7 +45,7 @@ def _folder(kind: str, *inputs: str) -> Path:
     return CACHE / f"{kind}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]}"
 
 
-def _install_once(prefix: Path, *commands: list[str | Path]) -> None:
+def install_once(prefix: Path, *commands: list[str | Path]) -> None:
     """Runs the commands that fill `prefix`, unless an earlier run got through them all."""
     complete = prefix / ".complete"
     if complete.exists():

@@ -43,8 +43,8 @@ def xla_cc_test(name, deps = [], **kwargs):
     )
 
 def xla_py_library(name, **kwargs):
-    """All Python sources in this folder and below."""
-    native.py_library(name = name, srcs = native.glob(["**/*.py"]), **kwargs)
+    """All Python sources in this folder and below, and the BUILD file for the import rule's test."""
+    native.py_library(name = name, srcs = native.glob(["**/*.py"]), data = ["BUILD"], **kwargs)
 
 def xla_py_test(name, deps = [], **kwargs):
     """The pytest file `<name>.py`. With `shard_count`, each shard runs its share of the cases."""

@@ -1,0 +1,116 @@
+load("//xla:xla.bzl", "xla_cc_library", "xla_cc_per_isa_library", "xla_cc_test")
+
+xla_cc_library(
+    name = "runtime",
+    visibility = ["//python/bindings:__pkg__"],
+    deps = [
+        ":block",
+        ":context",
+        ":cpu_info",
+        ":fp_state",
+        ":matmul",
+        ":parallel",
+        ":symbols",
+    ],
+)
+
+xla_cc_library(
+    name = "block",
+    srcs = ["block.cc"],
+    hdrs = ["block.h"],
+)
+
+xla_cc_library(
+    name = "context",
+    srcs = ["context.cc"],
+    hdrs = ["context.h"],
+    deps = [":block"],
+)
+
+xla_cc_library(
+    name = "cpu_info",
+    srcs = ["cpu_info.cc"],
+    hdrs = ["cpu_info.h"],
+    deps = ["//xla/flags"],
+)
+
+xla_cc_library(
+    name = "fp_state",
+    srcs = ["fp_state.cc"],
+    hdrs = ["fp_state.h"],
+)
+
+xla_cc_library(
+    name = "parallel",
+    srcs = ["parallel.cc"],
+    hdrs = ["parallel.h"],
+    linkopts = ["-pthread"],
+    deps = [
+        ":context",
+        ":cpu_info",
+        ":fp_state",
+        "//xla/flags",
+    ],
+)
+
+# A library that uses XLA_REGISTER_SYMBOL needs alwayslink: only generated code refers to it.
+xla_cc_library(
+    name = "symbols",
+    srcs = ["symbols.cc"],
+    hdrs = [
+        "routine.h",
+        "symbols.h",
+    ],
+    deps = [
+        ":context",
+        ":fp_state",
+        ":parallel",
+    ],
+    alwayslink = True,
+)
+
+xla_cc_library(
+    name = "matmul_kernels",
+    hdrs = ["matmul_kernels.h"],
+)
+
+xla_cc_per_isa_library(
+    name = "matmul_eigen_kernels",
+    src = "matmul_eigen_kernels.cc",
+    deps = [
+        ":matmul_kernels",
+        "@eigen",
+    ],
+)
+
+xla_cc_library(
+    name = "matmul",
+    srcs = [
+        "matmul.cc",
+        "matmul_tile.cc",
+        "matmul_tile.h",
+        "matrix.h",
+    ],
+    hdrs = ["matmul.h"],
+    deps = [
+        ":context",
+        ":cpu_info",
+        ":fp_state",
+        ":matmul_eigen_kernels",
+        ":matmul_kernels",
+        ":parallel",
+        ":symbols",
+    ],
+    alwayslink = True,
+)
+
+SHARD_COUNTS = {"matmul_test.cc": 10}
+
+[
+    xla_cc_test(
+        name = source.removesuffix(".cc"),
+        shard_count = SHARD_COUNTS.get(source),
+        deps = [":runtime"],
+    )
+    for source in glob(["*_test.cc"])
+]
