@@ -1,0 +1,50 @@
+// Matrix products, on Eigen's kernels for the effective instruction set.
+//
+// The bits of a result depend on the shapes, strides and instruction set, but
+// not on the thread count. The output must not overlap an input. An empty
+// shared axis gives zeros. A real matrix times its own transpose is exactly
+// symmetric. Every function returns kOk, kOutOfMemory or kInterrupted.
+
+#ifndef XLA_RUNTIME_MATMUL_H_
+#define XLA_RUNTIME_MATMUL_H_
+
+#include <complex>
+#include <cstdint>
+
+#include "xla/runtime/context.h"
+#include "xla/runtime/matmul_kernels.h"
+
+// Applies X to each element type, and to its name in lower and upper case.
+#define XLA_MATMUL_TYPES(X)        \
+  X(::xla::Half, f16, F16)         \
+  X(float, f32, F32)               \
+  X(double, f64, F64)              \
+  X(std::complex<float>, c64, C64) \
+  X(std::complex<double>, c128, C128)
+
+namespace xla {
+
+// out[m, n] = lhs[m, k] * rhs[k, n] in XLA's form: matrices are column-major, a
+// transposed operand is stored as its transpose, and a leading dimension is the
+// distance in elements between stored columns.
+template <typename T>
+using MatMulFunction = Status(Context* context, T* out, const T* lhs,
+                              const T* rhs, int64_t m, int64_t n, int64_t k,
+                              int32_t transpose_lhs, int32_t transpose_rhs,
+                              int64_t out_leading, int64_t lhs_leading,
+                              int64_t rhs_leading);
+
+// xla_matmul_* are routines (see routine.h) with the operands lhs[..., m, k],
+// rhs[..., k, n] and out[..., m, n], and no data. The batch shapes are equal.
+// Strides are any whole numbers of elements.
+#define XLA_DECLARE_MATMUL(T, lower, UPPER)                                \
+  extern "C" Status xla_matmul_##lower(Context* context, const void* data, \
+                                       const int64_t* operands);           \
+  extern "C" MatMulFunction<T> __xla_cpu_runtime_EigenMatMul##UPPER,       \
+      __xla_cpu_runtime_EigenSingleThreadedMatMul##UPPER;
+XLA_MATMUL_TYPES(XLA_DECLARE_MATMUL)
+#undef XLA_DECLARE_MATMUL
+
+}  // namespace xla
+
+#endif  // XLA_RUNTIME_MATMUL_H_

@@ -1,0 +1,73 @@
+// The single-threaded kernels under matmul, one table for each instruction set.
+//
+// This header is compiled with each set's options, so it defines no functions:
+// the linker could keep a copy that the processor cannot run.
+
+#ifndef XLA_RUNTIME_MATMUL_KERNELS_H_
+#define XLA_RUNTIME_MATMUL_KERNELS_H_
+
+#include <complex>
+#include <cstdint>
+
+namespace xla {
+
+// Cutting an output only at multiples of this, and of RealKernels::row_grain,
+// keeps each element in the same kind of register block. That leaves the order
+// of its sum, and so its bits, unchanged.
+inline constexpr int64_t kColumnGrain = 8;
+
+// Columns of the right operand that are packed at a time, to stay in the L2
+// cache. On Zen 3 at n = 1024, 64 to 256 were within 2% of each other.
+inline constexpr int64_t kPackedColumns = 128;
+
+// A matrix with one unit stride. The other, `stride`, may be anything.
+template <typename T>
+struct Panel {
+  const T* data;
+  int64_t stride;
+  bool row_major;
+};
+
+// out[m] += matrix[m, k] * vector[k]
+template <typename T>
+using GemvKernel = void (*)(Panel<T> matrix, const T* vector, T* out, int64_t m,
+                            int64_t k);
+
+template <typename T>
+struct RealKernels {
+  // out[m, n] += lhs[m, k] * rhs[k, n], for a column-major `out`. The two
+  // buffers are 64-byte aligned and hold m * k and k * min(n, kPackedColumns).
+  void (*gemm)(Panel<T> lhs, Panel<T> rhs, T* out, int64_t out_stride,
+               int64_t m, int64_t n, int64_t k, T* packed_lhs, T* packed_rhs);
+  GemvKernel<T> gemv;
+  GemvKernel<std::complex<T>> complex_gemv;
+  int64_t row_grain;
+  int64_t gemm_depth;  // The k at which `gemm` is fastest.
+};
+
+// The bits of an IEEE half-precision number.
+enum class Half : uint16_t {};
+
+struct MatmulKernels : RealKernels<float>, RealKernels<double> {
+  // Convert `count` numbers. The halves are `stride` elements apart.
+  void (*widen)(const Half* in, int64_t stride, float* out, int64_t count);
+  void (*narrow)(const float* in, Half* out, int64_t stride, int64_t count);
+};
+
+// x86-64 has the first three, and other processors have the last.
+namespace sse4_2 {
+extern const MatmulKernels kEigenKernels;
+}
+namespace avx2 {
+extern const MatmulKernels kEigenKernels;
+}
+namespace avx512 {
+extern const MatmulKernels kEigenKernels;
+}
+namespace generic {
+extern const MatmulKernels kEigenKernels;
+}
+
+}  // namespace xla
+
+#endif  // XLA_RUNTIME_MATMUL_KERNELS_H_
