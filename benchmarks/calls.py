@@ -71,7 +71,8 @@ def time_call(call: Call, layout: str, size: int, dtype: str, budget_s: float) -
         problem = " ".join(f"{type(error).__name__}: {error}".split())
     if problem:
         return Timing(*case, problem=problem)
-    return Timing(*case, *(seconds_per_call(f, arguments, budget_s) for f in (call.function, ours)))
+    numpy_s, numfuse_s = (seconds_per_call(f, arguments, budget_s) for f in (call.function, ours))
+    return Timing(*case, numpy_s, numfuse_s)
 
 
 def time_dispatch(budget_s: float) -> dict[str, float | None]:

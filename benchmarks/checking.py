@@ -21,8 +21,8 @@ def mismatch(got: Any, want: Any, rtol: float) -> str:
     got, want = leaves(got), leaves(want)
     if len(got) != len(want):
         return f"{len(got)} results, expected {len(want)}"
-    for position, pair in enumerate(zip(got, want, strict=True)):
-        if difference := _difference(*map(np.asarray, pair), rtol):
+    for position, (ours, theirs) in enumerate(zip(got, want, strict=True)):
+        if difference := _difference(np.asarray(ours), np.asarray(theirs), rtol):
             return f"result {position} {difference}"
     return ""
 

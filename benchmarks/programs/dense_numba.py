@@ -6,6 +6,7 @@ from numba import prange
 from benchmarks.programs.numba_support import add_scaled, parallel, serial
 
 PANEL = 48  # Rows or columns handled between two matrix products. An estimate.
+BASIS_BLOCK = 16  # Vectors projected out of a column while it is in cache. An estimate.
 
 
 @serial
@@ -118,8 +119,8 @@ def project_panel_out(q, r, lo, hi):
 def gram_schmidt(a):
     n = a.shape[1]
     q, r = a.T.copy(), np.zeros((n, n))
-    for lo in range(0, n, 16):
-        hi = min(lo + 16, n)
+    for lo in range(0, n, BASIS_BLOCK):
+        hi = min(lo + BASIS_BLOCK, n)
         for k in range(lo, hi):
             r[k, k] = np.sqrt(np.dot(q[k], q[k]))
             q[k] /= r[k, k]

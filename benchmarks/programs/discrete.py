@@ -91,7 +91,7 @@ def local_alignment_args(scale=1.0):
 
 def knapsack_args(scale=1.0):
     rng = np.random.default_rng(1103)
-    n, capacity = int(2000 * scale**0.5), int(50_000 * scale**0.5)
+    n, capacity = int(10_000 * scale**0.6), int(10_000 * scale**0.4)
     return rng.integers(1, 200, n), rng.integers(1, 1000, n), capacity
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import int32, prange, uint32
 
 from benchmarks.programs.discrete import CRC_POLYNOMIAL
-from benchmarks.programs.numba_support import parallel, serial
+from benchmarks.programs.numba_support import add_scaled, parallel, serial
 
 PIVOTS = 32  # Intermediate vertices applied to a row while it is in cache. An estimate.
 
@@ -61,26 +61,26 @@ def knapsack(weights, values, capacity):
 
 @serial
 def viterbi(log_transition, log_emission, symbols):
+    # Only the scores are kept. The way back is found again, for the one state per step on the path.
     n, states = len(symbols), len(log_transition)
     emission = log_emission.T.copy()
-    came_from = np.zeros((n, states), np.int64)
-    score, best = emission[symbols[0]].copy(), np.empty(states)
+    scores = np.full((n, states), -np.inf)
+    scores[0] = emission[symbols[0]]
     for t in range(1, n):
-        origin, emitted = came_from[t], emission[symbols[t]]
-        best[:] = -np.inf
-        for i in range(states):
-            so_far = score[i]
+        before, best = scores[t - 1], scores[t]
+        for i in range(0, states, 4):  # Four predecessors per pass; the last may be repeated.
+            k, m, p = min(i + 1, states - 1), min(i + 2, states - 1), min(i + 3, states - 1)
+            a, b, c, d = before[i], before[k], before[m], before[p]
             for j in range(states):
-                candidate, held, held_origin = so_far + log_transition[i, j], best[j], origin[j]
-                best[j] = candidate if candidate > held else held
-                origin[j] = i if candidate > held else held_origin
-        for j in range(states):
-            score[j] = best[j] + emitted[j]
+                first = max(a + log_transition[i, j], b + log_transition[k, j])
+                second = max(c + log_transition[m, j], d + log_transition[p, j])
+                best[j] = max(best[j], max(first, second))
+        add_scaled(best, 1.0, emission[symbols[t]])
     path = np.empty(n, np.int64)
-    path[-1] = score.argmax()
+    path[-1] = scores[-1].argmax()
     for t in range(n - 1, 0, -1):
-        path[t - 1] = came_from[t, path[t]]
-    return path, score.max()
+        path[t - 1] = (scores[t - 1] + log_transition[:, path[t]]).argmax()
+    return path, scores[-1].max()
 
 
 @serial

@@ -6,6 +6,7 @@ from numba import get_num_threads, prange, uint32
 from benchmarks.programs.numba_support import inline, parallel, serial, share
 
 LANES = 64  # Grid points that iterate together in one vector loop. An estimate.
+RING_CELLS = 2048  # Entries in the table from radius to ring. An estimate.
 
 
 @inline
@@ -59,23 +60,29 @@ def pagerank(weights, sources, starts, iterations, damping=0.85):
 
 
 @serial
-def bin_of(value, edges):
-    """The last bin that starts at or before the value, by bisection without branches."""
-    first, count = 0, len(edges) - 1
-    while count > 1:
-        half = count >> 1
-        first += half * (edges[uint32(first + half)] <= value)
-        count -= half
-    return first
+def ring_table(edges, per_unit):
+    """A ring at or before each cell of a uniform grid, with half a cell to spare for rounding."""
+    table, ring = np.empty(RING_CELLS + 1, np.uint32), 0
+    for cell in range(RING_CELLS + 1):
+        while edges[ring + 1] <= edges[0] + (cell - 0.5) / per_unit:
+            ring += 1
+        table[cell] = ring
+    return table
 
 
 @parallel
 def ring_sums(intensity, radius, edges, parts):
+    low, high = edges[0], edges[-1]
+    per_unit = RING_CELLS / (high - low)
+    first_ring = ring_table(edges, per_unit)
     sums = np.zeros((parts, len(edges) - 1, 2))
     for part in prange(parts):
         for i in share(len(radius), part, parts):
-            if edges[0] <= radius[i] < edges[-1]:
-                ring = bin_of(radius[i], edges)
+            r = radius[i]
+            if low <= r < high:
+                ring = np.int64(first_ring[uint32((r - low) * per_unit)])
+                while r >= edges[ring + 1]:
+                    ring += 1
                 sums[part, ring, 0] += intensity[i]
                 sums[part, ring, 1] += 1.0
     return sums

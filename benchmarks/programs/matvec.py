@@ -64,7 +64,7 @@ def quasi_newton_step_args(scale=1.0):
 
 def damped_forces_args(scale=1.0):
     rng = np.random.default_rng(804)
-    n = int(3000 * scale**0.5)
+    n = int(4500 * scale**0.5)
     return rng.random((n, n)), rng.random((n, n)), rng.normal(size=n), 0.3, 0.02
 
 

@@ -7,6 +7,14 @@ from numba import get_num_threads, prange
 
 from benchmarks.programs.numba_support import add_scaled, parallel, serial, share
 
+BLOCK = 32  # Rows that stay in cache between two products, too few for BLAS to thread. An estimate.
+
+
+@serial
+def dot(x, y):
+    """BLAS's dot. Written inside a parallel function, np.dot would become a scalar loop."""
+    return np.dot(x, y)
+
 
 @serial
 def add_rows(partial):
@@ -25,7 +33,7 @@ def normal_product(a, v):
     partial = zeros_per_thread(len(v))
     for part in prange(len(partial)):
         for i in share(len(a), part, len(partial)):
-            add_scaled(partial[part], np.dot(a[i], v), a[i])
+            add_scaled(partial[part], dot(a[i], v), a[i])
     return add_rows(partial)
 
 
@@ -34,7 +42,7 @@ def top_singular_vector(a, v, iterations):
     length = 0.0
     for _ in range(iterations):
         v = normal_product(a, v)
-        length = np.sqrt(np.dot(v, v))
+        length = np.sqrt(dot(v, v))
         v /= length
     return np.sqrt(length), v
 
@@ -46,7 +54,7 @@ def markov_both_ways(transition, occupancy, value, reward, steps, discount=0.95)
         partial, updated = zeros_per_thread(n), np.empty(n)
         for part in prange(len(partial)):
             for i in share(n, part, len(partial)):
-                updated[i] = reward[i] + discount * np.dot(transition[i], value)
+                updated[i] = reward[i] + discount * dot(transition[i], value)
                 add_scaled(partial[part], occupancy[i], transition[i])
         occupancy, value = add_rows(partial), updated
     return occupancy, value
@@ -70,7 +78,7 @@ def quasi_newton_step(hessian, s, y, gradient, damping):
     direction = add_rows(partial)
     add_scaled(direction, 1.0, gradient)
     for i in prange(n):
-        result[i] = damping * np.dot(hessian[i], direction)
+        result[i] = damping * dot(hessian[i], direction)
     return hessian, result
 
 
@@ -79,13 +87,24 @@ def damped_forces(stiffness, mass, velocity, alpha, beta):
     return alpha * (mass @ velocity) + beta * (stiffness @ velocity)
 
 
+@serial
+def add_gradient(total, features, labels, weights):
+    """The rows are short, so BLAS takes a block of them at a time."""
+    for lo in range(0, len(labels), BLOCK):
+        block = features[lo : lo + BLOCK]
+        error = block @ weights
+        for i in range(len(error)):
+            error[i] = 1 / (1 + math.exp(-error[i])) - labels[lo + i]
+        add_scaled(total, 1.0, error @ block)
+
+
 @parallel
 def logistic_gradient(features, labels, weights):
     partial = zeros_per_thread(len(weights))
     for part in prange(len(partial)):
-        for i in share(len(labels), part, len(partial)):
-            probability = 1 / (1 + math.exp(-np.dot(features[i], weights)))
-            add_scaled(partial[part], probability - labels[i], features[i])
+        rows = share(len(labels), part, len(partial))
+        lo, hi = rows.start, rows.stop
+        add_gradient(partial[part], features[lo:hi], labels[lo:hi], weights)
     return add_rows(partial)
 
 

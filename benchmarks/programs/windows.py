@@ -49,13 +49,13 @@ def match_template(image, template):
 
 def conv_layer_args(scale=1.0):
     rng = np.random.default_rng(1201)
-    batch, side = max(2, int(8 * scale**0.3)), 2 + int(32 * scale**0.35)
+    batch, side = max(2, int(8 * scale**0.3)), 2 + int(42 * scale**0.35)
     shapes = ((batch, side, side, 16), (3, 3, 16, 32), 32)
     return tuple(rng.standard_normal(shape, dtype=np.float32) for shape in shapes)
 
 
 def max_pool_args(scale=1.0):
-    batch, side = max(2, int(16 * scale**0.3)), int(128 * scale**0.35)
+    batch, side = max(2, int(16 * scale**0.3)), int(170 * scale**0.35)
     return (np.random.default_rng(1202).standard_normal((batch, side, side, 32), np.float32),)
 
 

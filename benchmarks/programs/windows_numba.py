@@ -31,21 +31,27 @@ def conv_layer(images, filters, bias):
 
 
 @serial
+def largest_of_shifts(values, shift, count, out):
+    """out[i] = max(values[i + k * shift] for k in range(count)), three terms per pass."""
+    for k in range(0, max(count - 1, 1), 2):
+        a = out if k else values
+        b, c = values[min(k + 1, count - 1) * shift :], values[min(k + 2, count - 1) * shift :]
+        for i in range(len(out)):
+            out[i] = max(a[i], b[i], c[i])
+
+
+@serial
 def pool_row(lines, out, stride):
-    """Pools down the window's lines first, in long vector loops, and then across."""
-    size, (cols, channels) = len(lines), out.shape
-    tallest = lines[0].copy()
-    flat = tallest.reshape(-1)
-    for dy in range(1, size):
-        line = lines[dy].reshape(-1)
-        for i in range(len(flat)):
-            flat[i] = max(flat[i], line[i])
-    for x in range(cols):
+    """Pools at every column, in long vector loops, and then keeps those that the stride visits."""
+    size, width, channels = lines.shape
+    down = np.empty(width * channels, out.dtype)
+    across = np.empty((width - size + 1) * channels, out.dtype)
+    largest_of_shifts(lines.reshape(-1), len(down), size, down)
+    largest_of_shifts(down, channels, size, across)
+    for x in range(len(out)):
+        window = across[x * stride * channels :]
         for c in range(channels):
-            out[x, c] = tallest[x * stride, c]
-        for dx in range(1, size):
-            for c in range(channels):
-                out[x, c] = max(out[x, c], tallest[x * stride + dx, c])
+            out[x, c] = window[c]
 
 
 @parallel

@@ -11,13 +11,13 @@ import pytest
 from benchmarks import calls, compare, programs
 from benchmarks.checking import leaves, mismatch
 from benchmarks.isolation import BLAS_OVERRIDES, run_python
-from benchmarks.measure import MIN_REPEATS, Job, last_exception, measure, time_calls
-from benchmarks.programs import all_programs, discrete, select_programs
+from benchmarks.measure import MIN_REPEATS, Job, last_exception, measure, measure_here, time_calls
+from benchmarks.programs import Program, all_programs, discrete, select_programs
 from benchmarks.single_calls import CALLS, LAYOUTS, operands
 
 
-def job(tool, folder, program="crc32"):
-    return Job(program, tool, "tiny", 0.0, str(folder / "numpy.npz"))
+def job(tool, folder):
+    return Job("crc32", tool, "tiny", 0.0, str(folder / "numpy.npz"))
 
 
 def test_names_are_unique_and_select_programs_or_families():
@@ -72,10 +72,11 @@ def test_compare_writes_json_and_shows_a_missing_port_as_absent(tmp_path, capsys
     assert "absent" in capsys.readouterr().out
 
 
-def test_wrong_result_has_no_time(tmp_path):
-    np.savez(tmp_path / "numpy.npz", np.zeros(1))
-    result = measure(job("numfuse", tmp_path, "damped_forces"), limit_s=300)
-    assert (result.status, result.best_s) == ("wrong", None), result.detail
+def test_wrong_result_has_no_time(tmp_path, monkeypatch):
+    np.savez(tmp_path / "numpy.npz", 7)
+    monkeypatch.setattr(Program, "port", lambda self, peer: lambda message: 8)
+    result = measure_here(job("numba", tmp_path))
+    assert (result.status, result.best_s) == ("wrong", None)
 
 
 def test_exception_and_timeout_are_reported(tmp_path):
