@@ -1,0 +1,83 @@
+"""Keeps the running result of a reduction in registers."""
+
+from __future__ import annotations
+
+from numfuse.backends import primitives
+from numfuse.backends.llvm_builder import Function, Type, Value
+from numfuse.backends.primitives import Number
+from numfuse.hlo.primitives import identity
+from numfuse.loops.ir import Store
+
+# Terms that are added in sequence before pairwise summation takes over; NumPy's number too.
+BLOCK = 16
+_LEVELS = 48  # Enough for 2**52 terms in each lane.
+
+
+def combine(store: Store, total: Number, *factors: Number) -> Number:
+    """`total` combined with a term, or plus the product of two factors."""
+    if len(factors) == 2:
+        return primitives.multiply_add(factors[0], factors[1], total)
+    assert store.combiner
+    dtype = store.buffer.dtype
+    return primitives.emit(store.combiner, dtype, dtype, [total, factors[0]])
+
+
+def across_lanes(store: Store, number: Number) -> Number:
+    while (half := number[0].type.lanes // 2) > 0:
+        low, high = (tuple(p.shuffle(range(k, k + half)) for p in number) for k in (0, half))
+        number = combine(store, low, high)
+    return number
+
+
+class Accumulator:
+    """Takes the terms of `store` for the length of one loop.
+
+    With `pairwise`, each block's sum enters a stack that works like a binary counter: equal
+    numbers of terms are added to each other, so the error grows with the logarithm of their number.
+    With `counts`, the terms are booleans, and the true ones in a vector are counted at once.
+    """
+
+    def __init__(self, f: Function, store: Store, lanes: int, pairwise: bool, counts: bool) -> None:
+        assert store.combiner
+        self.f, self.store, self.is_pairwise, self.counts = f, store, pairwise, counts
+        start = primitives.constant(f, identity(store.combiner, store.buffer.dtype))
+        self._start = tuple(part.splat(1 if counts else lanes) for part in start)
+        self._slots = [f.slot(part.type) for part in self._start]
+        self._stacks = [f.slot(part.type, _LEVELS) for part in self._start] if pairwise else []
+        self._set(self._start)
+
+    def _get(self, slots: list[Value]) -> Number:
+        return tuple(
+            self.f.load(part.type, slot) for part, slot in zip(self._start, slots, strict=True)
+        )
+
+    def _set(self, number: Number, slots: list[Value] | None = None) -> None:
+        for part, slot in zip(number, slots or self._slots, strict=True):
+            self.f.store(part, slot)
+
+    def _level(self, level: Value) -> list[Value]:
+        return [self.f.offset(stack, str(self._start[0].type), level) for stack in self._stacks]
+
+    def add(self, *factors: Number) -> None:
+        self._set(combine(self.store, self._get(self._slots), *factors))
+
+    def count(self, flags: Value) -> None:
+        kind = Type(f"i{flags.type.lanes}")
+        number = self.f.intrinsic("ctpop", self.f.emit(kind, f"bitcast {flags} to {kind}"))
+        element = self._start[0].type
+        self.add((number.cast("zext" if kind.bits < element.bits else "trunc", element.element),))
+
+    def end_block(self, blocks_before: Value) -> None:
+        if self._stacks:
+            full_levels = self.f.intrinsic("cttz", ~blocks_before, extra="i1 true")
+            with self.f.counted(0, full_levels) as level:
+                self.add(self._get(self._level(level)))
+            self._set(self._get(self._slots), self._level(full_levels))
+            self._set(self._start)
+
+    def result(self, blocks: Value) -> Number:
+        if self._stacks:
+            levels = 64 - self.f.intrinsic("ctlz", blocks, extra="i1 false")
+            with self.f.counted(0, levels) as level, self.f.when(((blocks >> level) & 1).ne(0)):
+                self.add(self._get(self._level(level)))
+        return self._get(self._slots)

@@ -1,0 +1,54 @@
+"""Generates the function that the dispatcher calls."""
+
+from __future__ import annotations
+
+from numfuse.backends import llvm_builder
+from numfuse.backends.cpu import memory
+from numfuse.backends.cpu.expressions import Storage
+from numfuse.backends.cpu.loops import Emitter
+from numfuse.backends.cpu.unit import ENTRY, Status, Unit
+from numfuse.backends.llvm_builder import I32, I64, PTR, Target
+from numfuse.hlo.ir import Module, Op, Value
+from numfuse.loops import nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Program
+
+
+def checks_of(module: Module) -> list[Op]:
+    """The module's checks, in the order of the numbers by which they report failure."""
+    return [op for op in module.body.walk() if op.opcode == "check"]
+
+
+def generate(program: Program, machine: Machine, target: Target) -> Unit:
+    module = program.module
+    numbers = {op: k for k, op in enumerate(checks_of(module))}
+    unit = Unit(program, machine, llvm_builder.Module(target), numbers)
+    f = unit.module.function(ENTRY, I32, [PTR, PTR, PTR], public=True)
+    emitter = Emitter(unit, f)
+    _, words, results = f.params
+    for param, buffer in zip(module.body.params, program.params, strict=True):
+        if param.is_ref:
+            emitter.unpack(buffer, words)
+            for axis, size in enumerate(buffer.shape):
+                if not isinstance(size, int) and ("size", axis) not in param.fields:
+                    actual = f.load(I64, f.offset(words, "i64", 2 + axis))
+                    emitter.fail_if(actual.ne(emitter.index(size)), Status.GUARD_FAILED)
+        else:
+            emitter.allocate(buffer, escapes=False)
+            emitter.assign(buffer, (), memory.read(memory.Address(words, buffer.dtype)))
+            if buffer.dtype == "int64":
+                (emitter.known[param.symbol],) = emitter.value(nodes.load(buffer))
+        words = f.offset(words, "i64", _words(param))
+    for guard in module.guards:
+        emitter.fail_if(emitter.index(guard) < 0, Status.GUARD_FAILED)
+    for result, buffer in zip(module.body.results, program.results, strict=True):
+        f.store(emitter.index(0), results)
+        emitter.storage[buffer] = Storage(results)
+        results = f.offset(results, "i64", _words(result))
+    emitter.body(program.body)
+    emitter.leave(Status.DONE)
+    return unit
+
+
+def _words(value: Value) -> int:
+    return 2 + 2 * len(value.shape) if value.is_ref else -(-value.dtype.itemsize // 8)

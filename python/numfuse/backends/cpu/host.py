@@ -1,0 +1,42 @@
+"""Describes this processor, within the limits that the flags set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from numfuse import _native, flags
+from numfuse.backends import vector_math
+from numfuse.backends.llvm_builder import Target
+from numfuse.hlo.ir import DType
+from numfuse.loops.cost import Machine
+
+# Instructions in a loop from which threads pay.
+PARALLEL_WORK = 40_000
+# For each instruction set: bytes in a vector, vector registers, and whether it has FMA.
+_ISAS = {
+    "SSE4_2": (16, 16, False),
+    "AVX2": (32, 16, True),
+    "AVX512": (64, 32, True),
+    "GENERIC": (16, 32, True),
+}
+
+
+def target() -> Target:
+    isa = _native.host_isa()
+    vector_bytes, _, fma = _ISAS[isa]
+    return Target(8 * vector_bytes, fma, isa, flags.xla_cpu_enable_fast_math)
+
+
+def machine(target: Target) -> Machine:
+    vector_bytes, registers, _ = _ISAS[target.isa]
+
+    def inline_cost(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> int | None:
+        kernel = vector_math.find(ufunc, dtypes, target)
+        return kernel.cost if kernel else None
+
+    return Machine(vector_bytes, registers, inline_cost, _is_thread_safe, PARALLEL_WORK)
+
+
+def _is_thread_safe(ufunc: np.ufunc) -> bool:
+    """NumPy's own loops report through flags alone; other libraries' may call into Python."""
+    return getattr(np, ufunc.__name__, None) is ufunc

@@ -1,0 +1,316 @@
+"""Generates loops: in sequence, in vector lanes, and on threads."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from numfuse.backends.cpu import memory
+from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
+from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage, is_quiet, may_signal
+from numfuse.backends.cpu.statements import Statements
+from numfuse.backends.cpu.unit import Status, Unit
+from numfuse.backends.llvm_builder import I32, I64, PTR, Function, Type, Value
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index, Shape
+from numfuse.hlo.ir import BOOL, MAX_SIZE
+from numfuse.loops import cost, dependence, ir, lanes, nodes
+from numfuse.loops.ir import Body, For
+from numfuse.loops.nodes import Buffer
+
+# Instructions between chances for Ctrl-C and for other Python threads: about 100 microseconds.
+_POLL_WORK = 500_000
+# Instructions in a body up to which its tail gets narrower vectors before it turns scalar.
+_NARROW_TAIL_LIMIT = 250
+
+
+class Emitter(Statements):
+    def __init__(self, unit: Unit, f: Function) -> None:
+        super().__init__(unit, f)
+        self.fuel = f.slot(I64, align=8)
+        f.store(self.index(_POLL_WORK), self.fuel)
+
+    def spend(self, work: Index) -> None:
+        low, high = algebra.interval(work)
+        bounded = low >= 0 and high < 2**62
+        left = self.f.load(I64, self.fuel) - (
+            self.index(work) if bounded else abs(self.index(work))
+        )
+        self.f.store(left, self.fuel)
+        with self.f.when(left < 0, likely=False):
+            status = self.f.call("xla_poll", I32, self.context)
+            self.fail_if(status.ne(0), status)
+            self.f.store(self.index(_POLL_WORK), self.fuel)
+
+    def _uniform(self, work: Index) -> Index:
+        return cost.estimate(work) if self.varies(work) else work
+
+    def emit_call(self, s: ir.Call) -> None:
+        self.spend(cost.work(self.unit.machine, s))
+        super().emit_call(s)
+
+    def emit_for(self, loop: For) -> None:
+        if loop.extent == 0:
+            return
+        with ExitStack() as stack:
+            found = [n for n in nodes.walk(cost.operands_in(ir.walk(loop.body))) if may_signal(n)]
+            loud = ir.Call in loop.kinds or any(
+                a.combiner and a.buffer.dtype.kind in "fc"
+                for s in ir.walk(loop.body)
+                for a in s.own_accesses()
+            )
+            was_quiet = self.all_quiet
+            if found and not was_quiet and not loud and all(map(is_quiet, found)):
+                stack.enter_context(self.dropping_flags(ALL_FLAGS))
+                self.all_quiet = True
+            if loop.threaded:
+                self._on_threads(loop)
+            else:
+                if not self._polls_inside(loop) and not self._is_brief(loop):
+                    self.spend(self._uniform(cost.work(self.unit.machine, loop)))
+                self.run(loop, 0, loop.extent, loop.extent)
+            self.all_quiet = was_quiet
+        self.invalidate(loop.written)
+
+    def _is_brief(self, loop: For) -> bool:
+        return algebra.interval(cost.work(self.unit.machine, loop))[1] < 2000
+
+    def _polls_inside(self, loop: For) -> bool:
+        """A single pass over an array is short; anything else must be interruptible."""
+        if not loop.counted or loop.extent is None:
+            return True
+        if self._is_brief(loop):
+            return False
+        nested = any(isinstance(s, For) for s in ir.walk(loop.body))
+        walks = any(loop.var in nodes.leaves_of(a.index or ()) for a in loop.accesses)
+        return nested or not (walks and algebra.interval(loop.extent)[1] <= MAX_SIZE)
+
+    def run(
+        self, loop: For, begin: Value | int, end: Value | Index | None, trips: Index | None
+    ) -> None:
+        """The trips from `begin` to `end`: as many as `trips`, or some whole vectors fewer."""
+        first = begin if isinstance(begin, Value) else self.index(begin)
+        last = (
+            end if isinstance(end, Value) else self.index(algebra.INT64_MAX if end is None else end)
+        )
+        runs = first < last
+        with self.f.when((runs & self.mask if self.mask else runs).any()), self.scope():
+            self.invalidate(loop.written)
+            if last.type.lanes == 1:
+                self._hoist(loop)
+            position = self.f.slot(I64, align=8)
+            self.f.store(first, position)
+            if loop.lanes == 1:
+                self._steps(loop, loop.body, position, last, 1)
+            elif loop.piece:
+                self._in_pieces(loop, loop.piece, position, last)
+            else:
+                self._in_vectors(loop, loop.body, position, last, trips)
+
+    def _hoist(self, loop: For) -> None:
+        """Computes ahead what every trip would, as far as the first statement that may not end."""
+        local = {name for s in ir.walk(loop.body) for name in s.defines()}
+
+        def is_invariant(node: nodes.Node) -> bool:
+            if not (loop.bound.isdisjoint(node.leaves) and local.isdisjoint(node.buffers)):
+                return False
+            return not dependence.writes_any(self.unit.program, loop, node.buffers)
+
+        for statement in loop.body:
+            for node in nodes.walk(statement.operands()[:1], is_invariant):
+                if is_invariant(node):
+                    self.value(node)
+            if ir.Check in statement.kinds:
+                break
+        for access in loop.accesses:
+            for atom in (atom for e in access.index or () for atom in algebra.atoms(e)):
+                if loop.bound.isdisjoint(algebra.leaves(atom.expr)):
+                    self.atom(atom)
+
+    def _in_vectors(
+        self, loop: For, body: Body, position: Value, end: Value, trips: Index | None
+    ) -> None:
+        """Wide vectors, and then the tail: one more that overlaps, or narrower ones."""
+        is_small = cost.code_size(self.unit.machine, body) <= _NARROW_TAIL_LIMIT
+        widths = [loop.lanes]
+        if isinstance(trips, int):
+            left = trips % loop.lanes
+            if (
+                trips >= loop.lanes
+                and lanes.is_repeatable(loop)
+                and (left > loop.lanes // 2 or not is_small or left.bit_count() > 1)
+            ):
+                self._steps(loop, body, position, end, loop.lanes, overlap=bool(left))
+                return
+            bits = [1 << k for k in reversed(range(left.bit_length())) if left >> k & 1]
+            widths += bits if len(bits) <= 1 + is_small else [*bits[:is_small], 1]
+        else:
+            narrow = min(self.unit.machine.vector_bytes // cost.widest(loop), loop.lanes // 2)
+            widths += [narrow, 1] if is_small and narrow > 1 else [1]
+        overlap = lanes.is_repeatable(loop) and not isinstance(trips, int)
+        for width in widths:
+            with self.f.when(self.f.load(I64, position) + width <= end):
+                general = width == 1 and loop.piece is not None
+                if not general:
+                    self._steps(
+                        loop, body, position, end, width, overlap and width > 1, width == loop.lanes
+                    )
+
+    def _in_pieces(self, loop: For, piece: ir.Piece, position: Value, end: Value) -> None:
+        again, after = self.f.fresh("piece"), self.f.fresh("end")
+        self.f.jump(again)
+        self.f.start(again)
+        with self.scope():
+            start = self.known[piece.start] = self.f.load(I64, position)
+            low, high = self.index(piece.low), self.index(piece.high)
+            stop = (start < low).select(low, (start < high).select(high, end))
+            stop = self.f.intrinsic("smin", stop, end)
+            with self.f.when((start >= low) & (start < high)), self.scope():
+                simple = For(loop.var, loop.extent, piece.body)
+                self._hoist(simple)
+                self._in_vectors(loop, piece.body, position, stop, None)
+            with self.f.when(self.f.load(I64, position) < stop):
+                self._steps(loop, loop.body, position, stop, 1, long=False)
+        self.f.fork(stop < end, again, after)
+        self.f.start(after)
+
+    def _steps(
+        self,
+        loop: For,
+        body: Body,
+        position: Value,
+        end: Value,
+        width: int,
+        overlap: bool = False,
+        long: bool = True,
+    ) -> None:
+        """Runs groups of `width` trips, at least one, and advances `position` past them."""
+        f, first = self.f, self.f.load(I64, position)
+        final = end - width
+        diverges = self.lanes > 1 and (end.type.lanes > 1 or not loop.counted)
+        running = f.slot(Type("i1", self.lanes))
+        if diverges:
+            starting = (first < end).splat(self.lanes)
+            f.store(starting & self.mask if self.mask else starting, running)
+        outer = self.lanes, self.lane_var, self.accumulators
+        own = self._new_accumulators(loop, body, width, long)
+        self.accumulators = {**self.accumulators, **own}
+        again, after = f.fresh("loop"), f.fresh("end")
+        f.jump(again)
+        f.start(again)
+        trip = f.load(I64, position)
+        mask = f.load(Type("i1", self.lanes), running) if diverges else self.mask
+        with self.scope(), self.masked(mask):
+            self.invalidate(loop.written)
+            self.known[loop.var] = f.intrinsic("smin", trip, final) if overlap else trip
+            if long and self._polls_inside(loop):
+                self.spend(cost.straight_cost(self.unit.machine, body) + 50)
+            if width > 1:
+                self.lanes, self.lane_var = width, loop.var
+            self.body(body)
+        following = trip.binary("add nsw", width)
+        f.store(following, position)
+        groups = (following - first).binary("lshr", width.bit_length() - 1)
+        if any(accumulator.is_pairwise for accumulator in own.values()):
+            with f.when((groups & (BLOCK - 1)).eq(0)):
+                for accumulator in own.values():
+                    accumulator.end_block(groups.binary("udiv", BLOCK) - 1)
+        more = following < end if overlap or width == 1 else following <= final
+        if not loop.counted and loop.body and isinstance(loop.body[-1], ir.Continue):
+            assert self.proceed
+            more = more & self.proceed
+        if diverges:
+            assert mask
+            more = more & mask
+            f.store(more, running)
+        f.fork(more.any(), again, after)
+        f.start(after)
+        self.lanes, self.lane_var, self.accumulators = outer
+        self.invalidate(loop.written)
+        with self.scope():
+            for accumulator in own.values():
+                total = accumulator.result(groups.binary("udiv", BLOCK))
+                self.accumulate(
+                    accumulator.store,
+                    across_lanes(accumulator.store, total) if width > 1 else total,
+                )
+
+    def _new_accumulators(
+        self, loop: For, body: Body, width: int, long: bool
+    ) -> dict[tuple[Buffer, Shape], Accumulator]:
+        """One for each element that the loop only accumulates in, wherever it is in the loop."""
+        found: dict[tuple[Buffer, Shape], list[ir.Store]] = {}
+        for s in ir.walk(body):
+            if isinstance(s, ir.Store) and s.combiner and s.buffer in loop.buffers:
+                others = {a.combiner for a in loop.accesses if a.buffer is s.buffer}
+                if others == {s.combiner} and loop.bound.isdisjoint(nodes.leaves_of(s.index)):
+                    found.setdefault((s.buffer, s.index), []).append(s)
+        most = algebra.INT64_MAX if loop.extent is None else algebra.interval(loop.extent)[1]
+        result = {}
+        for key, stores in found.items():
+            s, enclosing = stores[0], self.accumulators.get(key)
+            pairwise = s.pairwise and long and most > BLOCK * width
+            if enclosing and width == 1 and not pairwise and (self.lanes > 1 or not s.pairwise):
+                continue
+            counts = width > 1 and all(map(_counts_booleans, stores))
+            result[key] = Accumulator(self.f, s, max(width, self.lanes), pairwise, counts)
+        return result
+
+    def _on_threads(self, loop: For) -> None:
+        """Moves the loop to a function of its own, to which the runtime hands ranges of tasks."""
+        assert loop.extent is not None
+        f, work = self.f, cost.work(self.unit.machine, loop)
+        outside = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
+        sizes = nodes.leaves_of(e for buffer in outside for e in buffer.strides)
+        symbols = sorted(loop.leaves | sizes)
+        by_value = [buffer for buffer in outside if not buffer.shape and buffer not in loop.written]
+        # Copying a variable, rather than pointing at it, lets it stay in a register here.
+        closure = f.slot(I64, len(symbols) + 2 * len(outside) + 1, align=8)
+        self.store_words([self.known[symbol] for symbol in symbols], closure)
+        for k, buffer in enumerate(outside):
+            word = f.offset(closure, "i64", len(symbols) + 2 * k)
+            if buffer in by_value:
+                memory.write(memory.Address(word, buffer.dtype), self.value(nodes.load(buffer)))
+            else:
+                f.store(self.storage[buffer].pointer, word)
+
+        task = self.unit.module.function(
+            f"task.{len(self.unit.module.functions)}", I32, [PTR, PTR, I64, I64], "noinline"
+        )
+        inner = Emitter(self.unit, task)
+        inner.all_quiet = self.all_quiet
+        _, words, begin, end = task.params
+        for k, symbol in enumerate(symbols):
+            inner.known[symbol] = task.load(I64, task.offset(words, "i64", k))
+        for k, buffer in enumerate(outside):
+            word = task.offset(words, "i64", len(symbols) + 2 * k)
+            if buffer in by_value:
+                inner.allocate(buffer, escapes=False)
+                inner.assign(buffer, (), memory.read(memory.Address(word, buffer.dtype)))
+            else:
+                inner.storage[buffer] = Storage(task.load(PTR, word))
+        # The last task takes the tail, so that an overlapping vector stays within its own range.
+        grain = loop.lanes * (16 if loop.lanes > 1 and not self._polls_inside(loop) else 1)
+        tasks = algebra.maximum(algebra.floor_divide(loop.extent, grain), 1 if grain > 1 else 0)
+        stop = end.eq(inner.index(tasks)).select(inner.index(loop.extent), end * grain)
+        inner.run(loop, begin * grain, stop, loop.extent)
+        inner.leave(Status.DONE)
+
+        self.spend(work)
+        is_large = self.index(work) >= self.unit.machine.parallel_work
+        count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
+        status = f.slot(I32, align=4)
+        with f.when(is_large):
+            f.store(f.call("xla_parallel_for", I32, self.context, code, closure, count), status)
+        with f.when(~is_large):
+            f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
+        self.fail_if(f.load(I32, status).ne(0), f.load(I32, status))
+
+
+def _counts_booleans(store: ir.Store) -> bool:
+    term = store.value
+    return (
+        store.combiner == "add"
+        and term.kind == "convert"
+        and term.args[0].dtype == BOOL
+        and term.dtype.kind in "iu"
+    )

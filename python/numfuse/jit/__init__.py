@@ -1,0 +1,1 @@
+"""The decorator, and the way from a call to loaded machine code."""

@@ -1,0 +1,60 @@
+"""What happens when a check in compiled code fails: an exception, or a restart in Python."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from types import FrameType, TracebackType
+from typing import NamedTuple
+
+from numfuse.hlo.aliasing import Aliasing, written_refs
+from numfuse.hlo.ir import Frame, Location, Module, Op, Region, Value
+
+
+class Failure(NamedTuple):
+    error: type[BaseException] | None
+    message: str
+    location: Location
+
+
+def failure_of(check: Op) -> Failure:
+    return Failure(check.attrs["error"], check.attrs["message"], check.location)
+
+
+def exception(failures: Sequence[Failure], number: int, details: tuple[int, ...]) -> BaseException:
+    """The exception of a failed check, with a traceback through the user's lines."""
+    error, message, location = failures[number]
+    assert error
+    traceback = None
+    for frame in reversed(location):
+        traceback = TracebackType(traceback, _stand_in(frame), -1, frame.line)
+    text = message.format(*details)
+    return (error(text) if text else error()).with_traceback(traceback)
+
+
+def _stand_in(frame: Frame) -> FrameType:
+    code = compile("here()", frame.filename, "eval")
+    code = code.replace(co_name=frame.function, co_firstlineno=frame.line)
+    found: FrameType = eval(code, {"here": sys._getframe})
+    return found
+
+
+def written_before_restart(module: Module) -> set[Value]:
+    """The parameters that may have been written when a check asks for a restart."""
+    aliasing, written, needed = Aliasing(module), set[Value](), set[Value]()
+
+    def note_writes(op: Op) -> None:
+        written.update(source for ref in written_refs(op) for source in aliasing.sources(ref))
+
+    def visit(region: Region) -> None:
+        for op in region.ops:
+            if op.opcode == "check" and op.attrs["error"] is None:
+                needed.update(written)
+            if op.opcode == "loop" or not op.regions:
+                note_writes(op)
+            for inner in op.regions:
+                visit(inner)
+
+    if any(op.opcode == "check" and op.attrs["error"] is None for op in module.body.walk()):
+        visit(module.body)
+    return needed.intersection(module.body.params)

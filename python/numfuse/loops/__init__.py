@@ -1,0 +1,1 @@
+"""The loop IR: where and in what order each element is computed."""

@@ -1,0 +1,249 @@
+"""Lowers pure arrays: each is a recipe for one element, until it must be put in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Shape
+from numfuse.hlo.aliasing import root_and_map
+from numfuse.hlo.ir import INT64, Op, Routine, Value
+from numfuse.hlo.primitives import identity
+from numfuse.loops import ir, nodes
+from numfuse.loops.ir import Statement, View
+from numfuse.loops.nests import Nest
+from numfuse.loops.nodes import Buffer, Node
+from numfuse.loops.placement import POINTWISE
+
+_MATMUL_SUFFIXES = {"e": "f16", "f": "f32", "d": "f64", "F": "c64", "D": "c128"}
+
+
+class Place(NamedTuple):
+    """Where the elements of an array lie: a buffer, and the index map into it."""
+
+    buffer: Buffer
+    index_map: Shape
+
+    def element(self, index: Shape) -> tuple[Buffer, Shape]:
+        return self.buffer, algebra.apply_map(self.index_map, index)
+
+
+def whole(buffer: Buffer) -> Place:
+    return Place(buffer, algebra.dims(buffer.shape))
+
+
+class Arrays:
+    """Appends statements to `body`."""
+
+    def __init__(self) -> None:
+        self.body: list[Statement] = []
+        self.buffers: dict[Value, Buffer] = {}  # For each root reference.
+        self.places: dict[Value, Place] = {}  # For each pure array that is in memory.
+        self.named: set[Value] = set()  # Scalars whose symbols are defined.
+
+    def declare(self, buffer: Buffer) -> Buffer:
+        self.body.append(ir.Alloc(buffer))
+        return buffer
+
+    def place_of(self, ref: Value) -> Place:
+        base, index_map = root_and_map(ref)
+        return Place(self.buffers[base], index_map)
+
+    def element(self, value: Value, index: Shape, nest: Nest) -> Node:
+        index = index if value.shape else ()
+        key = value, index
+        if key not in nest.memo:
+            nest.memo[key] = self._element(value, index, nest)
+        return nest.memo[key]
+
+    def _element(self, value: Value, index: Shape, nest: Nest) -> Node:
+        if value in self.named:
+            return nodes.index(value.symbol.expr)
+        if value in self.places:
+            return nodes.load(*self.places[value].element(index))
+        op = value.op
+        assert op is not None
+        match op.opcode:
+            case "constant" if not value.shape:
+                return nodes.constant(op.attrs["value"], value.dtype)
+            case "constant":
+                layout = nodes.temporary(value.dtype, value.shape)
+                table = Buffer(value.dtype, value.shape, layout.strides, table=op.attrs["value"])
+                self.places[value] = whole(table)
+                return nodes.load(table, index)
+            case "index":
+                return nodes.index(*algebra.apply_map([op.attrs["expr"]], index))
+            case "load":
+                return nodes.load(*self.place_of(op.operands[0]).element(index))
+            case "reindex":
+                return self.element(op.operands[0], algebra.apply_map(op.attrs["map"], index), nest)
+            case "gather":
+                source, *positions = op.operands
+                return self.element(
+                    source, self.positions(positions, source.shape, index, nest), nest
+                )
+        args = [self.element(x, index, nest) for x in op.operands]
+        quiet = bool(op.attrs.get("quiet"))
+        if op.opcode == "ufunc":
+            dtypes = tuple(result.dtype for result in op.results)
+            return nodes.ufunc(op.attrs["ufunc"], args, dtypes, op.results.index(value), quiet)
+        return nodes.primitive(op.opcode, value.dtype, *args, quiet=quiet)
+
+    def positions(self, arrays: Sequence[Value], within: Shape, index: Shape, nest: Nest) -> Shape:
+        """The index that the int64 `arrays` hold at `index`."""
+        pairs = zip(arrays, within, strict=True)
+        return tuple(nest.name(self.element(x, index, nest), 0, n - 1) for x, n in pairs)
+
+    def scalar(self, value: Value) -> Node:
+        nest = Nest(())
+        node = self.element(value, (), nest)
+        self.body += nest.lets
+        return node
+
+    def sources(self, *values: Value) -> Iterator[tuple[Value, Buffer]]:
+        """The arrays in memory that computing `values` would read, with their buffers."""
+        seen, pending = set(values), list(values)
+        while pending:
+            value = pending.pop()
+            if value in self.places:
+                yield value, self.places[value].buffer
+            elif value.op and value.op.opcode == "load":
+                yield value, self.place_of(value.op.operands[0]).buffer
+            elif value.op and value not in self.named:
+                fresh = [x for x in dict.fromkeys(value.op.operands) if x not in seen]
+                seen.update(fresh)
+                pending += fresh
+
+    def is_pointwise(self, value: Value) -> bool:
+        return value in self.places or value in self.named or value.opcode in POINTWISE
+
+    def materialize(self, value: Value, into: Place | None = None) -> None:
+        """Computes the array into memory that nothing it reads overlaps: by default, new memory."""
+        if self.is_pointwise(value):
+            nest = Nest(value.shape)
+            element = self.element(value, nest.index, nest)
+            into = into or self._temporary(value, nest.order([ir.Continue(element)]))
+            store = ir.Store(*into.element(nest.index), element)
+            self.body += nest.finish([store], nest.order([store]))
+        else:
+            assert value.op is not None
+            into = getattr(self, f"_{value.opcode}")(value.op, into)
+        assert into is not None
+        self.places[value] = into
+
+    def _temporary(self, value: Value, order: Sequence[int] | None = None) -> Place:
+        return whole(self.declare(nodes.temporary(value.dtype, value.shape, order)))
+
+    def _reduce(self, op: Op, into: Place | None) -> Place:
+        source, summed, combiner = op.operands[0], op.attrs["axes"], op.attrs["combiner"]
+        kept = [axis for axis in range(len(source.shape)) if axis not in summed]
+        nest = Nest(source.shape)
+        term, *where = (self.element(x, nest.index, nest) for x in op.operands)
+        order = nest.order([ir.Continue(node) for node in (term, *where)], summed)
+        into = into or self._temporary(op.result, [kept.index(a) for a in order if a in kept])
+        target = into.element(tuple(nest.index[axis] for axis in kept))
+        start = nodes.constant(identity(combiner, source.dtype), source.dtype)
+        # Loops over kept axes are shared with the initialisation, up to the first summed one.
+        first = next(
+            (k for k, a in enumerate(order) if a in summed and source.shape[a] != 1), len(order)
+        )
+        outer, inner = order[:first], order[first:]
+        # A mask that holds for a whole row skips the row; any other picks the terms.
+        masked = [k for k, a in enumerate(inner) if where and nest.vars[a] in where[0].leaves]
+        depth = max(masked, default=-1) + 1 if where and not nest.lets else len(inner)
+        if where and depth == len(inner):
+            term = nodes.primitive("select", term.dtype, where.pop(), term, start)
+        pairwise = combiner == "add" and term.dtype.kind in "fc" and op.attrs.get("pairwise", True)
+        adding = nest.wrap([ir.Store(*target, term, combiner, pairwise)], inner[depth:])
+        adding = nest.wrap([ir.If(where[0], adding)] if where else adding, inner[:depth])
+        if nest.lets:
+            adding = nest.finish(adding, ())
+            nest.lets = []
+        rest = Nest(tuple(n if a in inner and a in kept else 1 for a, n in enumerate(source.shape)))
+        element = into.element(tuple((rest if a in inner else nest).index[a] for a in kept))
+        clearing = rest.finish([ir.Store(*element, start)], inner)
+        self.body += nest.finish([*clearing, *adding], outer)
+        return into
+
+    def view(self, value: Value) -> View:
+        """The array as strided memory, which it is put in if it is not there already."""
+        for _ in range(2):
+            nest = Nest(value.shape)
+            node = self.element(value, nest.index, nest) if self.is_pointwise(value) else None
+            if (
+                node
+                and node.kind == "load"
+                and not nest.lets
+                and (found := _strided(node.detail, nest))
+            ):
+                return found
+            self.materialize(value)
+        raise AssertionError("new memory is strided")
+
+    def _matmul(self, op: Op, into: Place | None) -> Place:
+        operands = [self.view(x) for x in op.operands]
+        into = into or self._temporary(op.result)
+        symbol = f"xla_matmul_{_MATMUL_SUFFIXES[op.result.dtype.char]}"
+        routine = Routine(symbol, symbol, lambda a, b, out: out.__setitem__(..., a @ b))
+        nest = Nest(op.result.shape)
+        out = _strided(into.element(nest.index), nest)
+        assert out is not None
+        status = self.declare(nodes.temporary(INT64))
+        self.body.append(ir.Call(routine, (*operands, out), (2,), status))
+        return into
+
+    def _compress(self, op: Op, into: Place | None) -> Place:
+        (source, mask), axis = op.operands, op.attrs["axis"]
+        into = into or self._temporary(op.result)
+
+        def copy(nest: Nest, packed: Shape) -> Statement:
+            return ir.Store(*into.element(packed), self.element(source, nest.index, nest))
+
+        self._walk_mask(source.shape, mask, axis, op.result.shape[axis], copy)
+        return into
+
+    def _expand(self, op: Op, into: Place | None) -> Place:
+        (source, mask, rest), axis = op.operands, op.attrs["axis"]
+        into = into or self._temporary(op.result)
+        nest = Nest(rest.shape)
+        store = ir.Store(*into.element(nest.index), self.element(rest, nest.index, nest))
+        self.body += nest.finish([store], nest.order([store]))
+
+        def copy(nest: Nest, packed: Shape) -> Statement:
+            return ir.Store(*into.element(nest.index), self.element(source, packed, nest))
+
+        self._walk_mask(rest.shape, mask, axis, source.shape[axis], copy)
+        return into
+
+    def _walk_mask(self, shape: Shape, mask: Value, axis: int, count: algebra.Index, copy) -> None:  # type: ignore[no-untyped-def]
+        """Runs `copy` on each element that the mask selects, with its index among those."""
+        end = axis + len(mask.shape)
+        nest = Nest(shape)
+        selected = self.element(mask, nest.index[axis:end], nest)
+        mask_lets, nest.lets, nest.memo = nest.lets, [], {}
+        counter, position = nodes.temporary(INT64), algebra.Symbol(None, 0, count - 1)
+        moved = copy(nest, (*nest.index[:axis], position.expr, *nest.index[end:]))
+        moving = nest.wrap([moved], range(end, len(shape)))
+        advance = ir.Store(counter, (), nodes.index(position.expr + 1))
+        # Another thread could change the mask after it was counted.
+        room = nodes.primitive("less", selected.dtype, nodes.load(counter), nodes.index(count))
+        selected = nodes.primitive("bit_and", selected.dtype, selected, room)
+        taken = (ir.Let(position, nodes.load(counter)), *nest.lets, *moving, advance)
+        nest.lets = []
+        walk = nest.wrap([*mask_lets, ir.If(selected, taken)], range(axis, end), independent=False)
+        start = ir.Alloc(counter), ir.Store(counter, (), nodes.index(0))
+        self.body += nest.finish([*start, *walk], range(axis))
+
+
+def _strided(element: tuple[Buffer, Shape], nest: Nest) -> View | None:
+    buffer, index = element
+    offset = algebra.expand_remainders(algebra.dot(index, buffer.strides))
+    strides = []
+    for var in nest.vars:
+        line = algebra.split_linear(offset, var)
+        if line is None or not algebra.leaves(line[0]).isdisjoint(nest.vars):
+            return None
+        strides.append(line[0])
+        offset = line[1]
+    return View(buffer, offset, nest.shape, tuple(strides))

@@ -1,0 +1,124 @@
+"""Rough costs, for choices that affect speed alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
+from numfuse.hlo.ir import DType
+from numfuse.loops import dependence, ir, nodes
+from numfuse.loops.ir import Body, For, Statement
+from numfuse.loops.nodes import Node
+
+# The value assumed for a size that is known only at run time.
+TYPICAL_SIZE = 500
+# The trips assumed for a loop that ends on a condition.
+TYPICAL_TRIPS = 20
+# In simple instructions: reciprocal throughputs on Zen 3, relative to an addition.
+_PRIMITIVE_COSTS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "constant": 0}
+# Likewise, for one element in one of NumPy's loops that calls the C library.
+LIBRARY_COST = 60
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the scheduler needs to know about the target."""
+
+    vector_bytes: int
+    registers: int
+    # The instructions in a ufunc's inline vector code, given operand then result dtypes.
+    inline_cost: Callable[[np.ufunc, tuple[DType, ...]], int | None]
+    # Whether NumPy's loop for a ufunc may run on a worker thread.
+    is_thread_safe: Callable[[np.ufunc], bool]
+    # The instructions in a loop from which threads pay.
+    parallel_work: int
+
+
+def estimate(e: Index | None) -> int:
+    """A plausible value for `e`."""
+    if e is None:
+        return TYPICAL_TRIPS
+
+    def guess(atom: algebra.Atom) -> Index | None:
+        if not isinstance(atom, algebra.Symbol):
+            return None
+        low, high = algebra.interval(atom.expr)
+        return (low + high + 1) // 2 if high - low < 2**31 else max(low, TYPICAL_SIZE)
+
+    value = algebra.rewrite(e, guess)
+    return abs(value) if isinstance(value, int) else TYPICAL_SIZE
+
+
+def trips(loop: For) -> int:
+    """A plausible trip count."""
+    return estimate(loop.extent) if loop.counted else min(estimate(loop.extent), TYPICAL_TRIPS)
+
+
+def inline_cost(machine: Machine, node: Node) -> int | None:
+    function, results, *_ = node.detail
+    return machine.inline_cost(function, (*(arg.dtype for arg in node.args), *results))
+
+
+def node_cost(machine: Machine, node: Node) -> int:
+    """The instructions that one node takes, on one register of lanes."""
+    if node.kind == "ufunc":
+        return inline_cost(machine, node) or LIBRARY_COST
+    cost = _PRIMITIVE_COSTS.get(node.kind, 1)
+    return 3 * cost if node.dtype.kind == "c" else cost
+
+
+def operands_in(body: Iterable[Statement]) -> list[Node]:
+    return [node for statement in body for node in statement.operands()]
+
+
+def straight_cost(machine: Machine, body: Body) -> int:
+    """The instructions in a body, leaving out the bodies nested in it."""
+    stores = sum(isinstance(statement, ir.Store) for statement in body)
+    return stores + sum(node_cost(machine, node) for node in nodes.walk(operands_in(body)))
+
+
+def code_size(machine: Machine, body: Body) -> int:
+    inner = (code_size(machine, b) for statement in body for b in statement.bodies())
+    return straight_cost(machine, body) + sum(inner)
+
+
+def work(machine: Machine, statement: Statement) -> Index:
+    """The instructions that a statement runs, in terms of symbols that are defined before it."""
+    total: Index = 1
+    if isinstance(statement, ir.Call):
+        total = 100 + sum(algebra.product(view.shape) for view in statement.views) * 8
+    for body in statement.bodies():
+        total = (
+            total
+            + straight_cost(machine, body)
+            + sum(work(machine, s) for s in body if s.bodies() or isinstance(s, ir.Call))
+        )
+    if not statement.bound.isdisjoint(algebra.leaves(total)):
+        highest = dependence.extreme(total, statement.bound, True)
+        bounded = highest is not None and estimate(highest) <= 16 * estimate(total)
+        total = highest if highest is not None and bounded else estimate(total)
+    if not isinstance(statement, For):
+        return total
+    extent = (
+        statement.extent if statement.counted and statement.extent is not None else trips(statement)
+    )
+    if statement.lanes == 1:
+        return total * extent
+    per_register = min(statement.lanes, machine.vector_bytes // widest(statement))
+    return total * algebra.floor_divide(extent + per_register - 1, per_register)
+
+
+def widest(loop: For) -> int:
+    """The bytes in the widest kind of element that the loop mostly computes with."""
+    found = nodes.walk(operands_in(ir.walk(loop.body)))
+    sizes = sorted(
+        node.dtype.itemsize // (2 if node.dtype.kind == "c" else 1)
+        for node in found
+        if node.leaves and node.kind != "index" and (node.dtype.kind != "b" or node.kind == "load")
+    )
+    stored = (s.buffer.dtype.itemsize for s in ir.walk(loop.body) if isinstance(s, ir.Store))
+    return sizes[2 * len(sizes) // 3] if sizes else min(8, max(stored, default=8))

@@ -1,0 +1,154 @@
+"""Which accesses can touch the same element. All answers err towards "they can"."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Apply, Atom, Index, Symbol
+from numfuse.loops import ir
+from numfuse.loops.ir import Access, For, Program, Statement
+from numfuse.loops.nodes import Buffer
+
+# Statements that the outside world can notice, apart from their writes.
+_OBSERVABLE = (ir.Check, ir.Call, ir.Continue)
+
+
+def extreme(e: Index, inner: Set[Atom], highest: bool) -> Index | None:
+    """A bound on `e`, over all values of the `inner` symbols, that mentions none of them."""
+    while varying := [a for a in algebra.atoms(e) if not inner.isdisjoint(algebra.leaves(a.expr))]:
+        atom = max(varying)
+        line = algebra.split_linear(e, atom)
+        if line is None:
+            return None
+        slope, rest = line
+        rising = algebra.nonnegative(slope)
+        if not rising and not algebra.nonnegative(-slope):
+            return None
+        bound = _atom_extreme(atom, inner, rising == highest)
+        if bound is None:
+            return None
+        e = slope * bound + rest
+    return e
+
+
+def _atom_extreme(atom: Atom, inner: Set[Atom], highest: bool) -> Index | None:
+    if isinstance(atom, Symbol):
+        return atom.high if highest else atom.low
+    assert isinstance(atom, Apply)
+    if atom.kind == "mod":
+        return atom.b - 1 if highest else 0
+    a, b = extreme(atom.a, inner, highest), extreme(atom.b, inner, highest)
+    if a is None or b is None:
+        return None
+    if atom.kind == "div":
+        return algebra.floor_divide(a, b) if b == atom.b else None
+    return (algebra.minimum if atom.kind == "min" else algebra.maximum)(a, b)
+
+
+def _coordinates(a: Access, b: Access) -> Iterator[tuple[Index, Index]]:
+    """Pairs of numbers that must be equal if the two accesses are to meet."""
+    if a.buffer is b.buffer and a.index is not None and b.index is not None:
+        if not (a.buffer.ref and a.buffer.ref.opcode == "reinterpret"):
+            yield from zip(a.index, b.index, strict=True)
+        strides = a.buffer.strides
+        yield algebra.offset_of(a.index, strides), algebra.offset_of(b.index, strides)
+
+
+def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
+    """Whether `x < y`, however the `inner` symbols are chosen for each."""
+    high, low = extreme(x, inner, True), extreme(y, inner, False)
+    return high is not None and low is not None and algebra.nonnegative(low - high - 1)
+
+
+def disjoint(a: Access, b: Access, inner: Set[Atom] = frozenset()) -> bool:
+    """Whether the accesses never meet, whatever values the `inner` symbols take."""
+    return any(_below(x, y, inner) or _below(y, x, inner) for x, y in _coordinates(a, b))
+
+
+def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:
+    """Whether the accesses can meet only within one trip of the loop over `var`."""
+    inner = inner - {var}
+    for x, y in _coordinates(a, b):
+        lines = algebra.split_linear(x, var), algebra.split_linear(y, var)
+        if lines[0] is None or lines[1] is None or lines[0][0] != lines[1][0]:
+            continue
+        (slope, p), (_, q) = lines[0], lines[1]
+        if slope == 0 or not inner.isdisjoint(algebra.leaves(slope)):
+            continue
+        step = slope if algebra.nonnegative(slope) else -slope
+        # The bounds of inner symbols may mention `var`, which differs between the two trips.
+        if _below(p, q + step, inner | {var}) and _below(q, p + step, inner | {var}):
+            return True
+    return disjoint(a, b, inner | {var})
+
+
+def clashes(
+    program: Program, first: Iterable[Access], second: Iterable[Access]
+) -> Iterator[tuple[Access, Access]]:
+    """The pairs that may name the same memory, and of which at least one writes."""
+    groups: list[dict[Buffer, list[Access]]] = [defaultdict(list), defaultdict(list)]
+    for group, accesses in zip(groups, (first, second), strict=True):
+        for access in accesses:
+            group[access.buffer].append(access)
+    shared = [buffer for buffer in groups[1] if buffer.ref]
+    for buffer, accesses in groups[0].items():
+        for other in shared if buffer.ref else [buffer]:
+            pairs = [
+                (a, b) for a in accesses for b in groups[1].get(other, ()) if a.writes or b.writes
+            ]
+            if pairs and program.may_alias(buffer, other):
+                yield from pairs
+
+
+def trips_are_independent(program: Program, loop: For) -> bool:
+    if not loop.counted or not loop.kinds.isdisjoint((ir.Call, ir.Put, ir.Take, ir.Reinterpret)):
+        return False
+    writes = [access for access in loop.accesses if access.writes]
+    return all(
+        (a.combiner and a.combiner == b.combiner and a.buffer is b.buffer)
+        or same_trip_only(a, b, loop.var, loop.bound)
+        for a, b in clashes(program, writes, loop.accesses)
+    )
+
+
+def accumulated(loop: For) -> set[Buffer]:
+    """The buffers in whose elements several trips of an independent loop may accumulate."""
+    found = [access for access in loop.accesses if access.combiner]
+    return {
+        a.buffer
+        for a in found
+        for b in found
+        if a.buffer is b.buffer and not same_trip_only(a, b, loop.var, loop.bound)
+    }
+
+
+def writes_any(program: Program, statement: Statement, buffers: Set[Buffer]) -> bool:
+    if not statement.written.isdisjoint(buffers):
+        return True
+    shared = [buffer for buffer in buffers if buffer.ref]
+    return any(program.may_alias(w, b) for w in statement.written if w.ref for b in shared)
+
+
+def is_observable(program: Program, statement: Statement) -> bool:
+    """Whether the caller can tell that it ran, should a later check fail."""
+    if not statement.kinds.isdisjoint(_OBSERVABLE):
+        return True
+    return any(map(program.is_visible, statement.written))
+
+
+def must_precede(program: Program, first: Statement, second: Statement) -> bool:
+    """Whether `first`, which comes earlier, has to stay before `second`."""
+    if any(name in second.leaves or name in second.buffers for name in first.defines()):
+        return True
+    if isinstance(second, ir.Alloc) and not second.buffer.shape:
+        return False
+    # Whatever follows a check may rely on it.
+    if ir.Check in first.kinds or isinstance(second, ir.Continue):
+        return True
+    if not second.kinds.isdisjoint(_OBSERVABLE) and is_observable(program, first):
+        return True
+    if ir.Call in first.kinds and is_observable(program, second):
+        return True
+    return writes_any(program, first, second.buffers) or writes_any(program, second, first.buffers)

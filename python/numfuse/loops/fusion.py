@@ -1,0 +1,168 @@
+"""Merges loops that walk the same memory, so that it is read while it is still in cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index, Shape
+from numfuse.hlo.ir import BOOL
+from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Access, Body, For, If, Program, Statement
+from numfuse.loops.nodes import Buffer
+from numfuse.loops.rewriting import Relocation, Substitution, at_trip, can_copy
+
+# Statements searched backwards for a partner, which keeps compile time linear.
+_WINDOW = 64
+# Accesses in a merged loop: testing their dependences takes quadratic time.
+_MAX_ACCESSES = 160
+
+
+def mark_independent(program: Program, machine: Machine) -> Program:
+    """Finds the user's loops whose trips could run in any order."""
+
+    def mark(loop: For) -> list[Statement]:
+        found = loop.independent or dependence.trips_are_independent(program, loop)
+        return [loop if found == loop.independent else replace(loop, independent=True)]
+
+    return replace(program, body=ir.map_loops(program.body, mark))
+
+
+def fuse(program: Program, machine: Machine) -> Program:
+    return replace(program, body=fuse_body(program, program.body))
+
+
+def fuse_body(program: Program, body: Body) -> Body:
+    done: list[Statement] = []
+    pending = list(body)[::-1]
+    while pending:
+        statement = pending.pop()
+        merged = _merge_upwards(program, done, statement)
+        if merged:
+            pending += merged[::-1]
+        else:
+            done.append(statement)
+    return tuple(
+        ir.map_bodies(s, lambda inner: fuse_body(program, inner)) if For in s.kinds else s
+        for s in done
+    )
+
+
+def _is_fusible(statement: Statement) -> bool:
+    return can_copy(statement) and statement.kinds.isdisjoint((ir.Check, ir.Call))
+
+
+def _merge_upwards(program: Program, done: list[Statement], second: Statement) -> Body:
+    """Takes a partner for `second` out of `done`; gives the merged loop and what must follow it."""
+    if not isinstance(second, For | ir.Store) or not _is_fusible(second):
+        return ()
+    arrays = {buffer for buffer in second.buffers if buffer.shape}
+    needed: list[Statement] = [second]  # What cannot be moved below the merged loop.
+    for k in range(len(done) - 1, max(len(done) - _WINDOW, 0) - 1, -1) if arrays else ():
+        first = done[k]
+        is_partner = isinstance(first, For) and first.independent and _is_fusible(first)
+        if is_partner and not arrays.isdisjoint(first.buffers):
+            assert isinstance(first, For)
+            blocked = any(dependence.must_precede(program, first, s) for s in needed[1:])
+            if not blocked and (merged := _merge(program, first, second)):
+                above = [s for s in done[k + 1 :] if s in needed]
+                below = [s for s in done[k + 1 :] if s not in needed]
+                done[k:] = above
+                return (merged, *below)
+        if any(dependence.must_precede(program, first, s) for s in needed):
+            needed.append(first)
+    return ()
+
+
+def _merge(program: Program, first: For, second: Statement) -> For | None:
+    if len(first.accesses) + len(second.accesses) > _MAX_ACCESSES:
+        return None
+    for head, tail in _alignments(program, first, second):
+        inner = head.bound | tail.bound
+        pairs = dependence.clashes(program, head.accesses, tail.accesses)
+        if all(dependence.same_trip_only(a, b, head.var, inner) for a, b in pairs):
+            return replace(head, body=head.body + tail.body)
+    return None
+
+
+def _alignments(program: Program, first: For, second: Statement) -> Iterator[tuple[For, For]]:
+    """Ways to write the two statements as loops over one variable."""
+    has_rows = any(For in s.kinds for s in first.body)
+    if isinstance(second, For) and second.independent:
+        if first.extent == second.extent:
+            yield first, replace(first, body=at_trip(second, first.var.expr))
+            return
+        if has_rows and (shift := _shift(first, second)) is not None:
+            if inside := _within(second, first, shift):
+                yield first, inside
+            elif inside := _within(first, second, -shift):
+                yield inside, second
+    if has_rows and (single := _in_one_trip(program, first, second)):
+        yield first, single
+
+
+def _rows(loop: For) -> dict[Buffer, tuple[int, Index]]:
+    """For the buffers that trip i touches only at `i + offset` on an axis: (axis, offset)."""
+    found: dict[Buffer, set[tuple[int, Index]]] = {}
+    for access in loop.accesses:
+        offsets = [(axis, e - loop.var.expr) for axis, e in enumerate(access.index or ())]
+        rows = {row for row in offsets if loop.bound.isdisjoint(algebra.leaves(row[1]))}
+        found[access.buffer] = found.get(access.buffer, rows) & rows
+    return {buffer: min(rows, key=lambda row: row[0]) for buffer, rows in found.items() if rows}
+
+
+def _shift(first: For, second: For) -> Index | None:
+    """The trip of `first` that works on the rows that trip 0 of `second` does."""
+    theirs = _rows(second)
+    for buffer, (axis, offset) in _rows(first).items():
+        if buffer in first.written | second.written and theirs.get(buffer, (None,))[0] == axis:
+            return theirs[buffer][1] - offset
+    return None
+
+
+def _within(part: For, loop: For, shift: Index) -> For | None:
+    """`part` as the trips of `loop` that start at `shift`, if it fits and fills most of them."""
+    assert part.extent is not None and loop.extent is not None
+    fits = algebra.nonnegative(shift) and algebra.nonnegative(loop.extent - part.extent - shift)
+    if not fits or 2 * cost.trips(part) < cost.trips(loop):
+        return None
+    trip = loop.var.expr - shift
+    guard = nodes.primitive("bit_and", BOOL, _at_most(0, trip), _at_most(trip, part.extent - 1))
+    return replace(loop, body=(If(guard, at_trip(part, trip)),))
+
+
+def _at_most(a: Index, b: Index) -> nodes.Node:
+    return nodes.primitive("less_equal", BOOL, nodes.index(a), nodes.index(b))
+
+
+def _in_one_trip(program: Program, loop: For, statement: Statement) -> For | None:
+    """A statement that concerns a single row of `loop`, as part of the trip for that row."""
+    rows = _rows(loop)
+    shared: list[Access] = [
+        b for _, b in dependence.clashes(program, loop.accesses, statement.accesses)
+    ]
+    if not shared or any(a.combiner for a in statement.accesses):
+        return None
+    if not all(a.buffer in rows and a.index for a in shared):
+        return None
+    trips = {a.index[rows[a.buffer][0]] - rows[a.buffer][1] for a in shared if a.index}
+    trip = trips.pop()
+    assert loop.extent is not None
+    if trips or not statement.bound.isdisjoint(algebra.leaves(trip)):
+        return None
+    if not (algebra.nonnegative(trip) and algebra.nonnegative(loop.extent - 1 - trip)):
+        return None
+
+    def by_row(buffer: Buffer) -> Relocation:
+        axis, offset = rows[buffer]
+
+        def relocate(index: Shape) -> tuple[Buffer, Shape]:
+            return buffer, (*index[:axis], loop.var.expr + offset, *index[axis + 1 :])
+
+        return relocate
+
+    moved = Substitution(buffers={a.buffer: by_row(a.buffer) for a in shared}).statement(statement)
+    guard = nodes.primitive("equal", BOOL, nodes.index(loop.var.expr), nodes.index(trip))
+    return replace(loop, body=(If(guard, moved),))

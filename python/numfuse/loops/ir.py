@@ -1,0 +1,347 @@
+"""Statements of the loop IR. The user's loops and the axes of arrays are the same `For`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Atom, Index, Shape, Symbol
+from numfuse.hlo.aliasing import Aliasing
+from numfuse.hlo.ir import Module, Op, Routine
+from numfuse.loops import nodes
+from numfuse.loops.nodes import Buffer, Node
+
+Body: TypeAlias = "tuple[Statement, ...]"
+
+
+class View(NamedTuple):
+    """Strided memory inside a buffer, starting `offset` elements in."""
+
+    buffer: Buffer
+    offset: Index
+    shape: Shape
+    strides: Shape
+    whole: bool = False  # Whether it is the buffer's own array object, not a view of it.
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    index: Shape | None  # type: ignore[assignment]  # None: anywhere.
+    writes: bool
+    combiner: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Subclasses say what they touch directly; the summaries cover nested statements too."""
+
+    def bodies(self) -> tuple[Body, ...]:
+        return ()
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Statement:
+        return self
+
+    def operands(self) -> tuple[Node, ...]:
+        return ()
+
+    def indices(self) -> Shape:
+        return ()
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        return ()
+
+    def defines(self) -> tuple[Symbol | Buffer, ...]:
+        """What comes into scope for the following statements."""
+        return ()
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        """Those to buffers that are declared outside."""
+        found = [Access(n.detail[0], n.detail[1], False) for n in nodes.loads(self.operands())]
+        found += self.own_accesses()
+        for body in self.bodies():
+            local = {name for s in body for name in s.defines()}
+            # What a `Take` names was there before, so its accesses are seen from outside.
+            local -= {s.buffer for s in body if isinstance(s, Take | Reinterpret)}
+            found += (a for s in body for a in s.accesses if a.buffer not in local)
+        return tuple(dict.fromkeys(found))
+
+    @cached_property
+    def buffers(self) -> frozenset[Buffer]:
+        return frozenset(access.buffer for access in self.accesses)
+
+    @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(access.buffer for access in self.accesses if access.writes)
+
+    @cached_property
+    def bound(self) -> frozenset[Atom]:
+        """The symbols that are defined inside."""
+        inner = [s for body in self.bodies() for s in body]
+        names = (name for s in inner for name in s.defines() if isinstance(name, Symbol))
+        own = [self.var] if isinstance(self, For) else []
+        return frozenset((*own, *names)).union(*(s.bound for s in inner))
+
+    @cached_property
+    def leaves(self) -> frozenset[Atom]:
+        """The outside symbols that it needs."""
+        inner = (s.leaves for body in self.bodies() for s in body)
+        own = (node.leaves for node in self.operands())
+        return nodes.leaves_of(self.indices()).union(*own, *inner) - self.bound
+
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        """The classes of this statement and of those inside it."""
+        return frozenset([type(self)]).union(*(s.kinds for b in self.bodies() for s in b))
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    """With a `combiner`, accumulates, and the order of accumulation is free."""
+
+    buffer: Buffer
+    index: Shape
+    value: Node
+    combiner: str | None = None
+    pairwise: bool = False  # Whether rounding error must grow only with log(terms).
+
+    def operands(self) -> tuple[Node, ...]:
+        return (self.value,)
+
+    def indices(self) -> Shape:
+        return self.index
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        return (Access(self.buffer, self.index, True, self.combiner),)
+
+
+@dataclass(frozen=True, eq=False)
+class Let(Statement):
+    """Names an int64 so that indices can mention it."""
+
+    symbol: Symbol
+    value: Node
+
+    def operands(self) -> tuple[Node, ...]:
+        return (self.value,)
+
+    def defines(self) -> tuple[Symbol | Buffer, ...]:
+        return (self.symbol,)
+
+
+@dataclass(frozen=True, eq=False)
+class Alloc(Statement):
+    """Declares a buffer, which lives until its last use in this body or until it is `Put`."""
+
+    buffer: Buffer
+
+    def indices(self) -> Shape:
+        return self.buffer.shape
+
+    def defines(self) -> tuple[Symbol | Buffer, ...]:
+        return (self.buffer,)
+
+
+@dataclass(frozen=True, eq=False)
+class Reinterpret(Statement):
+    """Declares a buffer that lies `byte_offset` after the start of `source`."""
+
+    buffer: Buffer
+    source: View
+    byte_offset: Index
+
+    def indices(self) -> Shape:
+        return (self.source.offset, self.byte_offset, *self.buffer.shape, *self.buffer.strides)
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        return (Access(self.source.buffer, None, False),)
+
+    def defines(self) -> tuple[Symbol | Buffer, ...]:
+        return (self.buffer,)
+
+
+@dataclass(frozen=True, eq=False)
+class Put(Statement):
+    """Hands an array across control flow: writes its descriptor to the buffer `mailbox`."""
+
+    mailbox: Buffer
+    view: View
+
+    def indices(self) -> Shape:
+        return (self.view.offset, *self.view.shape, *self.view.strides)
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        return Access(self.mailbox, None, True), Access(self.view.buffer, None, False)
+
+
+@dataclass(frozen=True, eq=False)
+class Take(Statement):
+    """Declares a buffer, with its run-time sizes and strides, as the array that was last `Put`."""
+
+    buffer: Buffer
+    mailbox: Buffer
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        return (Access(self.mailbox, None, True),)
+
+    def indices(self) -> Shape:
+        own = set(self.defines())
+        sizes = self.buffer.shape + self.buffer.strides
+        return tuple(s.expr for e in sizes for s in algebra.symbols(e) if s not in own)
+
+    def defines(self) -> tuple[Symbol | Buffer, ...]:
+        assert self.buffer.ref
+        return (self.buffer, *self.buffer.ref.fields.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Statement):
+    ok: Node
+    details: tuple[Node, ...]
+    op: Op  # The HLO check, which says what failure means.
+
+    def operands(self) -> tuple[Node, ...]:
+        return (self.ok, *self.details)
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Statement):
+    """Runs a routine, and stores its status in the variable `status`."""
+
+    routine: Routine
+    views: tuple[View, ...]
+    writes: tuple[int, ...]
+    status: Buffer
+
+    def indices(self) -> Shape:
+        return tuple(e for v in self.views for e in (v.offset, *v.shape, *v.strides))
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        touched = (Access(v.buffer, None, k in self.writes) for k, v in enumerate(self.views))
+        return (*touched, Access(self.status, (), True))
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    condition: Node
+    then: Body
+    otherwise: Body = ()
+
+    def bodies(self) -> tuple[Body, ...]:
+        return self.then, self.otherwise
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Statement:
+        return If(self.condition, *bodies)
+
+    def operands(self) -> tuple[Node, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True, eq=False)
+class Errstate(Statement):
+    ignored: int
+    body: Body
+
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Statement:
+        return Errstate(self.ignored, *bodies)
+
+
+@dataclass(frozen=True, eq=False)
+class Continue(Statement):
+    """The last statement of a loop's body: the loop ends unless the condition holds."""
+
+    condition: Node
+
+    def operands(self) -> tuple[Node, ...]:
+        return (self.condition,)
+
+
+class Piece(NamedTuple):
+    """A simpler body, right from trip `start` up to `high`, provided that `start >= low`."""
+
+    start: Symbol
+    low: Index
+    high: Index
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class For(Statement):
+    """`for var in range(extent)`, or without end if `extent` is None."""
+
+    var: Symbol
+    extent: Index | None
+    body: Body
+    # Trips share no element that one of them writes, except to accumulate in it.
+    independent: bool = False
+    # The schedule, which changes no result but the order of accumulation.
+    lanes: int = 1
+    piece: Piece | None = None
+    threaded: bool = False
+
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Statement:
+        return replace(self, body=bodies[0])
+
+    def indices(self) -> Shape:
+        return () if self.extent is None else (self.extent,)
+
+    @property
+    def counted(self) -> bool:
+        """Whether it makes exactly `extent` trips, unless a check fails."""
+        return self.extent is not None and not (self.body and isinstance(self.body[-1], Continue))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`params` and `results` follow the module's. An array result is a mailbox."""
+
+    module: Module
+    aliasing: Aliasing
+    params: tuple[Buffer, ...]
+    body: Body
+    results: tuple[Buffer, ...]
+
+    def may_alias(self, a: Buffer, b: Buffer) -> bool:
+        return a is b or bool(a.ref and b.ref and self.aliasing.may_alias(a.ref, b.ref))
+
+    def is_visible(self, buffer: Buffer) -> bool:
+        """Whether the caller could see a write to it even if the function then raises."""
+        sources = self.aliasing.sources(buffer.ref) if buffer.ref else ()
+        return any(source.op is None for source in sources)
+
+
+def loop_variable(extent: Index) -> Symbol:
+    return Symbol(None, 0, algebra.last_iteration(extent))
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        for inner in statement.bodies():
+            yield from walk(inner)
+
+
+def map_bodies(statement: Statement, f: Callable[[Body], Body]) -> Statement:
+    """The statement with `f` applied to each of its bodies; itself if they are unchanged."""
+    old = statement.bodies()
+    new = tuple(map(f, old))
+    return statement if new == old else statement.with_bodies(new)
+
+
+def map_loops(body: Body, f: Callable[[For], Sequence[Statement]]) -> Body:
+    """Replaces each loop by `f(loop)`, inner loops first."""
+    result: list[Statement] = []
+    for statement in body:
+        if For in statement.kinds:
+            statement = map_bodies(statement, lambda inner: map_loops(inner, f))
+        result += f(statement) if isinstance(statement, For) else [statement]
+    return tuple(result)

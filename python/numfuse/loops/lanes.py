@@ -1,0 +1,235 @@
+"""Chooses which loop of each nest runs in vector lanes, and how many.
+
+Any independent loop can, not only the innermost: the statements inside it, loops included, then
+work on all lanes at once, and each lane has its own copy of the buffers that they declare.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Atom, Index, Shape
+from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Body, For, Program
+from numfuse.loops.nests import slope
+from numfuse.loops.nodes import Buffer, Node
+
+# All in simple instructions, of which Zen 3 runs two to three in a cycle.
+_ADD_LATENCY = 8  # Before an accumulator can take its next term.
+_CHAIN_LATENCY = 20  # Of a typical recurrence, through memory.
+_NEW_LINE = 6  # For an access that moves to another cache line on each trip.
+_HORIZONTAL = 14  # To combine the lanes of an accumulator.
+_LOOP_ENTRY = 6
+_LIBRARY_CALL = 60  # To call one of NumPy's loops, whatever the length.
+_CACHE_LINE = 64
+_MAX_LANES = 64
+# Bytes that the lanes' own buffers may take before they crowd the first-level cache.
+_PRIVATE_BYTES = 24 * 1024
+_SCALAR_ONLY = (ir.Check, ir.Call, ir.Put, ir.Take, ir.Reinterpret)
+
+
+class Varying:
+    """What differs between the lanes of a loop."""
+
+    def __init__(self, loop: For) -> None:
+        self.var = loop.var
+        self.symbols: set[Atom] = {loop.var}
+        self.buffers: set[Buffer] = set()
+        for statement in ir.walk(loop.body):
+            if isinstance(statement, ir.Alloc):
+                self.buffers.add(statement.buffer)
+            elif isinstance(statement, ir.Let) and self.node(statement.value):
+                self.symbols.add(statement.symbol)
+
+    def node(self, node: Node) -> bool:
+        return not (self.symbols.isdisjoint(node.leaves) and self.buffers.isdisjoint(node.buffers))
+
+    def indices(self, indices: Shape) -> bool:
+        return not self.symbols.isdisjoint(nodes.leaves_of(indices))
+
+
+def vectorize(program: Program, machine: Machine) -> Program:
+    return replace(program, body=best_schedule(machine, program.body)[1])
+
+
+def best_schedule(machine: Machine, body: Body, around: For | None = None) -> tuple[float, Body]:
+    """The cost of one pass through `body`, and the body with its lanes chosen."""
+    total, result = _Estimate(machine).straight(body, around), []
+    for statement in body:
+        if isinstance(statement, For):
+            spent, statement = _best_loop(machine, statement)
+            total += spent
+        elif statement.bodies():
+            arms = [best_schedule(machine, arm, around) for arm in statement.bodies()]
+            total += max(spent for spent, _ in arms)
+            statement = statement.with_bodies([arm for _, arm in arms])
+        result.append(statement)
+    return total, tuple(result)
+
+
+def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
+    trips = cost.trips(loop)
+    each, body = best_schedule(machine, loop.body, loop)
+    each = max(each + 1, _latency(loop))
+    best = _LOOP_ENTRY + trips * each, replace(loop, body=body, lanes=1)
+    varying = _legal(loop)
+    if varying is None:
+        return best
+    per_register = max(machine.vector_bytes // cost.widest(loop), 1)
+    size = cost.code_size(machine, loop.body)
+    calls = any(
+        n.kind == "ufunc" and not cost.inline_cost(machine, n)
+        for n in nodes.walk(cost.operands_in(loop.body))
+    )
+    accumulators = len(
+        {a for a in loop.accesses if a.combiner and not varying.indices(a.index or ())}
+    )
+    most = 8 if calls and size < 150 else 4 if size <= 24 and accumulators <= 2 else 2
+    if accumulators > machine.registers // 3 or size > 1000:
+        most = 1
+    for lanes in (2**k for k in range(1, _MAX_LANES.bit_length())):
+        if lanes > min(most * per_register, trips) or (lanes < per_register and 2 * lanes <= trips):
+            continue
+        estimate = _Estimate(machine, varying, lanes)
+        group = max(estimate.body(loop.body, loop) + 2, _latency(loop))
+        group *= 1 + estimate.private_bytes / _PRIVATE_BYTES / 4
+        left = trips % lanes if isinstance(loop.extent, int) else lanes / 2
+        tail = min(left * each, group * (1 if is_repeatable(loop) else 1.5) + 2 * each)
+        total = _LOOP_ENTRY + trips // lanes * group + tail + accumulators * _HORIZONTAL
+        if total < best[0]:
+            best = total, replace(loop, lanes=lanes, body=_scalar(loop.body))
+    return best
+
+
+def _scalar(body: Body) -> Body:
+    return ir.map_loops(body, lambda loop: [replace(loop, lanes=1) if loop.lanes > 1 else loop])
+
+
+def is_repeatable(loop: For) -> bool:
+    """Whether running a trip twice is the same as running it once."""
+    read = {access.buffer for access in loop.accesses if not access.writes or access.combiner}
+    return read.isdisjoint(loop.written)
+
+
+def _latency(loop: For) -> int:
+    if not loop.independent:
+        return _CHAIN_LATENCY
+    chained = (a.combiner and a.buffer.dtype.kind in "fc" for a in loop.accesses
+               if loop.var not in nodes.leaves_of(a.index or ()))  # fmt: skip
+    return _ADD_LATENCY if any(chained) else 0
+
+
+def _legal(loop: For) -> Varying | None:
+    if not loop.independent or not loop.kinds.isdisjoint(_SCALAR_ONLY):
+        return None
+    varying, shared = Varying(loop), dependence.accumulated(loop)
+    for access in loop.accesses:
+        moves = varying.indices(access.index or ())
+        if access.writes and moves == (access.buffer in shared):
+            return None
+    if any(varying.indices(buffer.shape) for buffer in varying.buffers):
+        return None
+    return varying
+
+
+class _Estimate:
+    """The cost of statements for one group of lanes."""
+
+    def __init__(self, machine: Machine, varying: Varying | None = None, lanes: int = 1) -> None:
+        self.machine, self.varying, self.lanes = machine, varying, lanes
+        self.private_bytes = 0
+
+    def body(self, body: Body, around: For) -> float:
+        assert self.varying
+        total = self.straight(body, around)
+        for s in body:
+            if isinstance(s, For):
+                each = max(self.body(s.body, s) + 1, _latency(s))
+                diverges = not s.counted or self.varying.indices(s.indices())
+                total += _LOOP_ENTRY + cost.trips(s) * each * (2 if diverges else 1)
+            elif isinstance(s, ir.Alloc):
+                self.private_bytes += (
+                    cost.estimate(s.buffer.size)
+                    * s.buffer.dtype.itemsize
+                    * self.lanes
+                    * bool(s.buffer.shape)
+                )
+            elif s.bodies():
+                arms = [self.body(arm, around) for arm in s.bodies()]
+                masked = any(map(self.varying.node, s.operands()))
+                total += 2 * sum(arms) + 4 if masked else max(arms)
+        return total
+
+    def straight(self, body: Body, around: For | None) -> float:
+        total = 0.0
+        for node in nodes.walk(cost.operands_in(body)):
+            if (
+                around
+                and around.bound.isdisjoint(node.leaves)
+                and around.written.isdisjoint(node.buffers)
+            ):
+                if all(buffer in around.buffers for buffer in node.buffers):
+                    continue  # Computed before the loop.
+            if node.kind == "load":
+                total += self._access(node.detail[0], node.detail[1], around)
+            else:
+                total += self._node(node)
+        for s in body:
+            if isinstance(s, ir.Store):
+                total += self._store(s, around)
+        return total
+
+    def _registers(self, itemsize: int) -> int:
+        return math.ceil(self.lanes * itemsize / self.machine.vector_bytes)
+
+    def _node(self, node: Node) -> float:
+        each = cost.node_cost(self.machine, node)
+        lanes = self.lanes if self.varying and self.varying.node(node) else 1
+        if node.kind == "ufunc" and not cost.inline_cost(self.machine, node):
+            return _LIBRARY_CALL + lanes * each
+        if lanes == 1:
+            return each
+        if node.kind in ("quotient", "remainder") and node.args[1].kind != "constant":
+            return 2 * lanes * each
+        return each * self._registers(max(n.dtype.itemsize for n in (node, *node.args)))
+
+    def _store(self, store: ir.Store, around: For | None) -> float:
+        spent = self._access(store.buffer, store.index, around)
+        if not store.combiner:
+            return spent
+        stays = around and around.bound.isdisjoint(nodes.leaves_of(store.index))
+        if stays:
+            return self._registers(store.buffer.dtype.itemsize)
+        uniform = self.varying and not self.varying.node(nodes.load(store.buffer, store.index))
+        return 2 * spent + (_HORIZONTAL if uniform else 1)
+
+    def _access(self, buffer: Buffer, index: Shape, around: For | None) -> float:
+        if not index:
+            return 0
+        offset, size = algebra.offset_of(index, buffer.strides), buffer.dtype.itemsize
+        spent: float = 1
+        if self.varying and buffer in self.varying.buffers:
+            return 3 * self.lanes if self.varying.indices(index) else self._registers(size)
+        if self.varying and self.varying.indices(index):
+            others = algebra.leaves(offset) & self.varying.symbols - {self.varying.var}
+            step = None if others else slope(offset, self.varying.var)
+            if step in (1, -1):
+                spent = self._registers(size) * (1 if step == 1 else 2)
+            elif isinstance(step, int) and abs(step) <= 4 and size <= 4:
+                spent = min(2 * abs(step) * self._registers(size), 1.5 * self.lanes)
+            else:
+                spent = self.lanes * (2.5 if step is None else 1.5)
+                if around and around.var is self.varying.var and _is_far(step, size):
+                    return self.lanes * _NEW_LINE
+            if around and around.var is self.varying.var:
+                return spent
+        if around and _is_far(slope(offset, around.var), size):
+            return max(spent, _NEW_LINE)
+        return spent
+
+
+def _is_far(step: Index | None, itemsize: int) -> bool:
+    return step is not None and cost.estimate(step) * itemsize >= 4 * _CACHE_LINE

@@ -1,0 +1,123 @@
+"""Wraps the computation of one element in loops, in the order that suits memory."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Apply, Index, Shape, Symbol
+from numfuse.loops import cost, ir, nodes
+from numfuse.loops.ir import Access, Body, Statement
+from numfuse.loops.nodes import Node
+
+# Axes up to this long are unrolled or held in registers, rather than vectorised along.
+SHORT_AXIS = 16
+
+
+def slope(offset: Index, var: Symbol) -> Index | None:
+    """How far `offset` moves when `var` steps, away from the ends of any wrap or clamp."""
+
+    def straighten(atom: algebra.Atom) -> Index | None:
+        if (
+            not isinstance(atom, Apply)
+            or atom.kind == "div"
+            or var not in algebra.leaves(atom.expr)
+        ):
+            return None
+        return algebra.rewrite(atom.a if var in algebra.leaves(atom.a) else atom.b, straighten)
+
+    line = algebra.split_linear(offset, var)
+    line = line or algebra.split_linear(algebra.rewrite(offset, straighten), var)
+    return line[0] if line else None
+
+
+class Nest:
+    """The loops over `shape`. `lets` collects the data-dependent indices that the body needs."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.vars = [ir.loop_variable(n) for n in shape]
+        self.index: Shape = tuple(
+            0 if n == 1 else v.expr for v, n in zip(self.vars, shape, strict=True)
+        )
+        self.lets: list[ir.Let] = []
+        self.memo: dict[object, Node] = {}
+
+    def name(self, value: Node, low: Index, high: Index) -> Index:
+        """An int64 node, which lies between the bounds, as an index."""
+        if (known := nodes.index_of(value)) is not None:
+            return known
+        for let in self.lets:
+            if let.value is value:
+                return let.symbol.expr
+        self.lets.append(ir.Let(Symbol(None, low, high), value))
+        return self.lets[-1].symbol.expr
+
+    def order(self, statements: Sequence[Statement], summed: Sequence[int] = ()) -> list[int]:
+        """The axes, outermost first. Each access votes, by its size, for its own memory order."""
+        axes = [axis for axis, n in enumerate(self.shape) if n != 1]
+        if len(axes) < 2:
+            return list(range(len(self.shape)))
+        sizes = [cost.estimate(n) for n in self.shape]
+        steps = [self._steps(a, axes) for s in (*self.lets, *statements) for a in s.accesses]
+        votes = dict.fromkeys(itertools.permutations(axes, 2), 0.0)
+        for step in steps:
+            weight = cost.estimate(algebra.product(sizes[axis] for axis in step))
+            for a, b in itertools.permutations(step, 2):
+                votes[a, b] += weight * (step[a] > step[b])
+        wins = {a: sum(votes[a, b] > votes[b, a] for b in axes if b != a) for a in axes}
+        losses = {a: sum(votes[a, b] < votes[b, a] for b in axes if b != a) for a in axes}
+        long = {axis for axis in axes if sizes[axis] > SHORT_AXIS}
+
+        def goes_inside(axis: int) -> bool:
+            # A short axis goes inside the long ones when that reuses what lacks it.
+            reuses = axis in summed or any(
+                axis not in step and long <= step.keys() for step in steps
+            )
+            return bool(long) and axis not in long and reuses
+
+        axes.sort(key=lambda axis: (goes_inside(axis), losses[axis] - wins[axis]))
+        return [axis for axis, n in enumerate(self.shape) if n == 1] + axes
+
+    def _steps(self, access: Access, axes: Sequence[int]) -> dict[int, int]:
+        assert access.index is not None
+        offset = algebra.offset_of(access.index, access.buffer.strides)
+        moving = [axis for axis in axes if self.vars[axis] in algebra.leaves(offset)]
+        slopes = {axis: slope(offset, self.vars[axis]) for axis in moving}
+        return {axis: cost.estimate(s) for axis, s in slopes.items() if s is not None}
+
+    def wrap(
+        self, body: Sequence[Statement], order: Sequence[int], independent: bool = True
+    ) -> Body:
+        """Puts `body` in the loops over the axes `order`, with each index as far out as can be."""
+        inner = tuple(body)
+        for axis in reversed(order):
+            if self.shape[axis] != 1:
+                inner = (*self._take_lets(self.vars[axis]), *inner)
+                inner = (ir.For(self.vars[axis], self.shape[axis], inner, independent),)
+        return inner
+
+    def finish(
+        self, body: Sequence[Statement], order: Sequence[int], independent: bool = True
+    ) -> Body:
+        """`wrap`, for the outermost axes."""
+        inner = self.wrap(body, order, independent)
+        if not self.lets:
+            return inner
+        # An index that no loop moves must still not be read when there is nothing to compute.
+        return when_not_empty(algebra.product(self.shape), (*self.lets, *inner))
+
+    def _take_lets(self, var: Symbol) -> list[ir.Let]:
+        moving, taken = {var}, []
+        for let in self.lets:
+            if not let.leaves.isdisjoint(moving):
+                moving.add(let.symbol)
+                taken.append(let)
+        self.lets = [let for let in self.lets if let not in taken]
+        return taken
+
+
+def when_not_empty(size: Index, body: Body) -> Body:
+    some = nodes.primitive("less", nodes.TRUE.dtype, nodes.index(0), nodes.index(size))
+    return body if some is nodes.TRUE else (ir.If(some, body),)

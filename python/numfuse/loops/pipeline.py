@@ -1,0 +1,29 @@
+"""From optimised HLO to scheduled loops."""
+
+from __future__ import annotations
+
+from numfuse.hlo.ir import Module
+from numfuse.loops import contraction, fusion, lanes, pieces, reshaping, threads
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Program
+from numfuse.loops.lowering import lower
+
+STEPS = (
+    fusion.mark_independent,
+    fusion.fuse,
+    contraction.contract,
+    reshaping.unroll,
+    fusion.fuse,
+    contraction.contract,
+    reshaping.collapse,
+    lanes.vectorize,
+    threads.parallelize,
+    pieces.straighten,
+)
+
+
+def schedule(module: Module, machine: Machine) -> Program:
+    program = lower(module)
+    for step in STEPS:
+        program = step(program, machine)
+    return program

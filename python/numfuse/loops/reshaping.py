@@ -1,0 +1,99 @@
+"""Changes the shape of loop nests: unrolls short loops, and collapses contiguous ones."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.loops import cost, ir, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.fusion import fuse_body
+from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.nests import SHORT_AXIS
+from numfuse.loops.rewriting import Substitution, at_trip, can_copy
+
+# Trips that are unrolled anywhere: too few to fill a vector.
+_TINY_AXIS = 4
+# Instructions that one loop may unroll to. LLVM takes about 0.1 ms for each.
+_UNROLL_LIMIT = 400
+
+
+def unroll(program: Program, machine: Machine) -> Program:
+    """Unrolls short innermost loops, so that small arrays can live in registers."""
+
+    def visit(body: Body, in_long_loop: bool) -> Body:
+        result: list[Statement] = []
+        for statement in body:
+            if For not in statement.kinds:
+                result.append(statement)
+                continue
+            is_long = isinstance(statement, For) and cost.trips(statement) > SHORT_AXIS
+            inside = (
+                statement.independent if is_long and isinstance(statement, For) else in_long_loop
+            )
+            statement = ir.map_bodies(statement, lambda inner, flag=inside: visit(inner, flag))  # type: ignore[misc]
+            limit = SHORT_AXIS if in_long_loop else _TINY_AXIS
+            if isinstance(statement, For) and _should_unroll(machine, statement, limit):
+                assert isinstance(statement.extent, int)
+                for trip in range(statement.extent):
+                    result += at_trip(statement, trip, fresh=True)
+            else:
+                result.append(statement)
+        return tuple(result)
+
+    return replace(program, body=visit(collapse(program, machine).body, False))
+
+
+def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
+    if not (loop.counted and isinstance(loop.extent, int) and loop.extent <= limit):
+        return False
+    if not can_copy(loop) or any(For in s.kinds for s in loop.body):
+        return False
+    # A costly body fills vectors better as a loop than as separate scalar copies.
+    calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
+    if calls and limit == _TINY_AXIS and loop.extent > 1:
+        return False
+    return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
+
+
+def collapse(program: Program, machine: Machine) -> Program:
+    """Makes one loop of two that together walk memory without gaps."""
+    return replace(program, body=ir.map_loops(program.body, lambda loop: [_collapsed(loop)]))
+
+
+def _collapsed(outer: For) -> For:
+    inner = outer.body[0] if len(outer.body) == 1 else None
+    if not (isinstance(inner, For) and outer.independent and inner.independent and can_copy(inner)):
+        return outer
+    assert outer.extent is not None and inner.extent is not None
+    both = {outer.var, inner.var}
+    for s in ir.walk(inner.body):
+        positions = [n for n in nodes.walk(s.operands()) if n.kind == "index"]
+        indices = () if isinstance(s, ir.Store) else s.indices()
+        if not both.isdisjoint(nodes.leaves_of(indices).union(*(n.leaves for n in positions))):
+            return outer
+    if outer.var in algebra.leaves(inner.extent):
+        return outer
+    for access in (a for s in ir.walk(inner.body) for a in s.accesses):
+        offset = algebra.offset_of(
+            access.index or (), access.buffer.strides if access.index else ()
+        )
+        row, step = (algebra.split_linear(offset, var) for var in (outer.var, inner.var))
+        if row is None or step is None or row[0] != step[0] * inner.extent:
+            return outer
+    extent = outer.extent * inner.extent
+    var = ir.loop_variable(extent)
+    row_index, column = algebra.unravel(var.expr, (outer.extent, inner.extent))
+    body = Substitution({outer.var: row_index, inner.var: column}).body(inner.body)
+    return For(var, extent, body, independent=True)
+
+
+def jam(program: Program, loop: For, copies: int) -> Body:
+    """Runs `copies` trips of an independent loop side by side through the loops inside it."""
+    assert loop.extent is not None
+    groups, left = algebra.floor_divide(loop.extent, copies), algebra.modulo(loop.extent, copies)
+    group, rest = ir.loop_variable(groups), ir.loop_variable(left)
+    body = [s for k in range(copies) for s in at_trip(loop, group.expr * copies + k, fresh=True)]
+    main = For(group, groups, fuse_body(program, tuple(body)), independent=True)
+    tail = For(rest, left, at_trip(loop, groups * copies + rest.expr, fresh=True), independent=True)
+    return (main,) if left == 0 else (main, tail)

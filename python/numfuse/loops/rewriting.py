@@ -1,0 +1,135 @@
+"""Copies statements with symbols and buffers replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Atom, Index, Shape, Symbol
+from numfuse.loops import ir, nodes
+from numfuse.loops.ir import Body, Statement, View
+from numfuse.loops.nodes import Buffer, Node
+
+# Given an element's index, the buffer and index that stand for it.
+Relocation = Callable[[Shape], tuple[Buffer, Shape]]
+
+
+class Substitution:
+    """Replaces atoms by expressions, and elements of buffers by others.
+
+    With `fresh`, all that the statements declare is declared anew, so that a copy can stand beside
+    its original. Otherwise only what must be is: a symbol whose bounds change, or a buffer whose
+    shape does. Statements that hand arrays on (`Take`, `Reinterpret`) cannot be copied.
+    """
+
+    def __init__(
+        self,
+        atoms: Mapping[Atom, Index] | None = None,
+        buffers: Mapping[Buffer, Relocation] | None = None,
+        fresh: bool = False,
+    ) -> None:
+        self.atoms, self.buffers, self.fresh = dict(atoms or {}), dict(buffers or {}), fresh
+        self._leaves = set(nodes.leaves_of(atom.expr for atom in self.atoms))
+        self._nodes: dict[Node, Node] = {}
+        self._indices: dict[Index, Index] = {}
+
+    def index(self, e: Index) -> Index:
+        if self._leaves.isdisjoint(algebra.leaves(e)):
+            return e
+        if e not in self._indices:
+            self._indices[e] = algebra.substitute(e, self.atoms)
+        return self._indices[e]
+
+    def indices(self, indices: Shape) -> Shape:
+        return tuple(map(self.index, indices))
+
+    def element(self, buffer: Buffer, index: Shape) -> tuple[Buffer, Shape]:
+        index = self.indices(index)
+        return self.buffers[buffer](index) if buffer in self.buffers else (buffer, index)
+
+    def _untouched(self, item: Node | Statement) -> bool:
+        return self._leaves.isdisjoint(item.leaves) and self.buffers.keys().isdisjoint(item.buffers)
+
+    def node(self, node: Node) -> Node:
+        if self._untouched(node):
+            return node
+        if node not in self._nodes:
+            self._nodes[node] = self.rebuild(node)
+        return self._nodes[node]
+
+    def rebuild(self, node: Node) -> Node:
+        if node.kind == "index":
+            return nodes.index(self.index(node.detail))
+        if node.kind == "load":
+            return nodes.load(*self.element(*node.detail))
+        return nodes.with_args(node, [self.node(arg) for arg in node.args])
+
+    def view(self, view: View) -> View:
+        buffer = self.element(view.buffer, (0,) * len(view.buffer.shape))[0]
+        shape, strides = self.indices(view.shape), self.indices(view.strides)
+        return View(buffer, self.index(view.offset), shape, strides, view.whole)
+
+    def bind(self, symbol: Symbol, value: Index) -> None:
+        self.atoms[symbol] = value
+        self._leaves.add(symbol)
+
+    def declare(self, symbol: Symbol) -> Symbol:
+        bounds = self.indices((symbol.low, symbol.high))
+        if not self.fresh and bounds == (symbol.low, symbol.high):
+            return symbol
+        new = Symbol(None, *bounds)
+        self.bind(symbol, new.expr)
+        return new
+
+    def body(self, body: Body) -> Body:
+        return tuple(new for statement in body for new in self.statement(statement))
+
+    def statement(self, s: Statement) -> Body:
+        if not self.fresh and self._untouched(s):
+            return (s,)
+        match s:
+            case ir.Store(buffer, index, value, combiner, pairwise):
+                return (
+                    ir.Store(*self.element(buffer, index), self.node(value), combiner, pairwise),
+                )
+            case ir.Let(symbol, value):
+                value = self.node(value)
+                if (known := nodes.index_of(value)) is not None and isinstance(known, int):
+                    self.bind(symbol, known)
+                    return ()
+                return (ir.Let(self.declare(symbol), value),)
+            case ir.Alloc(old):
+                new = Buffer(old.dtype, self.indices(old.shape), self.indices(old.strides), old.ref)
+                self.buffers[old] = lambda index: (new, index)
+                return (ir.Alloc(new),)
+            case ir.For(var, extent, body):
+                extent = None if extent is None else self.index(extent)
+                return (replace(s, var=self.declare(var), extent=extent, body=self.body(body)),)
+            case ir.If(condition, then, otherwise):
+                condition = self.node(condition)
+                if condition in (nodes.TRUE, nodes.FALSE):
+                    return self.body(then if condition is nodes.TRUE else otherwise)
+                return (ir.If(condition, self.body(then), self.body(otherwise)),)
+            case ir.Errstate(ignored, body):
+                return (ir.Errstate(ignored, self.body(body)),)
+            case ir.Continue(condition):
+                return (ir.Continue(self.node(condition)),)
+            case ir.Check(ok, details, op):
+                ok = self.node(ok)
+                return (
+                    () if ok is nodes.TRUE else (ir.Check(ok, tuple(map(self.node, details)), op),)
+                )
+            case ir.Call(routine, views, writes, status):
+                status = self.element(status, ())[0]
+                return (ir.Call(routine, tuple(map(self.view, views)), writes, status),)
+        raise AssertionError(f"cannot copy a {type(s).__name__}")
+
+
+def can_copy(statement: Statement) -> bool:
+    return statement.kinds.isdisjoint((ir.Take, ir.Put, ir.Reinterpret))
+
+
+def at_trip(loop: ir.For, trip: Index, fresh: bool = False) -> Body:
+    """The loop's body with `trip` in place of its variable."""
+    return Substitution({loop.var: trip}, fresh=fresh).body(loop.body)

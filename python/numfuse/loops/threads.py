@@ -1,0 +1,138 @@
+"""Chooses the loops whose trips are shared among threads.
+
+A loop that accumulates is cut into chunks whose number depends on sizes alone, so that its result
+is the same for any number of threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index, Shape, Symbol
+from numfuse.hlo.primitives import identity
+from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Body, For, Program, Statement, Store
+from numfuse.loops.nodes import Buffer
+from numfuse.loops.rewriting import Relocation, Substitution, at_trip
+
+# Trips below which threads would share the work unevenly, so an inner loop is preferred.
+_FEW_TRIPS = 8
+_MAX_CHUNKS = 64
+# A chunk does at least this many instructions for each element of its partial result.
+_WORK_PER_PARTIAL = 24
+
+
+def parallelize(program: Program, machine: Machine) -> Program:
+    def visit(body: Body) -> Body:
+        result: list[Statement] = []
+        for statement in body:
+            if For not in statement.kinds:
+                result.append(statement)
+                continue
+            threaded = _threaded(program, machine, statement) if isinstance(statement, For) else ()
+            if not threaded and not (isinstance(statement, For) and statement.lanes > 1):
+                statement = ir.map_bodies(statement, visit)
+            result += threaded or [statement]
+        return tuple(result)
+
+    return replace(program, body=visit(program.body))
+
+
+def _threaded(program: Program, machine: Machine, loop: For) -> Body:
+    if not loop.independent or (
+        ir.Check in loop.kinds and any(map(program.is_visible, loop.written))
+    ):
+        return ()
+    work = cost.work(machine, loop)
+    if algebra.interval(work)[1] < machine.parallel_work:
+        return ()
+    if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
+        nested = loop.lanes == 1 and any(isinstance(s, For) and s.independent for s in loop.body)
+        if loop.extent < 2 * loop.lanes or (
+            nested and cost.estimate(work) > 4 * loop.extent * machine.parallel_work
+        ):
+            return ()
+    for node in nodes.walk(cost.operands_in(ir.walk(loop.body))):
+        if node.kind == "ufunc" and not (
+            cost.inline_cost(machine, node) or machine.is_thread_safe(node.detail[0])
+        ):
+            return ()
+    shared = dependence.accumulated(loop)
+    return _in_chunks(machine, loop, shared, work) if shared else (replace(loop, threaded=True),)
+
+
+def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) -> Body:
+    """Gives each chunk of trips its own accumulators, and then combines those in order."""
+    extents = {s.var: s.extent for s in ir.walk(loop.body) if isinstance(s, For) and s.counted}
+    targets: dict[tuple[Buffer, Shape], tuple[Store, list[Symbol]]] = {}
+    for s in ir.walk(loop.body):
+        if isinstance(s, Store) and s.buffer in shared:
+            moving = sorted(nodes.leaves_of(s.index) & loop.bound)
+            if not all(
+                v in extents and not algebra.leaves(extents[v] or 0) & loop.bound for v in moving
+            ):
+                return ()
+            targets[s.buffer, s.index] = s, [v for v in extents if v in moving]
+    size: Index = 0
+    for _, variables in targets.values():
+        size = size + algebra.product(extents[v] or 0 for v in variables)
+    assert loop.extent is not None
+    affordable = work // algebra.maximum(machine.parallel_work // 4, size * _WORK_PER_PARTIAL)
+    if cost.estimate(work) >= 4 * machine.parallel_work and cost.estimate(affordable) < 2:
+        return ()
+    wanted = algebra.maximum(algebra.minimum(affordable, _MAX_CHUNKS), 1)
+    # Chunks are whole groups of lanes, which spares all but the last a tail.
+    length, naming = _named(algebra.maximum(_ceil(loop.extent, wanted * loop.lanes), 1), 1)
+    length = length * loop.lanes
+    chunks, more_naming = _named(_ceil(loop.extent, length), 0, _MAX_CHUNKS)
+    if chunks == 1:
+        return ()
+    chunk = ir.loop_variable(chunks)
+    partials = {
+        key: nodes.temporary(s.buffer.dtype, (chunks, *(extents[v] or 0 for v in variables)))
+        for key, (s, variables) in targets.items()
+    }
+
+    def privately(buffer: Buffer) -> Relocation:
+        return lambda at: (
+            partials[buffer, at],
+            (chunk.expr, *(v.expr for v in targets[buffer, at][1])),
+        )
+
+    private = replace(
+        loop, body=Substitution(buffers={b: privately(b) for b in shared}).body(loop.body)
+    )
+    extent = algebra.minimum(length, loop.extent - chunk.expr * length)
+    var = ir.loop_variable(extent)
+    inner = replace(
+        loop, var=var, extent=extent, body=at_trip(private, chunk.expr * length + var.expr)
+    )
+    clearing: list[Statement] = []
+    combining: list[Statement] = []
+    for s, variables in targets.values():
+        assert s.combiner
+        element = privately(s.buffer)(s.index)
+        start: Statement = Store(
+            *element, nodes.constant(identity(s.combiner, s.buffer.dtype), s.buffer.dtype)
+        )
+        end: Statement = replace(s, value=nodes.load(*element))
+        for v in reversed(variables):
+            start, end = (For(v, extents[v], (x,), independent=True) for x in (start, end))
+        clearing += Substitution(fresh=True).statement(start)
+        combining += Substitution(fresh=True).statement(For(chunk, chunks, (end,)))
+    shared_loop = For(chunk, chunks, (*clearing, inner), independent=True, threaded=True)
+    return (*naming, *more_naming, *map(ir.Alloc, partials.values()), shared_loop, *combining)
+
+
+def _ceil(a: Index, b: Index) -> Index:
+    return algebra.floor_divide(a + b - 1, b)
+
+
+def _named(e: Index, low: int, high: int = algebra.INT64_MAX) -> tuple[Index, Body]:
+    """A symbol for a long expression, and the statement that defines it."""
+    if isinstance(e, int):
+        return e, ()
+    symbol = Symbol(None, low, min(high, algebra.interval(e)[1]))
+    return symbol.expr, (ir.Let(symbol, nodes.index(e)),)
