@@ -393,13 +393,20 @@ def modulo(a: Index, b: Index) -> Index:
 def minimum(a: Index, b: Index) -> Index:
     if nonnegative(b - a):
         return a
-    return b if nonnegative(a - b) else Apply("min", *sorted((a, b), key=_key)).expr
+    return b if nonnegative(a - b) else unsimplified("min", a, b)
 
 
 def maximum(a: Index, b: Index) -> Index:
     if nonnegative(a - b):
         return a
-    return b if nonnegative(b - a) else Apply("max", *sorted((a, b), key=_key)).expr
+    return b if nonnegative(b - a) else unsimplified("max", a, b)
+
+
+def unsimplified(kind: str, a: Index, b: Index) -> Index:
+    """`kind(a, b)` as it stands, unless both are numbers."""
+    if isinstance(a, int) and isinstance(b, int):
+        return _BUILD[kind](a, b)
+    return Apply(kind, *(sorted((a, b), key=_key) if kind in ("min", "max") else (a, b))).expr
 
 
 def last_iteration(count: Index) -> Index:
@@ -428,7 +435,8 @@ def format_index(e: Index, name: Callable[[Symbol], str]) -> str:
         assert isinstance(atom, Apply)
         if atom.kind == "dim":
             return f"d{atom.a}"
-        return f"{atom.kind}({format_index(atom.a, name)}, {format_index(atom.b, name)})"
+        parts = [format_index(atom.a, name), format_index(atom.b, name)]
+        return f"{atom.kind}({', '.join(sorted(parts) if atom.kind in ('min', 'max') else parts)})"
 
     terms = []
     for monomial, c in terms_of(e).items():

@@ -242,8 +242,7 @@ class Builder(BlockBuilder):
         keeps: Callable[[Value], bool] = lambda ref: False,
     ) -> Block:
         """The body of a loop of at most `count` trips. Its first parameter counts from 0."""
-        last = MAX_TRIPS if count is None else algebra.last_iteration(count)
-        block = self.block([Value(TensorType(INT64), (0, last)), *map(Value, carried)], keeps)
+        block = self.block([trip_counter(count), *map(Value, carried)], keeps)
         block.count = count
         return block
 
@@ -290,6 +289,12 @@ class Builder(BlockBuilder):
             with self.inside(self.block()) as block:
                 built.append((block, arm() or ()))
         return self.cond(condition, built, [x.type for x in built[0][1]])
+
+
+def trip_counter(count: Index | None) -> Value:
+    """The first parameter of the body of a loop of at most `count` trips."""
+    last = MAX_TRIPS if count is None else algebra.last_iteration(count)
+    return Value(TensorType(INT64), (0, last))
 
 
 def view_strides(ref: Value, index_map: Sequence[Index], shape: Sequence[Index]) -> Shape | None:

@@ -46,8 +46,15 @@ class Field(NamedTuple):
     axis: int = 0
 
 
+DEFAULT_BOUNDS = {
+    "size": (0, MAX_SIZE),
+    "stride": (-MAX_SIZE, MAX_SIZE),
+    "value": (algebra.INT64_MIN, algebra.INT64_MAX),
+}
+
+
 def _field_symbol(value: Value | None, kind: str, axis: int) -> Symbol:
-    return Symbol(Field(value, kind, axis), 0 if kind == "size" else -MAX_SIZE, MAX_SIZE)
+    return Symbol(Field(value, kind, axis), *DEFAULT_BOUNDS[kind])
 
 
 _OWN = {(k, n): _field_symbol(None, k, n) for k in ("size", "stride") for n in range(MAX_RANK)}
@@ -128,6 +135,12 @@ class Value:
         if self._symbol is None:
             self._symbol = Symbol(Field(self, "value"))
         return self._symbol
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        """The symbols that have been made for this value."""
+        own = [self.fields[key] for key in sorted(self.fields)]
+        return [self._symbol, *own] if self._symbol else own
 
     @property
     def dtype(self) -> DType:

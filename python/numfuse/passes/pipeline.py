@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, MutableMapping, Sequence
 
 from numfuse import flags
+from numfuse.hlo import verifier
 from numfuse.hlo.ir import Module
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
@@ -41,6 +42,8 @@ def optimize(
     """
     optional = dict.fromkeys(p.__name__ for p in (*PIPELINE, *passes) if p not in REQUIRED)
     disabled = flags.checked_items("xla_disable_hlo_passes", optional)
+    if verify:
+        _verify(module, "before the first pass")
     outputs: dict[Pass, Module] = {}
     for run in passes:
         name = run.__name__
@@ -52,5 +55,14 @@ def optimize(
             seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
         if observe:
             observe(name, module, result)
+        if verify and result is not module:
+            _verify(result, f"after the pass {name}")
         module = result
     return module
+
+
+def _verify(module: Module, when: str) -> None:
+    try:
+        verifier.verify(module)
+    except verifier.InvalidModule as error:
+        raise verifier.InvalidModule(f"{when}: {error}") from None
