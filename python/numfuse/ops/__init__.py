@@ -1,0 +1,21 @@
+"""NumPy's meaning, written on HLO. Importing this package fills `registry`."""
+
+from numfuse.ops import (  # noqa: F401
+    conversion,
+    creation,
+    grids,
+    joining,
+    numeric,
+    operators,
+    padding,
+    products,
+    queries,
+    reductions,
+    reshaping,
+    scans,
+    selection,
+    statistics,
+    subscripts,
+    ufuncs,
+    views,
+)

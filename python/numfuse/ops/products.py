@@ -1,0 +1,118 @@
+"""Products of vectors and matrices. Every sum of products is one `matmul`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo import algebra
+from numfuse.hlo.ir import BOOL, INT64, DType, Value
+from numfuse.ops import layout
+from numfuse.ops.array import Array, Tensor, array_or_scalar
+from numfuse.ops.conversion import asarray, check_cast, result_type, tensor
+from numfuse.ops.rearranging import flattened, reshaped
+from numfuse.ops.registry import implements, xp
+from numfuse.ops.sizes import broadcast_shapes, require, require_equal, stretch
+from numfuse.ops.tracing import builder
+from numfuse.ops.ufuncs import deliver, to_outs
+from numfuse.ops.values import cast, fail, to_dtype, working_dtype
+
+
+def matrix_product(x: Value, y: Value, dtype: DType) -> Value:
+    """`x @ y` in `dtype`, for values of one or more dimensions."""
+    left = x if len(x.shape) > 1 else reshaped(x, (1, *x.shape))
+    right = y if len(y.shape) > 1 else reshaped(y, (*y.shape, 1))
+    message = "shapes not aligned: the sizes to sum over are {} and {}"
+    inner = require_equal(left.shape[-1], right.shape[-2], message)
+    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    rows, columns = left.shape[-2], right.shape[-1]
+    working = INT64 if dtype == BOOL else working_dtype(dtype)
+    left = stretch(cast(cast(left, dtype), working), (*batch, rows, inner))
+    right = stretch(cast(cast(right, dtype), working), (*batch, inner, columns))
+    shape = (*batch, *[rows][: len(x.shape) - 1], *[columns][: len(y.shape) - 1])
+    return cast(reshaped(builder().matmul(left, right), shape), dtype)
+
+
+@implements(np.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor:
+    a, b = asarray(x1), asarray(x2)
+    if not a.ndim or not b.ndim:
+        fail(ValueError("matmul: an input operand does not have enough dimensions"))
+    common = result_type(a, b) if dtype is None else to_dtype(dtype)
+    (target,) = to_outs(out, 1)
+    for source, wanted in ((a.dtype, common), (b.dtype, common)):
+        check_cast(source, wanted, "same_kind")
+    if target is not None and not np.can_cast(common, target.dtype, "same_kind"):
+        require(builder().constant(False), None, "the product cannot be cast to the output")
+    product = matrix_product(a.read(), b.read(), common)
+    batch = product.shape[: max(a.ndim, b.ndim, 2) - 2]
+    # Only the order of the stack of matrices follows the operands.
+    stacks = [
+        x.viewed((*algebra.dims(x.sizes[:-2]), 0, 0), x.sizes[:-2]).ref
+        for x in (a, b)
+        if x.ndim > 3 and 0 not in x.sizes
+    ]
+    order = (*layout.common_order(batch, stacks), *range(len(batch), len(product.shape)))
+    return deliver(product, order, target)
+
+
+def _contracted(x: Value, y: Value, dtype: DType) -> Value:
+    """`np.dot` for values of one or more dimensions."""
+    if len(y.shape) > 2 and len(x.shape) > 1:
+        shape = (*x.shape[:-1], *y.shape[:-2], y.shape[-1])
+        x = reshaped(x, (*x.shape[:-1], *[1] * (len(y.shape) - 1), x.shape[-1]))
+        return reshaped(matrix_product(x, y, dtype), shape)
+    return matrix_product(x, y, dtype)
+
+
+@implements(np.dot, method="dot")
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    x, y = tensor(a), tensor(b)
+    dtype = result_type(x, y)
+    if out is not None:
+        is_c = isinstance(out, Array) and layout.is_dense(out.ref, layout.c_order(out.ndim))
+        usable = bool(is_c and out.dtype == dtype and out.ndim and x.ndim and y.ndim)
+        require(builder().constant(usable), None, "np.dot does not accept this output array")
+    if not x.ndim or not y.ndim:
+        uses_blas = dtype.char in "fdFD" and max(x.ndim, y.ndim) <= 2
+        return xp.multiply(x, y, order="C" if uses_blas else "K")
+    return deliver(_contracted(x.read(), y.read(), dtype), None, out)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    x, y = tensor(a), tensor(b)
+    return dot(x, xp.swapaxes(y, -1, -2) if x.ndim and y.ndim > 1 else y)
+
+
+def _conjugated(a: Tensor) -> Value:
+    x: Value = (xp.conjugate(a) if a.dtype.kind == "c" else a).read()
+    return x
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any, /) -> Tensor:
+    x, y = tensor(a), tensor(b)
+    product = matrix_product(flattened(_conjugated(x)), flattened(y.read()), result_type(x, y))
+    return array_or_scalar(product)
+
+
+@implements(np.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    a, b = (xp.moveaxis(x, axis, -1) for x in (x1, x2))
+    rows = xp.conjugate(a) if a.dtype.kind == "c" else a
+    return matmul(rows[..., None, :], b[..., None])[..., 0, 0][()]
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    left, right = (array_or_scalar(flattened(tensor(x).read())) for x in (a, b))
+    return xp.multiply(left[:, None], right, out=out)
+
+
+@implements(np.trace, method="trace")
+def trace(
+    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+) -> Any:
+    return xp.diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)

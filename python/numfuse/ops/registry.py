@@ -1,0 +1,122 @@
+"""Maps NumPy's objects, and the members of arrays, to their traced implementations.
+
+    @implements(np.ptp)
+    def ptp(a, axis=None):
+        return xp.max(a, axis) - xp.min(a, axis)
+
+An implementation names the parameters that it handles, as NumPy does; a call with any other raises
+`Unsupported`. `xp` is NumPy's namespace on traced values, with which composites are written.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import BuiltinMethodType, ModuleType
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from numfuse.ops.tracing import Traced, Unsupported
+
+Implementation: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
+
+FUNCTIONS: dict[int, tuple[Any, Implementation]] = {}  # By the identity of NumPy's object.
+UFUNC_METHODS: dict[str, Implementation] = {}  # Each takes the ufunc first.
+METHODS: dict[str, Implementation] = {}  # Of arrays and scalars; each takes the object first.
+ATTRIBUTES: dict[str, Implementation] = {}
+WRAPPERS: dict[type, Callable[[Any, Any], Traced]] = {}
+
+_signature = functools.cache(inspect.signature)
+
+
+def _checked(name: str, function: Implementation) -> Implementation:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            _signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise Unsupported(f"{name} does not compile with these arguments: {error}") from None
+        return function(*args, **kwargs)
+
+    return call
+
+
+def implements(*objects: Any, method: str | None = None) -> Callable[[F], F]:
+    """Registers a function for these NumPy callables, and as the array method of that name."""
+
+    def register(function: F) -> F:
+        for obj in objects:
+            FUNCTIONS[id(obj)] = obj, _checked(f"np.{obj.__name__}", function)
+        if method:
+            METHODS[method] = _checked(f"the method {method}", function)
+        return function
+
+    return register
+
+
+def _entering(table: dict[Any, Any], key: Any, name: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        table[key] = _checked(name, function)
+        return function
+
+    return register
+
+
+def attribute(name: str) -> Callable[[F], F]:
+    """Registers a function of one array or scalar as its attribute."""
+    return _entering(ATTRIBUTES, name, name)
+
+
+def ufunc_method(name: str) -> Callable[[F], F]:
+    """Registers a method of every ufunc."""
+    return _entering(UFUNC_METHODS, name, f"ufunc.{name}")
+
+
+def wraps(kind: type) -> Callable[[F], F]:
+    """Registers `function(obj, read)`, which stands in for outside objects of exactly this type."""
+    return _entering(WRAPPERS, kind, kind.__name__)
+
+
+def lookup(obj: Any) -> Implementation | None:
+    """The traced form of a NumPy function, ufunc, bound ufunc method or scalar type."""
+    if id(obj) in FUNCTIONS:
+        return FUNCTIONS[id(obj)][1]
+    if isinstance(obj, np.ufunc) and obj.signature is None:
+        return functools.partial(UFUNC_METHODS["__call__"], obj)
+    if isinstance(obj, BuiltinMethodType) and isinstance(obj.__self__, np.ufunc):
+        if obj.__name__ in UFUNC_METHODS and obj.__self__.signature is None:
+            return functools.partial(UFUNC_METHODS[obj.__name__], obj.__self__)
+    return None
+
+
+def wrap(obj: Any, read: Any) -> Traced | None:
+    """The traced form of an outside object with a NumPy meaning; `read` reaches it at run time."""
+    wrapper = WRAPPERS.get(type(obj))
+    return wrapper(obj, read) if wrapper else None
+
+
+class _Namespace:
+    """A NumPy module or callable, on traced values: `xp.linalg.norm(a)`, `xp.add.at(a, i, 1)`."""
+
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+
+    def __getattr__(self, name: str) -> Any:
+        return _Namespace(getattr(self._obj, name))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        function = lookup(self._obj)
+        if function is None:
+            raise Unsupported(f"np.{self._obj.__name__} does not compile")
+        return function(*args, **kwargs)
+
+
+def traced(obj: ModuleType | Implementation) -> Any:
+    """Like `xp`, for a NumPy callable that is held in a variable."""
+    return _Namespace(obj)
+
+
+xp: Any = traced(np)

@@ -1,0 +1,321 @@
+"""Choosing, finding, taking and putting elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
+from numfuse.hlo.ir import BOOL, INT64, Value
+from numfuse.ops import layout
+from numfuse.ops.array import Array, Tensor, allocate, array_or_scalar, new_array, refs_of
+from numfuse.ops.conversion import (
+    asarray,
+    assigned_value,
+    check_cast,
+    operand,
+    result_type,
+    sizes_of,
+    tensor,
+    to_mask,
+    weak_type,
+    wrapped_value,
+)
+from numfuse.ops.creation import copy_into, positions
+from numfuse.ops.python_numbers import from_index
+from numfuse.ops.rearranging import flattened, placed, reshaped
+from numfuse.ops.registry import attribute, implements, xp
+from numfuse.ops.sizes import (
+    at_most_value,
+    broadcast_shapes,
+    require,
+    require_equal,
+    smaller,
+    stretch,
+    to_axis,
+)
+from numfuse.ops.subscripts import checked_indices, true_positions
+from numfuse.ops.tracing import Traced, Unsupported, builder
+from numfuse.ops.ufuncs import deliver, spread
+from numfuse.ops.values import cast, fail, prim, run_in_python_unless
+
+
+def _truths(obj: Any) -> Value:
+    return cast(tensor(obj).read(), BOOL)
+
+
+@implements(np.where)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return nonzero(condition)
+    if len(choices) != 2:
+        fail(ValueError("either both or neither of x and y should be given"))
+    mask, operands = tensor(condition), [operand(x) for x in choices]
+    dtype = result_type(*operands)
+    shape = broadcast_shapes(mask.sizes, *map(sizes_of, operands))
+    values = [
+        spread(x, shape) for x in (_truths(mask), *(wrapped_value(x, dtype) for x in operands))
+    ]
+    return new_array(prim.select(*values), layout.common_order(shape, refs_of(mask, *operands)))
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    conditions, choices = (
+        [tensor(c) for c in condlist],
+        [operand(x) for x in (*choicelist, default)],
+    )
+    if not conditions or len(conditions) != len(choices) - 1:
+        fail(ValueError("list of cases must be same length as list of conditions, and not empty"))
+    if any(condition.dtype != BOOL for condition in conditions):
+        fail(TypeError("invalid entry in condlist: should be boolean ndarray"))
+    dtype = result_type(*choices)
+    shape = broadcast_shapes(*map(sizes_of, (*conditions, *choices)))
+    *values, x = [stretch(wrapped_value(choice, dtype), shape) for choice in choices]
+    for condition, value in reversed(list(zip(conditions, values, strict=True))):
+        x = prim.select(stretch(condition.read(), shape), value, x)
+    return new_array(x)
+
+
+@implements(np.choose, method="choose")
+def choose(a: Any, choices: Any) -> Any:
+    index, options = tensor(a), [operand(x) for x in choices]
+    check_cast(index.dtype, INT64, "safe")
+    shape = broadcast_shapes(index.sizes, *map(sizes_of, options))
+    picks = new_array(stretch(cast(index.read(), INT64), shape))
+    valid = xp.all((picks >= 0) & (picks < len(options)))
+    require(valid.read(), ValueError, "invalid entry in choice array")
+    chosen = select([picks == k for k in range(len(options))], options, options[0])
+    return chosen if shape else chosen[()]
+
+
+def side_by_side(columns: Sequence[Value]) -> tuple[Array, ...]:
+    """NumPy returns several arrays of indices as the columns of one."""
+    shape = columns[0].shape
+    table = allocate(INT64, (*shape, len(columns)))
+    views = tuple(table.viewed((*algebra.dims(shape), k), shape) for k in range(len(columns)))
+    for view, column in zip(views, columns, strict=True):
+        view.write(column)
+    return views
+
+
+@implements(np.nonzero, method="nonzero")
+def nonzero(a: Any) -> tuple[Array, ...]:
+    mask = _truths(a)
+    if not mask.shape:
+        fail(ValueError("Calling nonzero on 0d arrays is not allowed."))
+    return side_by_side(true_positions(mask))
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Array:
+    return new_array(true_positions(flattened(_truths(a)))[0])
+
+
+@implements(np.argwhere)
+def argwhere(a: Any) -> Any:
+    mask = _truths(a)
+    if not mask.shape:
+        raise Unsupported("np.argwhere does not compile for a scalar")
+    return xp.array([new_array(column) for column in true_positions(mask)]).T
+
+
+def _places(indices: Any, n: Index, mode: str) -> Value:
+    """Indices into an axis of size `n`, under the `mode` of `take` and `put`."""
+    given = indices if isinstance(indices, Array) else asarray(indices, INT64)
+    check_cast(given.dtype, INT64, "same_kind")
+    if mode == "raise":
+        return checked_indices(given.read(), n)
+    if mode not in ("wrap", "clip"):
+        fail(ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'"))
+    require(at_most_value(1, n), None, "indices into an empty axis are wrapped or clipped")
+    wide, size = given.astype(INT64), from_index(n)
+    places: Value = (wide % size if mode == "wrap" else xp.clip(wide, 0, size - 1)).read()
+    return places
+
+
+@implements(np.take, method="take")
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tensor:
+    x = tensor(a).read()
+    x = flattened(x) if axis is None or not x.shape else x
+    axis = 0 if axis is None else to_axis(axis, len(x.shape))
+    places = _places(indices, x.shape[axis], mode)
+    shape = (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :])
+    counts = [positions(shape, k) for k in range(len(shape))]
+    counts[axis : axis + len(places.shape)] = [placed(places, axis, shape)]
+    return deliver(builder().gather(x, counts), None, out)
+
+
+def _key_along(a: Array, indices: Any, axis: Any) -> tuple[Any, ...]:
+    axis = to_axis(axis, a.ndim)
+    if not isinstance(indices, Array) or indices.dtype.kind not in "iu":
+        fail(IndexError("`indices` must be an integer array"))
+    if indices.ndim != a.ndim:
+        fail(ValueError("`indices` and `arr` must have the same number of dimensions"))
+    key = list(xp.indices(a.shape, sparse=True))
+    key[axis] = indices
+    return tuple(key)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Array, indices: Any, axis: Any = -1) -> Any:
+    a = arr.flatten() if axis is None else arr
+    return a[_key_along(a, indices, 0 if axis is None else axis)]
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        raise Unsupported("np.put_along_axis does not compile with axis=None; use np.put")
+    arr[_key_along(arr, indices, axis)] = values
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Tensor:
+    if tensor(condition).ndim != 1:
+        fail(ValueError("condition must be a 1-d array"))
+    return take(a, flatnonzero(condition), axis)
+
+
+@implements(method="compress")
+def compress_method(a: Tensor, condition: Any, axis: Any = None) -> Tensor:
+    return compress(condition, a, axis)
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Tensor:
+    return take(arr, flatnonzero(condition))
+
+
+def _destination(a: Any) -> Array:
+    if not isinstance(a, Array):
+        fail(TypeError("the destination must be an array"))
+    a.check_writable()
+    return a
+
+
+def _cycled(values: Any, a: Array, counts: Value) -> Value:
+    """The items numbered `counts` of `values`, which repeat without end."""
+    x = flattened(assigned_value(values, a.dtype, checks_scalars=False))
+    require(at_most_value(1, x.shape[0]), None, "there are no values to put")
+    if x.shape == (1,):
+        return builder().reindex(x, [0], counts.shape)
+    return builder().gather(
+        x, [prim.remainder(counts, builder().index(algebra.maximum(x.shape[0], 1)))]
+    )
+
+
+def _put_flat(a: Array, places: Value, values: Any) -> None:
+    x = _cycled(values, a, positions(places.shape))
+    target = a if a.ndim else a[None]
+    indices = []
+    for n in reversed(target.sizes[1:]):
+        size = builder().index(algebra.maximum(n, 1))
+        indices.insert(0, prim.remainder(places, size))
+        places = prim.quotient(places, size)
+    builder().scatter(target.ref, [places, *indices], x)
+
+
+def _all_inside(indices: Any, n: Index) -> None:
+    """NumPy writes the elements before a bad index, which is left to the Python function."""
+    x, size = tensor(indices), from_index(n)
+    run_in_python_unless(xp.all((x >= -size) & (x < size)).read(), "an index is out of bounds")
+
+
+@implements(np.put, method="put")
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    size = algebra.product(_destination(a).sizes)
+    if mode == "raise":
+        _all_inside(ind, size)
+    _put_flat(a, flattened(_places(ind, size, mode)), v)
+
+
+def _mask_like(a: Array, mask: Any) -> Value:
+    truths = _truths(mask)
+    message = "mask and data must be the same size"
+    require_equal(algebra.product(truths.shape), algebra.product(a.sizes), message)
+    return reshaped(truths, a.sizes)
+
+
+@implements(np.putmask)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    truths = _mask_like(_destination(a), mask)
+    if isinstance(values, Array):
+        check_cast(values.dtype, a.dtype, "safe")
+    counts = reshaped(positions((algebra.product(a.sizes),)), a.sizes)
+    a.write(prim.select(truths, _cycled(values, a, counts), a.read()))
+
+
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    truths = _mask_like(_destination(arr), mask)
+    if isinstance(vals, Array):
+        check_cast(vals.dtype, arr.dtype, "safe")
+    _put_flat(arr, true_positions(flattened(truths))[0], vals)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    target, x = _destination(dst), operand(src)
+    check_cast(result_type(x, target) if weak_type(x) else x.dtype, target.dtype, casting)
+    mask = to_mask(where)
+    if mask is None:
+        copy_into(target, x)
+        return
+    selected = stretch(mask.read(), target.sizes)
+    if isinstance(x, Array):
+        # Elements that are masked off are not cast, and so raise no flag.
+        x = new_array(prim.select(selected, stretch(x.read(), target.sizes), 0))
+    fresh = copy_into(allocate(target.dtype, target.sizes), x)
+    target.write(prim.select(selected, fresh.read(), target.read()))
+
+
+@implements(method="fill")
+def fill(a: Tensor, value: Any) -> None:
+    x = assigned_value(value, a.dtype)
+    require(builder().constant(not x.shape), None, "an array is filled with a sequence")
+    _destination(asarray(a)).write(x)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if _destination(a).ndim < 2:
+        fail(ValueError("array must be at least 2-d"))
+    for n in a.sizes[1:] if a.ndim > 2 else ():
+        require_equal(n, a.sizes[0], "All dimensions of input must be of equal length")
+    shape = (smaller(*a.sizes[:2]),)
+    a.viewed(algebra.dims(shape) * a.ndim, shape).write(_cycled(val, a, positions(shape)))
+
+
+class Flat(Traced):
+    """`a.flat`, for subscripts."""
+
+    def __init__(self, a: Array) -> None:
+        self._array = a
+
+    @property
+    def python_type(self) -> type:
+        return np.flatiter
+
+    def _positions(self, key: Any) -> Any:
+        if isinstance(key, tuple) or key is None:
+            raise Unsupported("a.flat compiles with one integer, slice or array as its subscript")
+        return xp.arange(self._array.size)[key]
+
+    def __getitem__(self, key: Any) -> Any:
+        return take(self._array, key if weak_type(key) is int else self._positions(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        places = self._positions(key).read()
+        if not places.shape:
+            value = array_or_scalar(assigned_value(value, self._array.dtype))
+            require(builder().constant(not value.ndim), None, "an element is set to a sequence")
+        _put_flat(_destination(self._array), flattened(places), value)
+
+
+@attribute("flat")
+def flat(a: Tensor) -> Flat:
+    return Flat(asarray(a))

@@ -1,0 +1,202 @@
+"""Functions that give a view with the axes moved, added, reversed or repeated."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
+
+from numfuse.hlo import algebra
+from numfuse.ops import sizes
+from numfuse.ops.array import Array, Tensor
+from numfuse.ops.conversion import asarray
+from numfuse.ops.python_numbers import from_index, static_int, to_index
+from numfuse.ops.rearranging import fixing, transposition
+from numfuse.ops.registry import attribute, implements
+from numfuse.ops.sizes import at_most_value, larger, require, smaller, to_axes, to_axis, to_sequence
+from numfuse.ops.tracing import Unsupported
+from numfuse.ops.values import fail
+
+
+@implements(np.transpose)
+@attribute("T")
+def transpose(a: Any, axes: Any = None) -> Array:
+    x = asarray(a)
+    order = to_axes(axes, x.ndim)[:: -1 if axes is None else 1]
+    if len(order) != x.ndim:
+        fail(ValueError("axes don't match array"))
+    return x.viewed(*transposition(x.sizes, order))
+
+
+@implements(method="transpose")
+def transpose_method(a: Tensor, *axes: Any) -> Array:
+    return transpose(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.swapaxes, method="swapaxes")
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    x = asarray(a)
+    first, second = to_axis(axis1, x.ndim), to_axis(axis2, x.ndim)
+    return transpose(x, [{first: second, second: first}.get(k, k) for k in range(x.ndim)])
+
+
+@implements(np.matrix_transpose)
+@attribute("mT")
+def matrix_transpose(x: Any, /) -> Array:
+    a = asarray(x)
+    if a.ndim < 2:
+        fail(ValueError("matrix transpose with ndim < 2 is undefined"))
+    return swapaxes(a, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    x = asarray(a)
+    sources, destinations = to_axes(source, x.ndim), to_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        fail(ValueError("`source` and `destination` must have the same number of elements"))
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Array:
+    x = asarray(a)
+    rank = x.ndim + len(to_sequence(axis))
+    added = to_axes(axis, rank)
+    result: Array = x[(*(None if k in added else slice(None) for k in range(rank)), ...)]
+    return result
+
+
+@implements(np.squeeze, method="squeeze")
+def squeeze(a: Any, axis: Any = None) -> Array:
+    x = asarray(a)
+    if axis is None:
+        units = [sizes.is_equal(n, 1) for n in x.sizes]
+        if None in units:
+            raise Unsupported("the rank of this squeeze is known only at run time; give `axis`")
+        axes = tuple(k for k, unit in enumerate(units) if unit)
+    else:
+        axes = to_axes(axis, x.ndim)
+    for k in axes:
+        sizes.require_equal(x.sizes[k], 1, "cannot squeeze out an axis of size {}")
+    return x.viewed(*fixing(x.sizes, dict.fromkeys(axes, 0))) if axes else x
+
+
+def axes_to_add(rank: int, ndim: int) -> tuple[int, ...]:
+    """Where `np.atleast_1d`, `_2d` or `_3d` puts new axes."""
+    return {(3, 1): (0, 2), (3, 2): (2,)}.get((rank, ndim), tuple(range(rank - ndim)))
+
+
+def _define_atleast(function: Any, rank: int) -> None:
+    @implements(function)
+    def atleast(*arys: Any) -> Any:
+        arrays = [asarray(a) for a in arys]
+        raised = [
+            a if a.ndim >= rank else expand_dims(a, axes_to_add(rank, a.ndim)) for a in arrays
+        ]
+        return raised[0] if len(raised) == 1 else tuple(raised)
+
+
+for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    _define_atleast(_function, _rank)
+
+
+def _stretched(a: Array, shape: algebra.Shape) -> Array:
+    return a.viewed(sizes.broadcast_map(a.sizes, shape), shape)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Array:
+    return Array(_stretched(asarray(array), sizes.to_shape(shape)).ref, writable=False)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    arrays = [asarray(a) for a in args]
+    shape = sizes.broadcast_shapes(*(a.sizes for a in arrays))
+
+    def has_shape(a: Array) -> bool:
+        return a.ndim == len(shape) and all(map(sizes.is_equal, a.sizes, shape))
+
+    return tuple(a if has_shape(a) else _stretched(a, shape) for a in arrays)
+
+
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
+    return tuple(map(from_index, sizes.broadcast_shapes(*map(sizes.to_shape, args))))
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    a = asarray(m)
+    axes = to_axes(axis, a.ndim)
+    return a[tuple(slice(None, None, -1 if k in axes else 1) for k in range(a.ndim))]
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return flip(_of_rank(m, 1), 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return flip(_of_rank(m, 2), 1)
+
+
+def _of_rank(m: Any, least: int) -> Array:
+    a = asarray(m)
+    if a.ndim < least:
+        fail(ValueError(f"Input must be >= {least}-d."))
+    return a
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    a = _of_rank(m, 2)
+    if len(axes) != 2 or any(not -a.ndim <= static_int(axis) < a.ndim for axis in axes):
+        fail(ValueError("rot90 needs two axes of the array"))
+    first, second = to_axes(axes, a.ndim)
+    turns = static_int(from_index(to_index(k) % 4))
+    flipped = flip(a, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+def diagonal_view(a: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    """A diagonal that may be written to."""
+    first, second = to_axes((axis1, axis2), _of_rank(a, 2).ndim)
+    k = to_index(offset)
+    row, column = larger(-k, 0), larger(k, 0)
+    length = larger(smaller(a.sizes[first] - row, a.sizes[second] - column), 0)
+    others = [axis for axis in range(a.ndim) if axis not in (first, second)]
+    shape = (*(a.sizes[axis] for axis in others), length)
+    *dims, along = algebra.dims(shape)
+    index_map = dict(zip(others, dims, strict=True))
+    index_map.update({first: along + row, second: along + column})
+    return a.viewed([index_map[axis] for axis in range(a.ndim)], shape)
+
+
+@implements(np.diagonal, method="diagonal")
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    return Array(diagonal_view(asarray(a), offset, axis1, axis2).ref, writable=False)
+
+
+@implements(numpy_sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    a, windows = asarray(x), sizes.to_shape(window_shape)
+    axes = to_axes(axis, a.ndim, repeats=True)
+    if len(axes) != len(windows):
+        fail(ValueError("window_shape needs one size for each axis"))
+    shape = list(a.sizes)
+    for k, width in zip(axes, windows, strict=True):
+        message = "window shape cannot be larger than input array shape"
+        require(at_most_value(width, shape[k]), ValueError, message)
+        shape[k] = larger(shape[k] - width + 1, 0)
+    dims = algebra.dims((*shape, *windows))
+    index_map = list(dims[: a.ndim])
+    for k, dim in zip(axes, dims[a.ndim :], strict=True):
+        index_map[k] += dim
+    return Array(a.viewed(index_map, (*shape, *windows)).ref, writable=False)
