@@ -69,11 +69,11 @@ def two_atanh(name: str, terms: tuple[int, int]) -> Fit:
 FITS = [
     Fit(
         "EXP",
-        "exp(r) = 1 + r P(r)",
-        lambda r: mp.expm1(r) / r,
-        lambda r: r / mp.exp(r),
+        "exp(r) = 1 + r + r^2 P(r)",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / mp.exp(r),
         both(-HALF_LN2, HALF_LN2),
-        (5, 11),
+        (4, 10),
     ),
     Fit(
         "EXP2",
@@ -104,7 +104,7 @@ FITS = [
     ),
     odd("TAN", "tan(r)", mp.tan, OCTANT, (6, 14)),
     odd("ARCSIN", "arcsin(r)", mp.asin, (0.5, 0.5), (5, 12)),
-    odd("ARCTAN", "arctan(r)", mp.atan, (1, 0.5501), (8, 13)),
+    odd("ARCTAN", "arctan(r)", mp.atan, (1, 0.5501), (9, 13)),
     Fit(
         "CBRT",
         "(1 - e)^(-1/3) = 1 + e P(e)",

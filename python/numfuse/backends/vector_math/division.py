@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 
 from numfuse.backends.llvm_builder import Value
-from numfuse.backends.vector_math.floats import (
+from numfuse.backends.vector_math.conditions import (
     above,
-    bits_of,
+    any_of,
+    differs,
+    equal,
+    is_nan,
+    not_positive_normal,
+)
+from numfuse.backends.vector_math.floats import (
     flip,
     fma,
     fraction_bits,
-    is_nan,
     sign_of,
     to_bits,
 )
-from numfuse.backends.vector_math.logarithm import not_positive_normal
 from numfuse.backends.vector_math.slow_path import patch
 
 
@@ -27,7 +31,7 @@ def fmod(x: Value, y: Value) -> Value:
     """Exact while the quotient fits the fraction. Rounding can only make that one too large."""
     a, b, width = abs(x), abs(y), fraction_bits(x)
     vast_quotient = to_bits(a) - to_bits(b) > (width << width)
-    unusual = not_positive_normal(b) | vast_quotient | (to_bits(a) >= bits_of(x, math.inf))
+    unusual = any_of(not_positive_normal(b), equal(a, math.inf), vast_quotient, like=x)
     a, b = unusual.select(0, a), unusual.select(1, b)
     rest = fma(-x.function.float_op("trunc", a / b), b, a)
     rest = rest + (to_bits(rest) < 0).select(b, 0)
@@ -36,7 +40,7 @@ def fmod(x: Value, y: Value) -> Value:
 
 def _wraps(rest: Value, y: Value) -> Value:
     """Where fmod's result is on the wrong side of zero for a quotient that is rounded down."""
-    return ((to_bits(rest) ^ to_bits(y)) < 0) & rest.ne(0)
+    return ((to_bits(rest) ^ to_bits(y)) < 0) & differs(rest, 0)
 
 
 def remainder(x: Value, y: Value) -> Value:
@@ -46,7 +50,7 @@ def remainder(x: Value, y: Value) -> Value:
 
 def floor_divide(x: Value, y: Value) -> Value:
     """Rounds `(x - fmod(x, y)) / y` to an integer. A zero divisor gives plain `x / y`."""
-    by_zero = y.eq(0)
+    by_zero = equal(y, 0)
     rest = fmod(by_zero.select(0, x), by_zero.select(1, y))
     quotient = (x - rest) / y - _wraps(rest, y).select(x.like(1), 0)
     finite = by_zero.select(0, quotient)

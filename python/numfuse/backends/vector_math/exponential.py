@@ -9,9 +9,11 @@ import math
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
-from numfuse.backends.vector_math.floats import (
+from numfuse.backends.vector_math.conditions import (
     above,
     below,
+)
+from numfuse.backends.vector_math.floats import (
     bias,
     flip,
     fma,
@@ -51,17 +53,21 @@ def split_power(x: Value, factor: float, offset: int = 0) -> tuple[Value, Value]
     return shifted - shifter, from_bits(to_bits(shifted) << fraction_bits(x))
 
 
-def scaled_series(r: Value, series: tuple[float, ...], power: Value) -> Value:
-    """`(1 + r P(r)) * power`, less the headroom."""
+def exp2_reduced(r: Value, power: Value) -> Value:
+    """`2^r * power`, less the headroom, for `abs(r)` up to 1/2."""
     shrink = 2.0 ** -headroom(r)
-    return mad(polynomial(r, [c * shrink for c in series]), r, shrink) * power
+    series = [c * shrink for c in coefficients.EXP2[r.type.bits]]
+    return mad(polynomial(r, series), r, shrink) * power
 
 
 def exp_in_range(x: Value) -> Value:
     """exp of NaN, or of a number whose result has an exponent in `exponent_range`."""
     high, low = ln2_words(x)
     n, power = split_power(x, LOG2_E, headroom(x))
-    return scaled_series(mad(n, -low, mad(n, -high, x)), coefficients.EXP[x.type.bits], power)
+    r = mad(n, -low, mad(n, -high, x))
+    shrink = 2.0 ** -headroom(x)
+    series = polynomial(r, [c * shrink for c in coefficients.EXP[x.type.bits]])
+    return mad(mad(series, r, shrink), r, shrink) * power
 
 
 def _at_least(x: Value, limit: float) -> Value:
@@ -79,7 +85,7 @@ def exp2(x: Value) -> Value:
     large = above(x, highest)
     safe = large.select(0, _at_least(x, lowest))
     n, power = split_power(safe, 1, headroom(x))
-    result = scaled_series(safe - n, coefficients.EXP2[x.type.bits], power)
+    result = exp2_reduced(safe - n, power)
     return patch("exp2", [x], result, large)
 
 

@@ -14,8 +14,9 @@ PI = Fraction("3.141592653589793238462643383279502884197169399375105820974944592
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
 LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
 
-# Terms from which a polynomial runs as two chains, which costs one more multiplication.
-_TWO_CHAINS = 7
+# From this many terms, a polynomial is a tree and not a chain: a few more multiplications, but less
+# waiting. On Zen 3 that saved about 10 % for the float64 kernels, and nothing for shorter ones.
+_MIN_TREE_TERMS = 7
 
 
 def is_double(x: Value) -> bool:
@@ -69,29 +70,6 @@ def constant_of(x: Value) -> float | None:
     return struct.unpack(">d", bytes.fromhex(match[1]))[0] if match else None
 
 
-def is_nan(x: Value) -> Value:
-    return x.ne(x)
-
-
-def above(x: Value, limit: float) -> Value:
-    """`x > limit` for a positive limit: false for NaN, and raising no flag."""
-    if x.function.module.target.isa != "SSE4_2":
-        return x > limit
-    # SSE has no quiet `>` for vectors, so LLVM would compare lane by lane.
-    return (to_bits(x) > bits_of(x, limit)) & x.eq(x)
-
-
-def below(x: Value, limit: float) -> Value:
-    """`x < limit` for a negative limit: false for NaN, and raising no flag."""
-    return above(-x, -limit)
-
-
-def outside(x: Value, low: float, high: float) -> Value:
-    """Whether `x` is NaN or not in `[low, high)`, for positive bounds, in one comparison."""
-    shift = bits_of(x, -0.0) - bits_of(x, low)  # Takes `low` to the most negative integer.
-    return to_bits(x) + shift >= bits_of(x, high) + shift
-
-
 def mad(a: Value, b: Operand, c: Operand) -> Value:
     """`a * b + c`, where one rounding or two will do."""
     return a.function.multiply_add(a, b, c)
@@ -108,19 +86,23 @@ def sqrt(x: Value) -> Value:
 
 def polynomial(x: Value, coefficients: Sequence[float], square: Value | None = None) -> Value:
     """The polynomial with these coefficients, lowest power first. `square` is `x * x`."""
-    if len(coefficients) >= _TWO_CHAINS:
-        square = square or x * x
-        odd, even = _horner(square, coefficients[2::2]), _horner(square, coefficients[1::2])
-        # The first term is added last and alone, so that only one rounding is of its size.
-        return mad(mad(odd, x, even), x, coefficients[0])
-    return _horner(x, coefficients)
+    first, *rest = (x.like(c) for c in coefficients)
+    if len(coefficients) < _MIN_TREE_TERMS:
+        total = rest.pop()
+        for term in reversed(rest):
+            total = mad(total, x, term)
+    else:  # Estrin's scheme: join neighbours with x, then with its square, and so on.
+        rest, step = _join_pairs(rest, x), square or x * x
+        while len(rest := _join_pairs(rest, step)) > 1:
+            step = step * step
+        (total,) = rest
+    # The first term is added last and alone, so that only one rounding is of its size.
+    return mad(total, x, first)
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = mad(total, x, coefficient)
-    return total
+def _join_pairs(terms: list[Value], step: Value) -> list[Value]:
+    joined = [mad(high, step, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+    return joined + terms[2 * len(joined) :]
 
 
 def words(x: Value, number: Fraction, count: int = 2, spare_bits: int = 0) -> list[float]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
+from numfuse.backends.vector_math.conditions import (
+    above,
+)
 from numfuse.backends.vector_math.floats import (
     PI,
-    above,
     bias,
     bits_of,
     flip,
@@ -30,7 +32,8 @@ def _angle(eighths: Value, u: Value, z: Value, series: dict[int, tuple[float, ..
     p = polynomial(z, series[u.type.bits])
     if not is_double(u):
         return mad(eighths, float(PI / 4), mad(u * z, p, u))
-    high, low = words(u, PI / 4)
+    # With a first word of only two bits, the first sum is exact where it matters most.
+    high, low = words(u, PI / 4, spare_bits=51)
     return mad(eighths, high, u) + mad(u * z, p, eighths * low)
 
 

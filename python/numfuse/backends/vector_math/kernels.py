@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from numfuse.backends.llvm_builder import Target, Type, Value
+from numfuse.backends.llvm_builder import Module, Target, Type, Value
 from numfuse.backends.vector_math import (
     division,
     exponential,
@@ -18,10 +20,16 @@ from numfuse.backends.vector_math import (
     trigonometric,
 )
 from numfuse.backends.vector_math.floats import constant_of
+from numfuse.backends.vector_math.sharing import kernel_scope, shared
 
 # Narrower arguments are repeated to fill this many bits. As scalars, selections would become
 # branches that are hard to predict, and bit operations would move between register files.
 _MIN_BITS = 128
+# Further uses of a kernel in a module call one shared copy. An estimate: on Zen 3 a copy of two
+# registers takes 2 to 10 ms to compile, and a call makes the caller spill its registers.
+_MAX_INLINE_COPIES = 8
+
+_uses: WeakKeyDictionary[Module, Counter[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -33,22 +41,45 @@ class Kernel:
 
     def emit(self, *args: Value) -> Value:
         """Writes the code at the end of the arguments' function, and returns its result."""
-        f, lanes = args[0].function, max(a.type.lanes for a in args)
-        width = max(lanes, _MIN_BITS // args[0].type.bits)
+        f, lanes = args[0].function, args[0].type.lanes
+        with kernel_scope(f):
+            wide = [_widen(a)[0] for a in args]
+        symbol = f"{self.write.__name__}.{wide[0].type.suffix}"
+        uses = _uses.setdefault(f.module, Counter())
+        uses[symbol] += 1
+        specialised = any(constant_of(a) is not None for a in wide)
+        if specialised or uses[symbol] <= _MAX_INLINE_COPIES:
+            result = self._inline(wide)
+        else:
+            result = self._call(symbol, wide)
+        return result if result.type.lanes == lanes else result.shuffle(range(lanes))
+
+    def _inline(self, args: Sequence[Value]) -> Value:
+        f = args[0].function
         # Reassociation would cancel the very rounding errors that the kernels measure.
         fast_math, f.fast_math = f.fast_math, False
-        result = self.write(*(_widen(a, width) for a in args))
+        with kernel_scope(f):
+            result = self.write(*args)
         f.fast_math = fast_math
-        return result if width == lanes else result.shuffle(range(lanes))
+        return result
+
+    def _call(self, symbol: str, args: Sequence[Value]) -> Value:
+        f, type = args[0].function, args[0].type
+        if symbol not in f.module.functions:
+            copy = f.module.function(symbol, type, [type] * len(args), "noinline")
+            copy.leave(self._inline(copy.params))
+        return f.call(symbol, type, *args)
 
 
-def _widen(x: Value, lanes: int) -> Value:
+@shared
+def _widen(x: Value) -> tuple[Value, ...]:
+    lanes = max(x.type.lanes, _MIN_BITS // x.type.bits)
     if x.type.lanes in (1, lanes):
-        return x.splat(lanes)
+        return (x.splat(lanes),)
     known = constant_of(x)
     if known is not None:
-        return x.function.constant(Type(x.type.element, lanes), known)
-    return x.shuffle([k % x.type.lanes for k in range(lanes)])
+        return (x.function.constant(Type(x.type.element, lanes), known),)
+    return (x.shuffle([k % x.type.lanes for k in range(lanes)]),)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,12 @@ from fractions import Fraction
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
+from numfuse.backends.vector_math.conditions import (
+    equal,
+    is_nan,
+    not_positive_normal,
+    outside,
+)
 from numfuse.backends.vector_math.floats import (
     LN2,
     LN10,
@@ -20,10 +26,8 @@ from numfuse.backends.vector_math.floats import (
     fraction_bits,
     from_bits,
     is_double,
-    is_nan,
     ln2_words,
     mad,
-    outside,
     polynomial,
     sign_of,
     smallest_normal,
@@ -46,11 +50,7 @@ def split_exponent(x: Value) -> tuple[Value, Value]:
     return k, from_bits((moved & ((1 << width) - 1)) + start)
 
 
-def not_positive_normal(x: Value) -> Value:
-    return outside(x, smallest_normal(x), math.inf)
-
-
-def _tail_factors(f: Value) -> tuple[Value, Value]:
+def tail_factors(f: Value) -> tuple[Value, Value]:
     """Two numbers whose product is `log(1 + f) - f`."""
     s = f / (f + 2)
     z = s * s
@@ -59,41 +59,41 @@ def _tail_factors(f: Value) -> tuple[Value, Value]:
 
 def _natural(k: Value, f: Value) -> Value:
     high, low = ln2_words(f)
-    return mad(k, high, mad(*_tail_factors(f), k * low) + f)
+    return mad(k, high, mad(*tail_factors(f), k * low) + f)
 
 
 def _in_base(f: Value, log_of_base: Fraction) -> Value:
     high, low = words(f, 1 / log_of_base)
-    s, cofactor = _tail_factors(f)
+    s, cofactor = tail_factors(f)
     return mad(f, high, mad(s * cofactor, high, f * low))
 
 
-def _edges(result: Value, x: Value) -> tuple[Value, Value]:
+def _log_edges(result: Value, x: Value) -> tuple[Value, Value]:
     """Zeros, negative numbers and NaN. One division gives their results and their flags."""
-    zero, negative = x.eq(0), (to_bits(x) < 0) & x.eq(x)
+    zero, negative = equal(x, 0), (to_bits(x) < 0) & equal(x, x)
     numerator = zero.select(-1, negative.select(0, x))
     return zero | negative | is_nan(x), numerator / (zero | negative).select(0, x.like(1))
 
 
 def log(x: Value) -> Value:
     k, m = split_exponent(x)
-    return patch("log", [x], _natural(k, m - 1), not_positive_normal(x), _edges)
+    return patch("log", [x], _natural(k, m - 1), not_positive_normal(x), _log_edges)
 
 
 def log2(x: Value) -> Value:
     k, m = split_exponent(x)
-    return patch("log2", [x], k + _in_base(m - 1, LN2), not_positive_normal(x), _edges)
+    return patch("log2", [x], k + _in_base(m - 1, LN2), not_positive_normal(x), _log_edges)
 
 
 def log10(x: Value) -> Value:
     k, m = split_exponent(x)
     high, low = words(x, LN2 / LN10, spare_bits=11)
     result = mad(k, high, mad(k, low, _in_base(m - 1, LN10)))
-    return patch("log10", [x], result, not_positive_normal(x), _edges)
+    return patch("log10", [x], result, not_positive_normal(x), _log_edges)
 
 
-def _edges_after_adding_one(result: Value, x: Value) -> tuple[Value, Value]:
-    return _edges(result, x + 1)
+def _log_edges_after_adding_one(result: Value, x: Value) -> tuple[Value, Value]:
+    return _log_edges(result, x + 1)
 
 
 def log1p(x: Value) -> Value:
@@ -105,4 +105,4 @@ def log1p(x: Value) -> Value:
     shrink = from_bits(to_bits(m) - to_bits(u) + bits_of(x, 1.0))  # 2^-k
     result = _natural(k, mad(unusual.select(0, x), shrink, shrink - 1))
     keeping_negative_zero = from_bits(to_bits(result) | sign_of(x))
-    return patch("log1p", [x], keeping_negative_zero, unusual, _edges_after_adding_one)
+    return patch("log1p", [x], keeping_negative_zero, unusual, _log_edges_after_adding_one)

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
+from numfuse.backends.vector_math.conditions import (
+    above,
+    any_of,
+    below,
+    differs,
+    equal,
+    is_nan,
+    mask_of,
+    not_positive_normal,
+    outside,
+)
 from numfuse.backends.vector_math.exponential import (
     LOG2_E,
+    exp2_reduced,
     exponent_range,
     headroom,
-    scaled_series,
     split_power,
 )
 from numfuse.backends.vector_math.floats import (
-    above,
-    below,
     bias,
     bits_of,
     constant_of,
@@ -24,10 +34,8 @@ from numfuse.backends.vector_math.floats import (
     fraction_bits,
     from_bits,
     is_double,
-    is_nan,
     ln2_words,
     mad,
-    outside,
     polynomial,
     rounder,
     sign_of,
@@ -35,26 +43,35 @@ from numfuse.backends.vector_math.floats import (
     sqrt,
     to_bits,
 )
-from numfuse.backends.vector_math.logarithm import not_positive_normal, split_exponent
+from numfuse.backends.vector_math.logarithm import split_exponent, tail_factors
 from numfuse.backends.vector_math.slow_path import patch
 
 # The part of `y log(x)` that is computed in one word may be this large, by the bits of the type.
 # It costs up to 4 ULP for each unit. Any `abs(y)` below 70 (float64) or 140 (float32) passes.
 _MAX_ROUNDED_PART = {32: 0.5, 64: 0.25}
 # Constant exponents up to this size multiply the error of a one-word float32 logarithm by little
-# enough (see the sweep in benchmarks/vector_math.py).
-_MAX_SHORT_EXPONENT = 2.5
+# enough: exponents near 5 measure under 3 ULP.
+_MAX_SHORT_EXPONENT = 5
 # Constant integer exponents up to this size are cheaper as products.
 _MAX_PRODUCT_EXPONENT = 16
+# NumPy, too, takes a square root for the scalar exponent 1/2, though `pow` differs at -0 and -inf.
+_SIMPLE_POWERS: dict[float, Callable[[Value], Value]] = {
+    -1: lambda x: 1 / x,
+    0: lambda x: x.like(1),
+    0.5: sqrt,
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+}
 
 
 def power(x: Value, y: Value) -> Value:
     known = constant_of(y)
     if known is None or not math.isfinite(known):
         return _general_power(x, y)
-    if known in (1, 2, 3):
-        return x if known == 1 else x * x if known == 2 else x * x * x
-    if known.is_integer() and 0 < abs(known) <= _MAX_PRODUCT_EXPONENT:
+    if known in _SIMPLE_POWERS:
+        return _SIMPLE_POWERS[known](x)
+    if known.is_integer() and abs(known) <= _MAX_PRODUCT_EXPONENT:
         return _integer_power(x, int(known))
     # Multiples of 1/4 have exact cases that people notice, such as 9 ** 1.5.
     if not is_double(x) and abs(known) <= _MAX_SHORT_EXPONENT and not (4 * known).is_integer():
@@ -62,17 +79,17 @@ def power(x: Value, y: Value) -> Value:
     return _general_power(x, y)
 
 
-def _edges(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
+def _power_edges(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
     """Negative bases with integer exponents, zero to a positive power, and NaN.
 
     `result` is `abs(x) ** y`, or NaN where the fast path could not find that.
     """
     f = x.function
-    whole, half = f.float_op("trunc", y).eq(y), y * 0.5
-    odd = whole & f.float_op("trunc", half).ne(half)
-    negative = whole & ~not_positive_normal(-x) & result.eq(result)
-    zero = x.eq(0) & ~not_positive_normal(y)
-    nan = (is_nan(x) & y.ne(0)) | (is_nan(y) & x.ne(1))
+    whole, half = equal(f.float_op("trunc", y), y), y * 0.5
+    odd = whole & differs(f.float_op("trunc", half), half)
+    negative = whole & ~not_positive_normal(-x) & equal(result, result)
+    zero = equal(x, 0) & ~not_positive_normal(y)
+    nan = (is_nan(x) & differs(y, 0)) | (is_nan(y) & differs(x, 1))
     value = flip(zero.select(0, result), odd.select(sign_of(x), 0))
     return negative | zero | nan, nan.select(math.nan, value)
 
@@ -100,9 +117,9 @@ def _general_power(x: Value, y: Value) -> Value:
     estimate = tame * (high + low)
     lowest, highest = (e / LOG2_E for e in exponent_range(x))
     vanishes = below(estimate, lowest)
-    inexact = above(abs(tame * rounded), _MAX_ROUNDED_PART[x.type.bits]) & ~vanishes
-    failed = wild | above(estimate, highest) | inexact
-    skipped = failed | vanishes
+    inexact = above(abs(tame * vanishes.select(0, rounded)), _MAX_ROUNDED_PART[x.type.bits])
+    failed = any_of(wild, above(estimate, highest), inexact, like=x)
+    skipped = any_of(failed, vanishes, like=x)
     tame = skipped.select(0, tame)
 
     n, scale = split_power(skipped.select(0, estimate), LOG2_E, headroom(x))
@@ -116,8 +133,10 @@ def _general_power(x: Value, y: Value) -> Value:
     series = polynomial(r, coefficients.EXPM1[x.type.bits], square)
     tail = fma(square, series, fma(r_error, head, (1 - head) + r))
     result = (head + tail) * 2.0 ** -headroom(x) * vanishes.select(0, scale)
-    marked = from_bits(to_bits(result) | failed.cast("sext", f"i{x.type.bits}"))
-    return patch("pow", [x, y], marked, failed | not_positive_normal(x), _edges)
+    marked = from_bits(to_bits(result) | mask_of(failed, like=x))
+    return patch(
+        "pow", [x, y], marked, any_of(failed, not_positive_normal(x), like=x), _power_edges
+    )
 
 
 def _short_power(x: Value, y: float) -> Value:
@@ -126,26 +145,25 @@ def _short_power(x: Value, y: float) -> Value:
     ends = sorted(((lowest + 1) / y, (highest - 1) / y))
     low, high = 2.0 ** max(ends[0], 1 - bias(x)), 2.0 ** min(ends[1], bias(x))
     unusual = outside(x, low, high)
-    k, m = split_exponent(unusual.select(0, x))
+    k, m = split_exponent(x)
     k = unusual.select(0, k)
     f = m - 1
-    s = f / (m + 1)
-    z = s * s
-    # log(m) = f + s (z P(z) - f), here with every term scaled by y / log(2).
-    tail = s * fma(z, polynomial(z, coefficients.LOG[32]), -f)
-    log_m = f + tail
+    log_m = fma(*tail_factors(f), f)
     n, scale = split_power(fma(log_m, y * LOG2_E, k * y), 1, headroom(x))
     r = fma(log_m, y * LOG2_E, fma(k, y, -n))
-    result = scaled_series(r, coefficients.EXP2[32], scale)
-    return patch("pow", [x, x.like(y)], result, unusual, _edges)
+    result = exp2_reduced(r, scale)
+    return patch("pow", [x, x.like(y)], result, unusual, _power_edges)
+
+
+def _out_of_reach(a: Value, reach: float) -> Value:
+    """Whether the magnitude `a` is neither zero nor between `1 / reach` and `reach`."""
+    return ~any_of(~outside(a, 1 / reach, reach), equal(a, 0), like=a)
 
 
 def _integer_power(x: Value, n: int) -> Value:
     """Squares and multiplies in two words, so that rounding errors do not pile up."""
     reach = 2.0 ** ((bias(x) - fraction_bits(x) - 2) // abs(n))
-    unusual = outside(abs(x), 1 / reach, reach)
-    if n > 0:
-        unusual = unusual & x.ne(0)
+    unusual = _out_of_reach(abs(x), reach) if n > 0 else outside(abs(x), 1 / reach, reach)
     base = unusual.select(1, abs(x))
     high, low = base, None
     for digit in f"{abs(n):b}"[1:]:
@@ -155,12 +173,12 @@ def _integer_power(x: Value, n: int) -> Value:
         if digit == "1":
             product = high * base
             high, low = product, fma(low, base, fma(high, base, -product))
+    assert low, "exponents of 1 and -1 are simple powers"
     if n > 0:
-        result = high + low if low else high
+        result = high + low
     else:
-        result = 1 / high
-        if low:
-            result = fma(fma(-result, low, fma(-result, high, 1)), result, result)
+        rough = 1 / high
+        result = fma(fma(-rough, low, fma(-rough, high, 1)), rough, rough)
     signed = flip(result, sign_of(x)) if n % 2 else result
     return patch("pow", [x, x.like(n)], signed, unusual, _nan_base)
 
@@ -172,7 +190,7 @@ def _nan_base(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
 def cbrt(x: Value) -> Value:
     """Guesses `a^(-1/3)` from the bits of `a`, refines it, and ends with a Newton step."""
     a = abs(x)
-    infinite = a.eq(math.inf)
+    infinite = equal(a, math.inf)
     # Small numbers are scaled up, so that the last residual keeps its precision.
     lift = fraction_bits(x)
     small = to_bits(a) < bits_of(x, smallest_normal(x) * 2.0**lift)
@@ -194,13 +212,13 @@ def cbrt(x: Value) -> Value:
 
 
 def _nan_sides(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
-    finite = abs(x).ne(math.inf) & abs(y).ne(math.inf)
+    finite = differs(abs(x), math.inf) & differs(abs(y), math.inf)
     return finite & (is_nan(x) | is_nan(y)), x.like(math.nan)
 
 
 def hypot(x: Value, y: Value) -> Value:
     larger = from_bits(x.function.intrinsic("smax", to_bits(abs(x)), to_bits(abs(y))))
     reach = 2.0 ** ((bias(x) - fraction_bits(x)) // 2)
-    unusual = outside(larger, 1 / reach, reach) & larger.ne(0)
+    unusual = _out_of_reach(larger, reach)
     a, b = unusual.select(0, x), unusual.select(0, y)
     return patch("hypot", [x, y], sqrt(mad(a, a, b * b)), unusual, _nan_sides)

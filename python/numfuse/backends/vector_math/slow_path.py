@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from numfuse.backends.llvm_builder import I64, Function, Type, Value
+from numfuse.backends.llvm_builder import I64, PTR, Function, Type, Value
+from numfuse.backends.vector_math.conditions import mask_of
 from numfuse.backends.vector_math.floats import is_double
 
 # Takes the fast path's result and then the arguments. Returns the lanes that it can settle
@@ -20,18 +21,25 @@ def patch(
 
     The C library raises the flags for those lanes, as it does for NumPy.
     """
-    f = result.function
-    mask = unusual.cast("sext", f"i{result.type.bits}")
-    symbol = f"{name}.{repair.__name__ if repair else 'slow'}.{result.type.suffix}"
+    f, mask = result.function, mask_of(unusual, like=result)
+    routine = _library_function(f, name, result, len(args))
+    # The routine is an argument, so that most kernels in a module share one slow function.
+    symbol = f"slow{len(args)}.{repair.__name__ if repair else 'plain'}.{result.type.suffix}"
     if symbol not in f.module.functions:
-        params = [mask.type, result.type, *(a.type for a in args)]
+        params = [PTR, mask.type, result.type, *(a.type for a in args)]
         slow = f.module.function(symbol, result.type, params, "noinline cold")
-        _write_slow_function(slow, name + ("" if is_double(result) else "f"), repair)
+        _write_slow_function(slow, repair)
     outcome = f.slot(result.type)
     f.store(result, outcome)
     with f.when(_any(mask), likely=False):
-        f.store(f.call(symbol, result.type, mask, result, *args), outcome)
+        f.store(f.call(symbol, result.type, routine, mask, result, *args), outcome)
     return f.load(result.type, outcome)
+
+
+def _library_function(f: Function, name: str, like: Value, operands: int) -> Value:
+    name, scalar = name + ("" if is_double(like) else "f"), like.type.element
+    f.module.declarations[name] = f'declare {scalar} @"{name}"({", ".join([scalar] * operands)})'
+    return Value(f, PTR, f'@"{name}"')
 
 
 def _any(mask: Value) -> Value:
@@ -42,9 +50,9 @@ def _any(mask: Value) -> Value:
     return (mask < 0).any()
 
 
-def _write_slow_function(f: Function, library_name: str, repair: Repair | None) -> None:
+def _write_slow_function(f: Function, repair: Repair | None) -> None:
     f.fast_math = False
-    mask, result, *args = f.params
+    routine, mask, result, *args = f.params
     pending = mask < 0
     if repair:
         settled, values = repair(result, *args)
@@ -65,7 +73,9 @@ def _write_slow_function(f: Function, library_name: str, repair: Repair | None) 
     f.start(body)
     lane = f.intrinsic("cttz", lanes, extra="i1 true")
     operands = [f.load(scalar, f.offset(slot, scalar.element, lane)) for slot in inputs]
-    f.store(f.call(library_name, scalar, *operands), f.offset(output, scalar.element, lane))
+    listed = ", ".join(map(str, operands))
+    answer = f.emit(scalar, f"call {scalar} {routine.name}({listed}) strictfp")
+    f.store(answer, f.offset(output, scalar.element, lane))
     f.store(lanes & (lanes - 1), remaining)
     f.jump(test)
     f.start(done)

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
+from numfuse.backends.vector_math.conditions import (
+    above,
+    mask_of,
+)
 from numfuse.backends.vector_math.floats import (
     PI,
-    above,
     bits_of,
     flip,
     fma,
@@ -21,6 +24,7 @@ from numfuse.backends.vector_math.floats import (
     to_bits,
     words,
 )
+from numfuse.backends.vector_math.sharing import shared
 from numfuse.backends.vector_math.slow_path import patch
 
 # The largest arguments, by the bits of the type, whose `r` stays where the polynomials were fitted.
@@ -54,21 +58,26 @@ def _bit_as_sign(i: Value, bit: int) -> Value:
     return (i << (i.type.bits - 1 - bit)) & bits_of(i, -0.0)
 
 
-def _sine_in_quadrant(r: Value, quadrant: Value) -> Value:
+@shared
+def _both(x: Value) -> tuple[Value, ...]:
+    """The mask of the lanes that were not reduced, the quadrant, `sin(r)` and `cos(r)`."""
+    large, quadrant, r, _ = _reduce(x)
     z = r * r
     sine = mad(r * z, polynomial(z, coefficients.SIN[r.type.bits]), r)
     cosine = mad(z, polynomial(z, coefficients.COS[r.type.bits]), 1)
-    return flip((_bit_as_sign(quadrant, 0) < 0).select(cosine, sine), _bit_as_sign(quadrant, 1))
+    return mask_of(large, like=x), quadrant, sine, cosine
 
 
 def sin(x: Value) -> Value:
-    large, quadrant, r, _ = _reduce(x)
-    return patch("sin", [x], flip(_sine_in_quadrant(r, quadrant), sign_of(x)), large)
+    large, quadrant, sine, cosine = _both(x)
+    size = (_bit_as_sign(quadrant, 0) < 0).select(cosine, sine)
+    return patch("sin", [x], flip(size, _bit_as_sign(quadrant, 1) ^ sign_of(x)), large < 0)
 
 
 def cos(x: Value) -> Value:
-    large, quadrant, r, _ = _reduce(x)
-    return patch("cos", [x], _sine_in_quadrant(r, quadrant + 1), large)
+    large, quadrant, sine, cosine = _both(x)
+    size = (_bit_as_sign(quadrant, 0) < 0).select(sine, cosine)
+    return patch("cos", [x], flip(size, _bit_as_sign(quadrant + 1, 1)), large < 0)
 
 
 def tan(x: Value) -> Value:
