@@ -95,6 +95,10 @@ class Aliasing:
         """Whether the module defines this root reference."""
         return ref in self._ages
 
+    def arrivals(self, ref: Value) -> tuple[Value, ...]:
+        """What a region hands on as `ref`: for a loop, at first and then; else from each arm."""
+        return self._merges[ref][1] if ref in self._merges else ()
+
     def may_alias(self, a: Value, b: Value) -> bool:
         pair = root(a), root(b)
         if pair not in self._answers:

@@ -104,7 +104,7 @@ class Builder(BlockBuilder):
             case op if op and op.opcode == "reindex":
                 composed = algebra.apply_map(op.attrs["map"], index_map)
                 return self.reindex(op.operands[0], composed, shape)
-            case op if op and op.opcode == "index":
+            case op if op and op.opcode == "index" and x.shape:
                 return self.index(algebra.apply_map([op.attrs["expr"]], index_map)[0], shape)
             case op if op and op.opcode == "constant" and x.shape and folding.is_static(index_map):
                 sizes = op.attrs["value"].shape
@@ -122,8 +122,11 @@ class Builder(BlockBuilder):
 
     def gather(self, x: Value, indices: Sequence[Value]) -> Value:
         """`result[i] = x[indices[0][i], indices[1][i], ...]`; int64 indices, checked already."""
-        declared = TensorType(x.dtype, _common_shape(indices))
-        return self.emit("gather", [x, *indices], [declared]).result
+        shape = _common_shape(indices)
+        regular = [folding.splat_of(i) or i for i in indices]
+        if shape and all(not i.shape or i.opcode == "index" for i in regular):
+            return self.reindex(x, [folding.index_of(i) for i in regular], shape)
+        return self.emit("gather", [x, *indices], [TensorType(x.dtype, shape)]).result
 
     def reduce(
         self,

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Index
 from numfuse.hlo.ir import Module, Op, RefType, Region, Value
-from numfuse.hlo.primitives import COMBINERS, FLAGS, PRIMITIVES, identity
+from numfuse.hlo.primitives import COMBINERS, ELEMENTWISE, FLAGS, PRIMITIVES, identity
 
 _ATOMS: dict[str, Callable[[Any, Any], Any]] = {
     "div": lambda a, b: a // np.maximum(b, 1),
@@ -44,6 +44,30 @@ def interpret(module: Module, arguments: Sequence[Any]) -> list[Any]:
     return state.run(module.body, values)
 
 
+def evaluate(op: Op, operands: Sequence[Any]) -> list[Any]:
+    """The results of a primitive or a `ufunc`, for operands of any shapes that broadcast."""
+    with np.errstate(all="ignore" if op.attrs.get("quiet") else None):
+        if op.opcode == "ufunc":
+            signature = tuple(x.dtype for x in op.operands + op.results)
+            results = op.attrs["ufunc"](*operands, signature=signature)
+            return list(results) if isinstance(results, tuple) else [results]
+        primitive = PRIMITIVES[op.opcode]
+        if op.opcode in ("quotient", "remainder") and np.any(operands[1] == 0):
+            if np.broadcast(*operands).size:
+                raise InvalidProgram("division by zero")
+        given = {"dtype": op.result.dtype} if primitive.result == "given" else {}
+        return [primitive.evaluate(*map(np.asarray, operands), **given)]
+
+
+def evaluate_if_silent(op: Op, operands: Sequence[Any]) -> list[Any] | None:
+    """Likewise, or None if that raises a floating-point flag or an error."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return evaluate(op, operands)
+    except (FloatingPointError, ValueError, InvalidProgram):
+        return None
+
+
 class _Interpreter:
     def __init__(self) -> None:
         self.values: dict[Value, Any] = {}
@@ -52,9 +76,10 @@ class _Interpreter:
         self.bind(region.params, arguments)
         for op in region.ops:
             operands = [self.values[x] for x in op.operands]
-            method = self.primitive if op.opcode in PRIMITIVES else getattr(self, op.opcode)
-            with np.errstate(all="ignore" if op.attrs.get("quiet") else None):
-                results = method(op, *operands)
+            if op.opcode in ELEMENTWISE:
+                results = evaluate(op, operands)
+            else:
+                results = getattr(self, op.opcode)(op, *operands)
             self.bind(op.results, results if isinstance(results, list) else [results])
         return [self.values[x] for x in region.results]
 
@@ -98,18 +123,6 @@ class _Interpreter:
         shape = self.numbers(result.shape)
         grid = np.indices(shape, sparse=True)
         return [np.broadcast_to(self.number(e, grid), shape) for e in index_map]
-
-    def primitive(self, op: Op, *operands: Any) -> Any:
-        primitive = PRIMITIVES[op.opcode]
-        if op.opcode in ("quotient", "remainder") and np.any(operands[1] == 0):
-            raise InvalidProgram("division by zero")
-        given = {"dtype": op.result.dtype} if primitive.result == "given" else {}
-        return primitive.evaluate(*map(np.asarray, operands), **given)
-
-    def ufunc(self, op: Op, *operands: Any) -> Any:
-        signature = tuple(x.dtype for x in op.operands + op.results)
-        results = op.attrs["ufunc"](*operands, signature=signature)
-        return list(results) if isinstance(results, tuple) else results
 
     def constant(self, op: Op) -> Any:
         return op.attrs["value"]

@@ -8,6 +8,7 @@ and `interpreter.py` is its executable form.
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -234,6 +235,21 @@ class Region:
         """The opcodes that occur here, nested ones included."""
         nested = (region.opcodes for op in self.ops for region in op.regions)
         return frozenset(op.opcode for op in self.ops).union(*nested)
+
+    @cached_property
+    def users(self) -> Mapping[Value, Sequence[Op | Region]]:
+        """For each value, the ops that it is an input of and the regions that give it."""
+        found: dict[Value, list[Op | Region]] = defaultdict(list)
+        pending = [self]
+        while pending:
+            region = pending.pop()
+            for op in region.ops:
+                pending += op.regions
+                for value in op.inputs:
+                    found[value].append(op)
+            for value in region.results:
+                found[value].append(region)
+        return dict(found)
 
     def walk(self) -> Iterator[Op]:
         """Every op, nested ones included, each before the ops inside it."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from numfuse.hlo.ir import BOOL, DType
+from numfuse.hlo.ir import BOOL, DType, Op
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "signal_overflow": Primitive(2, "biufc", _signal(1e308, 1e-308), may_signal=True),
     "signal_invalid": Primitive(2, "biufc", _signal(0.0, 0.0), may_signal=True),
 }
+ELEMENTWISE = frozenset({*PRIMITIVES, "ufunc"})
 
 # The primitives that `reduce` and `scatter` may combine elements with.
 COMBINERS: dict[str, np.ufunc] = {
@@ -124,6 +125,18 @@ def result_dtype(name: str, operand: DType) -> DType:
         case "complex":
             return np.result_type(operand, np.complex64)
     return operand
+
+
+def may_signal(op: Op) -> bool:
+    """Whether an elementwise op or a reduction may raise a floating-point flag."""
+    if op.attrs.get("quiet"):
+        return False
+    if op.opcode == "ufunc" or op.opcode.startswith("signal_"):
+        return True
+    source, target = op.operands[-1 if op.opcode in PRIMITIVES else 0].dtype, op.result.dtype
+    if op.opcode == "convert" and source.kind not in "fc":
+        return target == np.float16 and source.itemsize > 1
+    return source.kind in "fc" and PRIMITIVES[op.attrs.get("combiner", op.opcode)].may_signal
 
 
 def identity(combiner: str, dtype: DType) -> np.generic:

@@ -8,9 +8,14 @@ from collections.abc import Callable, MutableMapping, Sequence
 from numfuse import flags
 from numfuse.hlo import verifier
 from numfuse.hlo.ir import Module
+from numfuse.passes.carrying import carry_in_place
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
+from numfuse.passes.hoisting import hoist_invariants
+from numfuse.passes.predication import predicate_masks
+from numfuse.passes.promotion import promote_allocations
 from numfuse.passes.simplify import simplify
+from numfuse.passes.tabulation import tabulate
 
 Pass = Callable[[Module], Module]
 Observer = Callable[[str, Module, Module], None]
@@ -18,10 +23,16 @@ Observer = Callable[[str, Module, Module], None]
 PIPELINE: tuple[Pass, ...] = (
     simplify,
     remove_dead_code,
-    expand_arg_reduce,
-    expand_matmul,
+    carry_in_place,
+    promote_allocations,
     simplify,
     remove_dead_code,
+    predicate_masks,
+    tabulate,
+    expand_arg_reduce,
+    expand_matmul,
+    remove_dead_code,
+    hoist_invariants,
 )
 # The lowering relies on these, so they cannot be turned off.
 REQUIRED: frozenset[Pass] = frozenset({expand_arg_reduce, expand_matmul})

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Apply, Atom, Expr, Index, Symbol
-from numfuse.hlo.aliasing import root_and_map
+from numfuse.hlo.aliasing import Aliasing, root_and_map
 from numfuse.hlo.blocks import EFFECTS, Block
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Module, Op, RefType, Region, TensorType, Value
@@ -29,6 +30,7 @@ class Rewriter(Builder):
         self.overlaps.update(module.overlaps)
         self._guards.update(dict.fromkeys(module.guards))
         self._replaced: dict[Value, Value] = {}
+        self._origins: dict[Value, Value] = {}  # For a new reference, the first that it replaces.
         self._indices: dict[Expr, Index] = {}
         self._original: Op | None = None  # The op being replayed, until it is reused.
 
@@ -48,16 +50,19 @@ class Rewriter(Builder):
             if results is not None and results is not op.results:
                 self.bind(op.results, results)
 
-    def inline(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
-        """Replays the region's ops into the current block. A region is replayed only once."""
-        self.bind(region.params, arguments)
+    def inline(self, region: Region) -> list[Value]:
+        """Replays a region, whose parameters are bound, into the current block. Only once."""
         self.replay(region.ops)
         return self.all_new(region.results)
 
     # From the old module to the new.
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
-        self._replaced.update((x, y) for x, y in zip(old, new, strict=True) if x is not y)
+        for x, y in zip(old, new, strict=True):
+            if x is not y:
+                self._replaced[x] = y
+                if y.is_ref:
+                    self._origins.setdefault(y, x)
 
     def new(self, old: Value) -> Value:
         return self._replaced.get(old, old)
@@ -119,6 +124,8 @@ class Rewriter(Builder):
                 return [self.index(self.assume(xs[0], *attrs["bounds"]))]
             case "reindex":
                 return [self.reindex(xs[0], attrs["map"], types[0].shape)]
+            case "gather":
+                return [self.gather(xs[0], xs[1:])]
             case "check":
                 self.check(xs[0], attrs["error"], attrs["message"], *xs[1:])
                 return []
@@ -144,8 +151,7 @@ class Rewriter(Builder):
         """Copies the loop, and gives the results numbered `slots`. The others are not carried."""
         (region,) = op.regions
         with self.inside(body or self.open_loop(op, slots)) as body:
-            self.replay(region.ops)
-        proceed, *updated = self.all_new(region.results)
+            proceed, *updated = self.inline(region)
         self._original, self.location = op, op.location
         initial = [self.new(op.operands[k]) for k in slots]
         return self.loop(body, initial, proceed, [updated[k] for k in slots])
@@ -168,6 +174,20 @@ class Rewriter(Builder):
             return None
         self._original = None
         return op
+
+    # Memory.
+
+    @cached_property
+    def aliasing(self) -> Aliasing:
+        """Of the old module."""
+        return Aliasing(self.module)
+
+    def origin(self, ref: Value) -> Value:
+        """The reference of the old module that names the memory of a new root."""
+        return ref if ref in self.aliasing else self._origins[ref]
+
+    def may_alias(self, a: Value, b: Value) -> bool:
+        return self.aliasing.may_alias(self.origin(a), self.origin(b))
 
     def remember(self, ref: Value, contents: Value) -> None:
         """A plain copy does not follow the contents of memory."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from numfuse.hlo import algebra, folding
-from numfuse.hlo.aliasing import Aliasing, root, written_refs
+from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Module, Op, Value
 from numfuse.hlo.primitives import PRIMITIVES
@@ -21,20 +21,6 @@ def simplify(module: Module) -> Module:
 
 class _Simplifier(Rewriter):
     remember = Builder.remember
-
-    def __init__(self, module: Module) -> None:
-        super().__init__(module)
-        self._aliasing = Aliasing(module)
-        self._origins: dict[Value, Value] = {}  # For each new root reference, the one it replaces.
-
-    def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
-        super().bind(old, new)
-        for x, y in zip(old, new, strict=True):
-            if y.is_ref and y not in self._aliasing:
-                self._origins.setdefault(y, x)
-
-    def may_alias(self, a: Value, b: Value) -> bool:
-        return self._aliasing.may_alias(self._origins.get(a, a), self._origins.get(b, b))
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
         match op.opcode:
@@ -72,7 +58,8 @@ class _Simplifier(Rewriter):
             return initial
         stops = folding.constant_of(self.new(proceed)) is np.False_
         if count == 1 or (stops and (count is None or algebra.nonnegative(count - 1))):
-            return self.inline(region, [self.index(0), *initial])[1:]
+            self.bind(region.params, [self.index(0), *initial])
+            return self.inline(region)[1:]
 
         slots = []
         for k, param in enumerate(params):
@@ -82,10 +69,10 @@ class _Simplifier(Rewriter):
                 slots.append(k)
         body = self.open_loop(op, slots)
         written = {root(ref) for ref in written_refs(op)}
-        body.contents = {
-            ref: views
-            for ref, views in self.current.contents.items()
-            if not any(self.may_alias(ref, other) for other in written)
-        }
+        # An array is not forwarded into a loop: it would be kept beside the memory that has it.
+        for base, views in self.current.contents.items():
+            scalars = {ref: x for ref, x in views.items() if not x.shape or folding.splat_of(x)}
+            if scalars and not any(self.may_alias(base, other) for other in written):
+                body.contents[base] = scalars
         merged = dict(zip(slots, self.copy_loop(op, slots, body), strict=True))
         return [merged.get(k, x) for k, x in enumerate(initial)]

@@ -1,0 +1,229 @@
+"""Keeps a small array that a loop rebinds in one place, so that it can live in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from numfuse.hlo import algebra
+from numfuse.hlo.aliasing import Aliasing, root, written_refs
+from numfuse.hlo.ir import Module, Op, Region, Value, dense
+from numfuse.passes.rewriter import Rewriter, contains
+
+# Bytes up to which copying an array on each trip is cheaper than allocating it and handing on a
+# descriptor. An estimate: 32 moves of 64 bytes.
+MAX_CARRIED_BYTES = 2048
+
+
+def carry_in_place(module: Module) -> Module:
+    """Copies the contents of small arrays where a loop, or a branch in it, handed on references.
+
+    That is done only where nobody can tell: the arrays are not written once they are handed on,
+    and what leaves the loop is either only read or a new array that has no other name.
+    """
+    if not contains(module, "loop"):
+        return module
+    loops = (op for op in module.body.walk() if op.opcode == "loop")
+    if not any(_is_small(x) for op in loops for x in op.results):
+        return module
+    plan = _Plan(module)
+    return _Carrier(module, plan).run() if plan.chosen else module
+
+
+def _order(x: Value) -> list[int]:
+    return sorted(range(len(x.shape)), key=lambda axis: -algebra.interval(x.strides[axis])[0])
+
+
+def _is_small(x: Value) -> bool:
+    """Whether `x` is a reference to little memory, whose layout is static and dense."""
+    size = algebra.product(x.shape) * x.dtype.itemsize
+    if not x.is_ref or not isinstance(size, int) or not 0 < size <= MAX_CARRIED_BYTES:
+        return False
+    axes = zip(x.shape, x.strides, dense(x.dtype, x.shape, _order(x)).strides, strict=True)
+    return all(n == 1 or stride == wanted for n, stride, wanted in axes)
+
+
+def _handed_on(op: Op) -> Iterator[Value]:
+    """The roots that become parameters or results of regions, in `op` or within it."""
+    if op.opcode == "loop":
+        yield from map(root, op.operands)
+    for region in op.regions:
+        yield from map(root, region.results)
+        for inner in region.ops:
+            yield from _handed_on(inner)
+
+
+class _Plan:
+    """`chosen` holds the results of the loops and branches that will pass contents instead."""
+
+    def __init__(self, module: Module) -> None:
+        self.chosen: set[Value] = set()
+        self.may_be_initial: set[Value] = set()  # These keep their identity if there is no trip.
+        self._module = module
+        self._aliasing = Aliasing(module)
+        self._visit(module.body)
+
+    def _visit(self, region: Region) -> None:
+        for position, op in enumerate(region.ops):
+            if op.opcode == "loop" and any(_is_small(x) for x in set(op.results) - self.chosen):
+                self._choose(op, set(region.ops[:position]))
+            for inner in op.regions:
+                self._visit(inner)
+
+    def _choose(self, loop: Op, earlier: set[Op]) -> None:
+        inside = set(loop.regions[0].walk())
+        ops = [loop, *(op for op in inside if op.regions)]
+        slot_of = {x: x for op in ops for x in op.results if x.is_ref}
+        for op in ops:
+            slot_of.update(zip(op.regions[0].params[1:], op.results, strict=False))
+        mutable = self._mutable(loop.regions[0])
+        chosen = {
+            x for op in ops for x in op.results if _is_small(x) and self._is_frozen(x, mutable)
+        }
+        chosen -= {slot_of.get(root(op.operands[0])) for op in inside if op.opcode == "reinterpret"}
+        local = {*slot_of, *(x for op in inside for x in op.results)}
+        patched = set()
+        for x, initial in zip(loop.results, loop.operands, strict=True):
+            if x not in chosen or self._is_only_read(x):
+                continue
+            if not self._is_new(x, loop, earlier, local):
+                chosen.remove(x)
+            elif not self._is_private(initial, loop, earlier):
+                patched.add(x)
+        # A reference that is still handed on needs the identity of all that it may be.
+        pending = [x for op in ops for x in op.results if x not in chosen]
+        while pending:
+            for arrival in self._aliasing.arrivals(pending.pop()):
+                if (slot := slot_of.get(root(arrival))) in chosen:
+                    chosen.remove(slot)
+                    pending.append(slot)
+        if not chosen.isdisjoint(loop.results):
+            self.may_be_initial |= (patched & chosen) - self.chosen
+            self.chosen |= chosen
+
+    def _mutable(self, body: Region) -> set[Value]:
+        """The memory that `body` writes, but for its allocations before they are handed on."""
+        found: set[Value] = set()
+        local: set[Value] = set()
+        for region in (body, *(inner for op in body.walk() for inner in op.regions)):
+            own = {op.result for op in region.ops if op.opcode == "alloc"}
+            handed: set[Value] = set()
+            for op in region.ops:
+                handed |= own.intersection(_handed_on(op))
+                found |= handed.intersection(map(root, written_refs(op)))
+            local |= own
+        for ref in {root(ref) for op in body.ops for ref in written_refs(op)} - local:
+            found |= self._aliasing.sources(ref)
+        return found.union(*(pair for pair in self._module.overlaps if pair & found))
+
+    @cached_property
+    def _ever_mutable(self) -> set[Value]:
+        return self._mutable(self._module.body)
+
+    def _upstream(self, x: Value) -> set[Value]:
+        """`x`, and every reference that it may be or be a view of."""
+        seen, pending = {x}, [x]
+        while pending:
+            value = pending.pop()
+            fresh = {root(value), *self._aliasing.arrivals(value)} - seen
+            seen |= fresh
+            pending += fresh
+        return seen
+
+    def _is_frozen(self, x: Value, mutable: set[Value]) -> bool:
+        # A reinterpreted reference may stand in for a value that is never read, and have no memory.
+        is_plain = all(ref.opcode != "reinterpret" for ref in self._upstream(x))
+        return is_plain and mutable.isdisjoint(self._aliasing.sources(x))
+
+    def _users(self, ref: Value) -> Iterator[Op | Region]:
+        """The users of `ref` and of its views."""
+        for user in self._module.body.users.get(ref, ()):
+            if isinstance(user, Op) and user.opcode == "view":
+                yield from self._users(user.result)
+            else:
+                yield user
+
+    def _is_only_read(self, x: Value) -> bool:
+        users = list(self._users(x))
+        if not all(isinstance(op, Op) and op.opcode in ("load", "call") for op in users):
+            return False
+        return not users or self._is_frozen(x, self._ever_mutable)
+
+    def _is_private(self, initial: Value, loop: Op, earlier: set[Op]) -> bool:
+        """Whether the loop takes over the only name of a new array."""
+        harmless = {loop, *(op for op in earlier if op.opcode in ("load", "store"))}
+        return (
+            initial.opcode == "alloc"
+            and initial.op in earlier
+            and sum(root(x) is initial for x in loop.operands) == 1
+            and harmless.issuperset(self._users(initial))
+        )
+
+    def _is_new(self, x: Value, loop: Op, earlier: set[Op], local: set[Value]) -> bool:
+        """Whether, after a trip, the result `x` is the only name of a new array."""
+        if any(y is not x and y.is_ref and self._aliasing.may_alias(x, y) for y in loop.results):
+            return False
+        seen, pending = set(), [self._aliasing.arrivals(x)[1]]
+        while pending:
+            ref = pending.pop()
+            if ref in seen:
+                continue
+            seen.add(ref)
+            if ref in local:
+                if ref.opcode in ("view", "reinterpret"):
+                    return False
+                pending += self._aliasing.arrivals(ref)
+            elif not self._is_private(ref, loop, earlier):
+                return False
+        return True
+
+
+class _Carrier(Rewriter):
+    def __init__(self, module: Module, plan: _Plan) -> None:
+        super().__init__(module)
+        self._plan = plan
+        # For each region, the places that its results are copied to, by the results' numbers.
+        self._places: dict[Region, dict[int, Value]] = {}
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        places = {
+            k: self._alloc_like(x) for k, x in enumerate(op.results) if x in self._plan.chosen
+        }
+        if not places:
+            return self.copy(op)
+        slots = [k for k in range(len(op.results)) if k not in places]
+        if op.opcode == "loop":
+            (body,) = op.regions
+            self._places[body] = {k + 1: place for k, place in places.items()}
+            for k, place in places.items():
+                self.store(place, self.load(self.new(op.operands[k])))
+                self.bind([body.params[k + 1]], [place])
+            results = dict(zip(slots, self.copy_loop(op, slots), strict=True))
+            results.update((k, self._copy_out(op, k, place)) for k, place in places.items())
+        else:
+            self._places.update(dict.fromkeys(op.regions, places))
+            results = dict(zip(slots, self.copy_arms(op, slots), strict=True)) | places
+        return [results[k] for k in range(len(op.results))]
+
+    def inline(self, region: Region) -> list[Value]:
+        results, places = super().inline(region), self._places.get(region, {})
+        for place, contents in [(place, self.load(results[k])) for k, place in places.items()]:
+            self.store(place, contents)
+        return results
+
+    def _alloc_like(self, x: Value) -> Value:
+        return self.alloc(x.dtype, x.shape, _order(x))
+
+    def _copy_out(self, loop: Op, k: int, place: Value) -> Value:
+        """The place itself never leaves the function: it would then have to be on the heap."""
+
+        def copied() -> list[Value]:
+            result = self._alloc_like(place)
+            self.store(result, self.load(place))
+            return [result]
+
+        count = self.translate(loop.attrs["count"])
+        if loop.results[k] not in self._plan.may_be_initial or count is None:
+            return copied()[0]
+        ran = self.elementwise("less", self.index(0), self.index(count))
+        return self.branch(ran, copied, lambda: [self.new(loop.operands[k])])[0]
