@@ -134,6 +134,8 @@ class Array(Tensor):
     __iand__, __ior__, __ixor__ = map(_operator, ("iand", "ior", "ixor"))
     __ilshift__, __irshift__ = map(_operator, ("ilshift", "irshift"))
     __setitem__ = _operator("setitem")
+    # Gives a traced bool, so it must be called by name: `in` would ask for its truth.
+    __contains__ = _operator("contains")
 
     def __init__(self, ref: Value, writable: bool = True) -> None:
         self.ref, self.writable = ref, writable

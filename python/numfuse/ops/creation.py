@@ -9,7 +9,7 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, MAX_SIZE, DType, Value
-from numfuse.ops import layout
+from numfuse.ops import layout, python_ints
 from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import (
     asarray,
@@ -107,10 +107,10 @@ def _integer_length(start: Index, stop: Index, step: Index) -> Index:
     if at_most(0, step) is False:
         start, stop, step = stop, start, -step
     run_in_python_unless(at_most_value(1, step), "the step of a range is negative at run time")
-    for end in (start, stop):
-        small = prim.bit_and(at_most_value(-MAX_SIZE, end), at_most_value(end, MAX_SIZE))
-        run_in_python_unless(small, "NumPy finds the length of a range in floating point")
-    return (larger(stop - start, 0) - 1) // larger(step, 1) + 1
+    span = python_ints.subtract(stop, start)
+    if step != 1:
+        run_in_python_unless(at_most_value(span, 2**53), "NumPy rounds the length of a range")
+    return to_size((larger(span, 0) - 1) // larger(step, 1) + 1)
 
 
 def rounded_up_length(start: Any, stop: Any, step: Any) -> Index:
@@ -119,7 +119,8 @@ def rounded_up_length(start: Any, stop: Any, step: Any) -> Index:
         fail(ZeroDivisionError("division by zero"))
     ratio = cast(tensor((stop - start) / step).read(), FLOAT64)
     length = prim.maximum(prim.ceil(ratio), 0)
-    run_in_python_unless(prim.less(prim.abs(ratio), MAX_SIZE), "a range is too long")
+    require(prim.less(prim.abs(ratio), 2.0**63), ValueError, "arange: cannot compute length")
+    require(prim.less_equal(length, MAX_SIZE), MemoryError, "Unable to allocate this range")
     return builder().assume(
         builder().elementwise("convert", length, dtype=INT64, quiet=True), 0, MAX_SIZE
     )
@@ -290,7 +291,7 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Any:
-    return diag(xp.ravel(v), k)
+    return diag(asarray(v).flatten(), k)
 
 
 @implements(np.vander)

@@ -9,14 +9,21 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops.array import Array, Scalar, new_array
-from numfuse.ops.conversion import asarray, is_python_number, operand, result_type, tensor
+from numfuse.ops.conversion import (
+    asarray,
+    is_python_number,
+    operand,
+    result_type,
+    tensor,
+    weak_type,
+)
 from numfuse.ops.creation import positions, rounded_up_length
-from numfuse.ops.python_numbers import from_index, static_int
+from numfuse.ops.python_numbers import from_index, static_int, to_index
 from numfuse.ops.registry import implements, wraps, xp
-from numfuse.ops.selection import side_by_side
-from numfuse.ops.sizes import require, require_equal, to_sequence, to_shape
-from numfuse.ops.tracing import Traced, Unsupported, builder
-from numfuse.ops.values import cast, fail, prim, to_dtype
+from numfuse.ops.selection import side_by_side, unravelled
+from numfuse.ops.sizes import larger, require, require_equal, to_sequence, to_shape
+from numfuse.ops.tracing import Traced, Unsupported
+from numfuse.ops.values import FLOAT64, cast, fail, to_dtype
 
 
 def _along(a: Any, axis: int, rank: int) -> Any:
@@ -31,7 +38,10 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    grids = [_along(xp.reshape(x, -1), k, len(xi)) for x, k in zip(xi, axes, strict=True)]
+    grids = [
+        _along(asarray(x).flatten() if copy else xp.reshape(x, -1), k, len(xi))
+        for x, k in zip(xi, axes, strict=True)
+    ]
     grids = grids if sparse else xp.broadcast_arrays(*grids)
     return tuple(grid.copy() for grid in grids) if copy else grids
 
@@ -58,23 +68,32 @@ def ix_(*args: Any) -> tuple[Any, ...]:
     return tuple(_along(x, k, len(vectors)) for k, x in enumerate(vectors))
 
 
+def _python_number(x: Any) -> Any:
+    if is_python_number(x):
+        return x
+    if tensor(x).dtype not in (INT64, FLOAT64):
+        raise Unsupported("a grid compiles for 64-bit numbers; use int(), float() or np.meshgrid")
+    return tensor(x).item()
+
+
+def _count_of(step: Any) -> Any:
+    """The number of points that an imaginary step asks for."""
+    return tensor(abs(step)).astype(INT64).item()
+
+
 def _axis_of_grid(key: Any, alone: bool) -> Any:
     if not isinstance(key, slice) or key.stop is None:
         raise Unsupported("a grid compiles for slices that have an end")
-    start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
-    if not all(map(is_python_number, (start, key.stop, step))):
-        raise Unsupported("a grid compiles for Python numbers; use int(), float() or np.meshgrid")
-    if isinstance(step, complex):
-        count = int(abs(step))
-        spacing = (key.stop - start) / float(count - 1) if count != 1 else 1
-        return xp.arange(count, dtype=float) * spacing + start
-    dtype = result_type(*map(operand, (start, key.stop, step)))
+    given = 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
+    start, stop, step = map(_python_number, given)
+    if weak_type(step) is complex:
+        count = _count_of(step)
+        gaps = from_index(larger(to_index(count) - 1, 1))
+        return xp.arange(count, dtype=float) * ((stop - start) / gaps) + start
+    dtype = result_type(*map(operand, (start, stop, step)))
     if alone or dtype == INT64:
-        return xp.arange(start, key.stop, step)
-    return (
-        new_array(cast(positions((rounded_up_length(start, key.stop, step),)), dtype)) * step
-        + start
-    )
+        return xp.arange(start, stop, step)
+    return new_array(cast(positions((rounded_up_length(start, stop, step),)), dtype)) * step + start
 
 
 class _Subscripted(Traced):
@@ -102,9 +121,9 @@ class _Joiner(_Subscripted):
     def __getitem__(self, key: Any) -> Any:
         items = []
         for item in key if isinstance(key, tuple) else (key,):
-            if isinstance(item, slice) and isinstance(item.step, complex):
+            if isinstance(item, slice) and weak_type(item.step) is complex:
                 item = xp.linspace(
-                    0 if item.start is None else item.start, item.stop, int(abs(item.step))
+                    0 if item.start is None else item.start, item.stop, _count_of(item.step)
                 )
             elif isinstance(item, slice):
                 item = xp.arange(item.start, item.stop, item.step)
@@ -184,13 +203,9 @@ def _within(obj: Any, n: algebra.Index, message: str) -> Any:
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     sizes = to_shape(shape)
-    rest = _within(indices, algebra.product(sizes), "index is out of bounds for this shape").read()
-    digits = []
-    for n in reversed(sizes):
-        divisor = builder().index(algebra.maximum(n, 1))
-        digits.insert(0, prim.remainder(rest, divisor))
-        rest = prim.quotient(rest, divisor)
-    return side_by_side(digits) if rest.shape else tuple(map(Scalar, digits))
+    flat = _within(indices, algebra.product(sizes), "index is out of bounds for this shape").read()
+    coordinates = unravelled(flat, sizes)
+    return side_by_side(coordinates) if flat.shape else tuple(map(Scalar, coordinates))
 
 
 @implements(np.ravel_multi_index)

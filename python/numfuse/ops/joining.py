@@ -15,7 +15,7 @@ from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, check_cast, is_scalar, operand, result_type, tensor
 from numfuse.ops.indexing import along, bounds_message, checked_position, section
 from numfuse.ops.python_numbers import from_index, static_int, to_index
-from numfuse.ops.registry import implements, xp
+from numfuse.ops.registry import added_in_later_numpy, implements, xp
 from numfuse.ops.sizes import (
     at_most_value,
     is_equal,
@@ -104,9 +104,9 @@ def concatenate(
 ) -> Any:
     if axis is None and isinstance(arrays, list | tuple):
         common = result_type(*map(operand, arrays)) if arrays else None
-        arrays = [xp.ravel(asarray(a, common) if is_scalar(a) else a) for a in arrays]
+        arrays = [asarray(a, common if is_scalar(a) else None).flatten() for a in arrays]
     elif axis is None:
-        arrays = [xp.ravel(arrays)]
+        arrays = [asarray(arrays).flatten()]
     return _delivered(arrays, lambda ndim: ((), 0 if axis is None else axis), out, dtype, casting)
 
 
@@ -208,8 +208,13 @@ _define_split(np.vsplit, 2, 0)
 _define_split(np.dsplit, 3, 2)
 
 
+@implements(*added_in_later_numpy("unstack"))
+def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+    return tuple(xp.moveaxis(x, axis, 0))
+
+
 def _with_axis(arr: Any, axis: Any) -> tuple[Array, int, layout.Order]:
-    a = xp.ravel(arr) if axis is None else asarray(arr)
+    a = asarray(arr).flatten() if axis is None else asarray(arr)
     return a, 0 if axis is None else to_axis(axis, a.ndim), layout.named_order("A", a.ndim, a.ref)
 
 

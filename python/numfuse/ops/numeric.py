@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -177,6 +178,15 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     return from_value(prim.bit_and(same_shape, xp.all(same).read()))
 
 
+@implements(np.array_equiv)
+def array_equiv(a1: Any, a2: Any) -> Any:
+    x, y = asarray(a1), asarray(a2)
+    for m, n in zip(reversed(x.sizes), reversed(y.sizes), strict=False):
+        if (is_equal(m, n), is_equal(m, 1), is_equal(n, 1)) == (False, False, False):
+            return False
+    return xp.all(x == y).item()
+
+
 @implements(np.nan_to_num)
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
@@ -246,18 +256,24 @@ implements(method="conj")(_conjugate)
 implements(method="conjugate")(_conjugate)
 
 
-def _define_window(function: Any, *weights: float) -> None:
+def _cosines(*weights: float) -> Callable[[Any, Any], Any]:
+    def profile(phase: Any, span: Any) -> Any:
+        terms = (w * xp.cos(k * np.pi * phase / span) for k, w in enumerate(weights[1:], 1))
+        return sum(terms, weights[0])
+
+    return profile
+
+
+def _define_window(function: Any, profile: Callable[[Any, Any], Any]) -> None:
     @implements(function)
     def window(M: Any) -> Any:
-        count = from_index(larger(to_index(M), 0))
+        count: Any = from_index(larger(to_index(M), 0))
         phase = 2.0 * xp.arange(count) + (1 - count)
         span = from_index(larger(to_index(count) - 1, 1))
-        total: Any = weights[0]
-        for k, weight in enumerate(weights[1:], 1):
-            total = total + weight * xp.cos(k * np.pi * phase / span)
-        return xp.where(count == 1, 1.0, total)
+        return xp.where(count == 1, 1.0, profile(phase, span))
 
 
-_define_window(np.hanning, 0.5, 0.5)
-_define_window(np.hamming, 0.54, 0.46)
-_define_window(np.blackman, 0.42, 0.5, 0.08)
+_define_window(np.hanning, _cosines(0.5, 0.5))
+_define_window(np.hamming, _cosines(0.54, 0.46))
+_define_window(np.blackman, _cosines(0.42, 0.5, 0.08))
+_define_window(np.bartlett, lambda phase, span: 1 - abs(phase) / span)

@@ -14,7 +14,7 @@ from numfuse.ops.array import Array, Scalar, Tensor
 from numfuse.ops.conversion import is_scalar, operand, value_as, weak_type
 from numfuse.ops.elementwise import COMPARISONS, scalar_power
 from numfuse.ops.python_numbers import from_value
-from numfuse.ops.registry import METHODS, traced
+from numfuse.ops.registry import METHODS, implements, traced
 from numfuse.ops.tracing import Unsupported
 from numfuse.ops.values import FLOAT64, cast, prim, widened
 
@@ -57,7 +57,7 @@ def _scalar_arithmetic(ufunc: np.ufunc, left: Any, right: Any) -> Value | None:
     return None
 
 
-def _binary(ufunc: np.ufunc, left: Any, right: Any, **out: Array) -> Any:
+def _binary(ufunc: np.ufunc, left: Any, right: Any, **out: Any) -> Any:
     if ufunc is np.power and isinstance(left, Array) and type(right) in (int, float):
         shortcut = _POWER_SHORTCUTS.get((type(right), right))
         if shortcut is np.square or (shortcut and left.dtype.kind in "fc"):
@@ -89,6 +89,11 @@ def _unary(ufunc: np.ufunc, x: Tensor) -> Any:
         if ufunc is np.negative or (ufunc is np.absolute and x.dtype.kind == "i"):
             return Scalar(prim.signal_overflow(prim.subtract_overflows(0, x.value), result.value))
     return result
+
+
+@implements(method="__contains__")
+def contains(a: Array, item: Any) -> Any:
+    return (a == item).any().item()
 
 
 for _name, _ufunc in ARITHMETIC.items():

@@ -34,7 +34,7 @@ from numfuse.ops.sizes import (
     to_size,
 )
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import FLOAT64, cast, fail, prim, run_in_python_unless
+from numfuse.ops.values import FLOAT64, cast, fail, prim
 
 _SMALL_SHIFT = 2**60  # A few of these and a position add up within 64 bits.
 
@@ -96,7 +96,8 @@ _SOURCES: dict[str, Callable[[Index, Index], Index]] = {
 
 def _with_margins(x: Value, a: Array, starts: list[Index], fills: list[Any]) -> Value:
     """`x` with constants around the place of `a`. At a corner, the last axis wins."""
-    b, margins = builder(), []
+    b = builder()
+    margins: list[tuple[Value, Value]] = []
     for axis, (start, n, pair) in enumerate(zip(starts, a.sizes, fills, strict=True)):
         here = positions(x.shape, axis)
         insides = prim.less_equal(b.index(start), here), prim.less(here, b.index(start + n))
@@ -181,7 +182,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     require(prim.bit_not(negative), ValueError, "repeats may not contain negative values.")
     # The sum in floating point cannot wrap.
     fits = prim.less(b.reduce(cast(counts, FLOAT64), "add", [0]), MAX_SIZE)
-    run_in_python_unless(fits, "an array is too big")
+    require(fits, MemoryError, "Unable to allocate the repeated array")
     total = b.assume(b.reduce(counts, "add", [0]), 0, MAX_SIZE)
     result = allocate(x.dtype, replaced(x.shape, axis, total))
 

@@ -12,11 +12,12 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, Tensor, array_or_scalar
 from numfuse.ops.conversion import asarray, check_cast, result_type, tensor
 from numfuse.ops.rearranging import flattened, reshaped
-from numfuse.ops.registry import implements, xp
+from numfuse.ops.registry import added_in_later_numpy, implements, xp
 from numfuse.ops.sizes import broadcast_shapes, require, require_equal, stretch
 from numfuse.ops.tracing import builder
 from numfuse.ops.ufuncs import deliver, to_outs
 from numfuse.ops.values import cast, fail, to_dtype, working_dtype
+from numfuse.ops.views import of_rank
 
 
 def matrix_product(x: Value, y: Value, dtype: DType) -> Value:
@@ -86,23 +87,27 @@ def inner(a: Any, b: Any, /) -> Any:
     return dot(x, xp.swapaxes(y, -1, -2) if x.ndim and y.ndim > 1 else y)
 
 
-def _conjugated(a: Tensor) -> Value:
-    x: Value = (xp.conjugate(a) if a.dtype.kind == "c" else a).read()
-    return x
-
-
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Tensor:
     x, y = tensor(a), tensor(b)
-    product = matrix_product(flattened(_conjugated(x)), flattened(y.read()), result_type(x, y))
+    product = matrix_product(flattened(x.conj().read()), flattened(y.read()), result_type(x, y))
     return array_or_scalar(product)
 
 
 @implements(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     a, b = (xp.moveaxis(x, axis, -1) for x in (x1, x2))
-    rows = xp.conjugate(a) if a.dtype.kind == "c" else a
-    return matmul(rows[..., None, :], b[..., None])[..., 0, 0][()]
+    return matmul(a.conj()[..., None, :], b[..., None])[..., 0, 0][()]
+
+
+@implements(*added_in_later_numpy("matvec"))
+def matvec(x1: Any, x2: Any, /) -> Any:
+    return matmul(of_rank(x1, 2), of_rank(x2, 1)[..., None])[..., 0]
+
+
+@implements(*added_in_later_numpy("vecmat"))
+def vecmat(x1: Any, x2: Any, /) -> Any:
+    return matmul(of_rank(x1, 1).conj()[..., None, :], of_rank(x2, 2))[..., 0, :]
 
 
 @implements(np.outer)

@@ -96,8 +96,12 @@ def reduced(
     axes: Sequence[int],
     start: Value | None = None,
     mask: Value | None = None,
+    from_first: bool = False,
 ) -> Value:
-    """`x` combined along `axes`. Where the order matters, the last of them varies fastest."""
+    """`x` combined along `axes`. Where the order matters, the last of them varies fastest.
+
+    Without a `start`, it begins with the ufunc's identity, or `from_first` with the first element.
+    """
     combiner = combiner_of(ufunc, x.dtype)
     # A floating-point product keeps NumPy's order, and so its bits.
     if combiner and not (combiner == "multiply" and x.dtype.kind in "fc"):
@@ -107,7 +111,7 @@ def reduced(
         return cast(total, x.dtype)
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     shape = (algebra.product(x.shape[k] for k in axes), *(x.shape[k] for k in kept))
-    if start is None and ufunc.identity is not None:
+    if start is None and ufunc.identity is not None and not from_first:
         start = builder().constant(np.array(ufunc.identity).astype(x.dtype))
     if mask is not None:
         mask = reshaped(permuted(mask, [*axes, *kept]), shape)
@@ -158,6 +162,8 @@ def reduce(
         ask(ufunc.reduce, np.ones((1,) * a.ndim, a.dtype), axes, dtype)
     total_dtype = accumulator_dtype(ufunc, a.dtype, dtype, out)
     start = None if initial is None else assigned_value(initial, total_dtype)
+    if start is not None and start.shape:
+        raise Unsupported("a reduction compiles with a scalar as its `initial`")
     mask = mask_for(a, where)
     if start is None and ufunc.identity is None:
         name = f"reduction operation {ufunc.__name__}"
@@ -237,7 +243,7 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = reduce(np.add, asarray(a, BOOL), axis, keepdims=keepdims)
     # Before NumPy 2.3, the count of a whole array is a Python int.
-    as_python = axis is None and not keepdims and type(np.count_nonzero(0)) is int
+    as_python = axis is None and not keepdims and not isinstance(np.count_nonzero(0), np.generic)
     return count.item() if as_python else count
 
 

@@ -57,6 +57,11 @@ def implements(*objects: Any, method: str | None = None) -> Callable[[F], F]:
     return register
 
 
+def added_in_later_numpy(name: str) -> list[Any]:
+    """For `implements`: the function of that name, which NumPy 2.0 lacks."""
+    return [getattr(np, name)] if hasattr(np, name) else []
+
+
 def _entering(table: dict[Any, Any], key: Any, name: str) -> Callable[[F], F]:
     def register(function: F) -> F:
         table[key] = _checked(name, function)

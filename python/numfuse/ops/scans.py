@@ -16,7 +16,7 @@ from numfuse.ops.conversion import asarray, check_cast, tensor
 from numfuse.ops.indexing import select
 from numfuse.ops.rearranging import fixing, picked
 from numfuse.ops.reductions import accumulator_dtype, combine, combiner_of, reduced
-from numfuse.ops.registry import implements, ufunc_method, xp
+from numfuse.ops.registry import added_in_later_numpy, implements, ufunc_method, xp
 from numfuse.ops.sizes import at_most, at_most_value, replaced, stretch, to_axis
 from numfuse.ops.subscripts import Points
 from numfuse.ops.tracing import Unsupported, builder
@@ -88,12 +88,32 @@ def accumulate(
 def _define_scan(ufunc: np.ufunc, function: Any) -> None:
     @implements(function, method=function.__name__)
     def scan(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tensor:
-        source = xp.ravel(a) if axis is None else xp.atleast_1d(a)
+        source = asarray(a).flatten() if axis is None else xp.atleast_1d(a)
         return accumulate(ufunc, source, 0 if axis is None else axis, dtype, out)
 
 
 _define_scan(np.add, np.cumsum)
 _define_scan(np.multiply, np.cumprod)
+
+
+def _define_cumulative(ufunc: np.ufunc, name: str) -> None:
+    @implements(*added_in_later_numpy(name))
+    def cumulative(
+        x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: Any = False
+    ) -> Any:
+        a = xp.atleast_1d(x)
+        if axis is None and a.ndim > 1:
+            fail(ValueError("For arrays which have more than one dimension `axis` is required."))
+        axis = 0 if axis is None else to_axis(axis, a.ndim)
+        totals = accumulate(ufunc, a, axis, dtype)
+        if not include_initial:
+            return totals
+        first = xp.full_like(totals, ufunc.identity, shape=replaced(totals.shape, axis, 1))
+        return xp.concatenate([first, totals], axis)
+
+
+_define_cumulative(np.add, "cumulative_sum")
+_define_cumulative(np.multiply, "cumulative_prod")
 
 
 @ufunc_method("reduceat")
@@ -124,7 +144,7 @@ def reduceat(
         shape = replaced(line.shape, along, length)
         dims = algebra.dims(shape)
         items = b.reindex(line, replaced(dims, along, dims[along] + start), shape)
-        _part(result, fixed).write(reduced(ufunc, items, [along]))
+        _part(result, fixed).write(reduced(ufunc, items, [along], from_first=True))
 
     if n != 0:
         for_each(result.sizes, order[: order.index(axis) + 1], segment)

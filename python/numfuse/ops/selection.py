@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Index
+from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import BOOL, INT64, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Tensor, allocate, array_or_scalar, new_array, refs_of
@@ -133,7 +133,7 @@ def _places(indices: Any, n: Index, mode: str) -> Value:
         fail(ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'"))
     require(at_most_value(1, n), None, "indices into an empty axis are wrapped or clipped")
     wide, size = given.astype(INT64), from_index(n)
-    places: Value = (wide % size if mode == "wrap" else xp.clip(wide, 0, size - 1)).read()
+    places: Value = (wide % size if mode == "wrap" else xp.clip(wide, 0, from_index(n - 1))).read()
     return places
 
 
@@ -208,15 +208,20 @@ def _cycled(values: Any, a: Array, counts: Value) -> Value:
     )
 
 
+def unravelled(flat: Value, shape: Shape) -> list[Value]:
+    """The coordinates of flat positions that are known to lie within `shape`."""
+    inner: list[Value] = []
+    for n in reversed(shape[1:]):
+        size = builder().index(algebra.maximum(n, 1))
+        inner.insert(0, prim.remainder(flat, size))
+        flat = prim.quotient(flat, size)
+    return [flat, *inner] if shape else []
+
+
 def _put_flat(a: Array, places: Value, values: Any) -> None:
     x = _cycled(values, a, positions(places.shape))
     target = a if a.ndim else a[None]
-    indices = []
-    for n in reversed(target.sizes[1:]):
-        size = builder().index(algebra.maximum(n, 1))
-        indices.insert(0, prim.remainder(places, size))
-        places = prim.quotient(places, size)
-    builder().scatter(target.ref, [places, *indices], x)
+    builder().scatter(target.ref, unravelled(places, target.sizes), x)
 
 
 def _all_inside(indices: Any, n: Index) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Apply, Index, Shape, Symbol
+from numfuse.hlo import algebra, folding
+from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Apply, Index, Shape, Symbol
 from numfuse.hlo.ir import MAX_SIZE, Value
 from numfuse.ops.python_numbers import static_int, to_index
-from numfuse.ops.tracing import Traced, builder
-from numfuse.ops.values import ask, fail, prim, run_in_python_unless
+from numfuse.ops.tracing import builder
+from numfuse.ops.values import ask, fail, prim
 
 # Loop variables and clamps that one search for a guard may eliminate. An estimate: three nested
 # loops with a clamp each.
@@ -88,9 +88,12 @@ def equal_value(first: Index, second: Index) -> Value:
 def require(ok: Value, error: type[Exception] | None, message: str, *details: Index) -> None:
     """`Builder.check`, which stops the tracing of this path if it always fails."""
     b = builder()
-    known = ok.op.attrs["value"] if ok.op and ok.opcode == "constant" else None
+    known = folding.constant_of(ok)
     if not known:
-        b.check(ok, error, message, *map(b.index, details))
+        shown = [
+            e if not isinstance(e, int) else min(max(e, INT64_MIN), INT64_MAX) for e in details
+        ]
+        b.check(ok, error, message, *map(b.index, shown))
         if known is not None:
             fail((error or ValueError)(message))
 
@@ -160,7 +163,7 @@ def to_sequence(obj: Any) -> Sequence[Any]:
     """The items of an argument that is one number or a sequence of them."""
     if isinstance(obj, tuple | list | range):
         return obj
-    return list(obj) if isinstance(obj, Traced) and getattr(obj, "ndim", 0) else [obj]  # type: ignore[call-overload]
+    return list(obj) if getattr(obj, "ndim", None) else [obj]
 
 
 def to_indices(obj: Any) -> Shape:
@@ -170,7 +173,7 @@ def to_indices(obj: Any) -> Shape:
 def to_size(n: Index, message: str = "negative dimensions are not allowed") -> Index:
     """A size for a new array."""
     require(at_most_value(0, n), ValueError, message)
-    run_in_python_unless(at_most_value(n, MAX_SIZE), "an array is too big")
+    require(at_most_value(n, MAX_SIZE), MemoryError, "Unable to allocate {} elements", n)
     return larger(n, 0)
 
 

@@ -28,8 +28,11 @@ from numfuse.ops.tracing import builder
 from numfuse.ops.values import UINT64, cast, fail, prim
 
 
-def checked_indices(x: Value, n: Index, axis: int = 0) -> Value:
-    """The places in `range(n)` that an array of integers names, or IndexError."""
+def checked_indices(x: Value, n: Index, axis: int = 0, uses: Shape | None = None) -> Value:
+    """The places in `range(n)` that an array of integers names, or IndexError.
+
+    `uses` is the shape that `x` is broadcast to. If that is empty, any index will do.
+    """
     b, wide = builder(), cast(x, INT64)
     if x.opcode == "index":
         e = folding.index_of(x)
@@ -46,7 +49,7 @@ def checked_indices(x: Value, n: Index, axis: int = 0) -> Value:
     shifted = prim.add(wide, b.index(n))
     worst = b.reduce(cast(shifted, UINT64), "maximum", range(len(x.shape)))
     inside = prim.less(worst, cast(b.index(2 * n), UINT64))
-    ok = prim.bit_or(inside, equal_value(algebra.product(x.shape), 0))
+    ok = prim.bit_or(inside, equal_value(algebra.product(uses or x.shape), 0))
     culprit = prim.subtract(cast(worst, INT64), b.index(n))
     b.check(ok, IndexError, bounds_message(axis), culprit, b.index(n))
     return wide if is_short_unsigned else prim.select(prim.less(wide, 0), shifted, wide)
@@ -70,13 +73,17 @@ class Points:
     """The elements that an advanced subscript selects, as one index value per axis of its view."""
 
     def __init__(self, selection: Selection) -> None:
-        view, found = selection.view, {}
-        for axis, x in selection.advanced:
-            if x.dtype == BOOL:
-                found.update(enumerate(true_positions(_fitted_mask(view, axis, x)), axis))
+        view = selection.view
+        found: dict[int, Value] = {}
+        for axis, item in selection.advanced:
+            if item.dtype == BOOL:
+                found.update(enumerate(true_positions(_fitted_mask(view, axis, item)), axis))
             else:
-                found[axis] = checked_indices(x.read(), view.sizes[axis], axis)
+                found[axis] = item.read()
         common = broadcast_shapes(*(x.shape for x in found.values()), error=IndexError)
+        for axis, item in selection.advanced:
+            if item.dtype != BOOL:
+                found[axis] = checked_indices(found[axis], view.sizes[axis], axis, common)
         others = [axis for axis in range(view.ndim) if axis not in found]
         start = min(found) if selection.adjacent else 0
         sizes = [view.sizes[axis] for axis in others]

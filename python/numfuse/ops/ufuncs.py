@@ -117,15 +117,19 @@ def to_outs(out: Any, count: int) -> tuple[Array | None, ...]:
     return outs
 
 
+def _require_shape(target: Array, shape: Shape) -> None:
+    if target.ndim != len(shape):
+        fail(ValueError(f"the output has {target.ndim} dimensions where {len(shape)} are needed"))
+    for given, needed in zip(target.sizes, shape, strict=True):
+        require_equal(given, needed, "the output has size {} where {} is needed")
+
+
 def deliver(x: Value, order: Sequence[int] | None, out: Any) -> Tensor:
     """A result: in `out`, which must have its shape, or else in a new array or scalar."""
     (target,) = to_outs(out, 1)
     if target is None:
         return array_or_scalar(x, order)
-    if target.ndim != len(x.shape):
-        fail(ValueError("the output array has the wrong number of dimensions"))
-    for given, needed in zip(target.sizes, x.shape, strict=True):
-        require_equal(given, needed, "the output array has size {} where {} is needed")
+    _require_shape(target, x.shape)
     target.write(x)
     return target
 
@@ -154,11 +158,9 @@ def call(
     dtypes = resolve(ufunc, operands, outs, dtype, casting)
     everything = [*operands, *(x for x in (*outs, mask) if x is not None)]
     shape = broadcast_shapes(*map(sizes_of, everything))
-    for target in (x for x in outs if x is not None):
-        if target.ndim < len(shape):
-            fail(ValueError("non-broadcastable output operand: it has too few dimensions"))
-        for given, needed in zip(target.sizes, shape, strict=True):
-            require_equal(given, needed, "non-broadcastable output operand: size {} is not {}")
+    for target in outs:
+        if target is not None:
+            _require_shape(target, shape)
 
     xs = [spread(value_as(x, t), shape) for x, t in zip(operands, dtypes, strict=False)]
     if mask is not None:

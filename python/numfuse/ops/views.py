@@ -5,18 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
+from numpy.lib import stride_tricks
 
 from numfuse.hlo import algebra
-from numfuse.ops import sizes
+from numfuse.hlo.ir import RefType
+from numfuse.ops import layout, python_ints, sizes
 from numfuse.ops.array import Array, Tensor
 from numfuse.ops.conversion import asarray
 from numfuse.ops.python_numbers import from_index, static_int, to_index
 from numfuse.ops.rearranging import fixing, transposition
 from numfuse.ops.registry import attribute, implements
 from numfuse.ops.sizes import at_most_value, larger, require, smaller, to_axes, to_axis, to_sequence
-from numfuse.ops.tracing import Unsupported
-from numfuse.ops.values import fail
+from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import fail, run_in_python_unless
 
 
 @implements(np.transpose)
@@ -60,6 +61,14 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     for place, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(place, axis)
     return transpose(x, order)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
+    x = asarray(a)
+    source, place = to_axis(axis, x.ndim), static_int(start)
+    place = x.ndim if place == x.ndim else to_axis(place, x.ndim)
+    return moveaxis(x, source, place - (source < place))
 
 
 @implements(np.expand_dims)
@@ -139,15 +148,16 @@ def flip(m: Any, axis: Any = None) -> Any:
 
 @implements(np.flipud)
 def flipud(m: Any) -> Any:
-    return flip(_of_rank(m, 1), 0)
+    return flip(of_rank(m, 1), 0)
 
 
 @implements(np.fliplr)
 def fliplr(m: Any) -> Any:
-    return flip(_of_rank(m, 2), 1)
+    return flip(of_rank(m, 2), 1)
 
 
-def _of_rank(m: Any, least: int) -> Array:
+def of_rank(m: Any, least: int) -> Array:
+    """`m` as an array, which must have at least so many dimensions."""
     a = asarray(m)
     if a.ndim < least:
         fail(ValueError(f"Input must be >= {least}-d."))
@@ -156,7 +166,7 @@ def _of_rank(m: Any, least: int) -> Array:
 
 @implements(np.rot90)
 def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
-    a = _of_rank(m, 2)
+    a = of_rank(m, 2)
     if len(axes) != 2 or any(not -a.ndim <= static_int(axis) < a.ndim for axis in axes):
         fail(ValueError("rot90 needs two axes of the array"))
     first, second = to_axes(axes, a.ndim)
@@ -167,7 +177,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 def diagonal_view(a: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     """A diagonal that may be written to."""
-    first, second = to_axes((axis1, axis2), _of_rank(a, 2).ndim)
+    first, second = to_axes((axis1, axis2), of_rank(a, 2).ndim)
     k = to_index(offset)
     row, column = larger(-k, 0), larger(k, 0)
     length = larger(smaller(a.sizes[first] - row, a.sizes[second] - column), 0)
@@ -184,7 +194,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     return Array(diagonal_view(asarray(a), offset, axis1, axis2).ref, writable=False)
 
 
-@implements(numpy_sliding_window_view)
+@implements(stride_tricks.sliding_window_view)
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     a, windows = asarray(x), sizes.to_shape(window_shape)
     axes = to_axes(axis, a.ndim, repeats=True)
@@ -200,3 +210,30 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     for k, dim in zip(axes, dims[a.ndim :], strict=True):
         index_map[k] += dim
     return Array(a.viewed(index_map, (*shape, *windows)).ref, writable=False)
+
+
+@attribute("strides")
+def strides(a: Tensor) -> tuple[Any, ...]:
+    if not all(sizes.at_most(2, n) for n in a.sizes):
+        raise Unsupported("strides compile only for axes that are known to have several elements")
+    return tuple(from_index(s * a.dtype.itemsize) for s in asarray(a).ref.strides)
+
+
+@implements(stride_tricks.as_strided)
+def as_strided(x: Any, shape: Any, strides: Any, *, writeable: Any = True) -> Array:
+    a, new_shape, steps = asarray(x), sizes.to_shape(shape), sizes.to_indices(strides)
+    if len(steps) != len(new_shape):
+        fail(ValueError("mismatch in length of strides and shape"))
+    if not layout.is_dense(a.ref, layout.named_order("K", a.ndim, a.ref)):
+        raise Unsupported("as_strided compiles for contiguous arrays; use sliding_window_view")
+    # Compiled code touches only aligned elements of the array itself.
+    reason, size = "as_strided reaches outside the array's elements", algebra.product(a.sizes)
+    last: algebra.Index = 0
+    for n, step in zip(new_shape, steps, strict=True):
+        run_in_python_unless(at_most_value(0, step), reason)
+        run_in_python_unless(sizes.equal_value(step % a.dtype.itemsize, 0), reason)
+        reach = python_ints.multiply(larger(n - 1, 0), step // a.dtype.itemsize)
+        last = python_ints.add(last, reach)
+    require(at_most_value(last, size - 1), None, reason)
+    declared = RefType(a.dtype, new_shape, tuple(step // a.dtype.itemsize for step in steps))
+    return Array(builder().reinterpret(a.ref, declared), a.writable and bool(writeable))
