@@ -33,7 +33,8 @@ def test_ranges_have_numpys_bits():
         np.linspace(0, 1), np.linspace(-x, x, n), np.linspace(0.1, x, n, endpoint=False)
         np.linspace(0, x, n, retstep=True), np.linspace(0, 10, 4, dtype=int), np.linspace(f, 7, 9)
         np.linspace(x, x, 3), np.linspace(1, 2, 1), np.linspace(1, 2, 0), np.linspace(0, x, i[0])
-        np.linspace(i, x, 4), np.linspace(0, i, 3, axis=1), np.linspace(0, 5e-324, 5)
+        np.linspace(np.eye(2, 3).T, x, 3), np.linspace(i, x, 4)
+        np.linspace(0, i, 3, axis=1), np.linspace(0, 5e-324, 5)
         np.mgrid[0:3, 1:n], np.mgrid[0:1:5j, -x:x:0.7]
         np.ogrid[:n, :2], np.mgrid[1:4], np.ogrid[0:1:3j]
         np.meshgrid(i, np.arange(x))

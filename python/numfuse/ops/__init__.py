@@ -5,6 +5,7 @@ from numfuse.ops import (  # noqa: F401
     creation,
     grids,
     joining,
+    library,
     numeric,
     operators,
     padding,

@@ -34,7 +34,7 @@ from numfuse.ops.views import diagonal_view
 def copy_into(a: Array, source: Any) -> Array:
     """`np.copyto(a, source, casting="unsafe")`, which checks the range of Python ints only."""
     x = operand(source)
-    if weak_type(x) is not int and a.dtype.kind not in "fc":
+    if weak_type(x) is complex or (weak_type(x) is float and a.dtype.kind != "f"):
         x = tensor(x)
     a.write(without_leading_ones(value_as(x, a.dtype), a.ndim))
     return a
@@ -186,7 +186,7 @@ def linspace(
     gaps = count - int(bool(endpoint))
     divisor = from_index(larger(gaps, 1))
     step = delta / divisor
-    shape = (count, *delta.sizes)
+    shape = (count, *[1] * delta.ndim)
     y = new_array(cast(positions(shape), working))
     # A step that underflows to zero makes NumPy divide first.
     vanishes = xp.any(step == 0).read()

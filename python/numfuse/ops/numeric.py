@@ -13,7 +13,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import INT64_MAX
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops import layout
-from numfuse.ops.array import Array, Scalar, Tensor, refs_of
+from numfuse.ops.array import Scalar, Tensor, refs_of
 from numfuse.ops.conversion import (
     Operand,
     asarray,
@@ -27,9 +27,9 @@ from numfuse.ops.conversion import (
 )
 from numfuse.ops.python_numbers import from_index, from_value, static_int, to_index
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, require, smaller
+from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, smaller
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.ufuncs import deliver, spread
+from numfuse.ops.ufuncs import check_output, deliver, spread
 from numfuse.ops.values import FLOAT16, cast, fail, prim, run_in_python_unless, widened
 
 _MISSING: Any = object()
@@ -60,14 +60,11 @@ def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> An
     if high is None:
         return xp.maximum(x, low, out=out)
     dtype = result_type(x, low, high)
-    if dtype.kind in "bc":
+    if dtype.kind == "c":
+        raise Unsupported("clip does not compile for complex numbers; clip their parts")
+    if dtype == BOOL:
         return xp.minimum(xp.maximum(x, low), high, out=out)
-    if isinstance(out, Array):
-        require(
-            builder().constant(np.can_cast(dtype, out.dtype, "same_kind")),
-            None,
-            "the output cannot hold the result",
-        )
+    check_output(dtype, out)
     shape = broadcast_shapes(*map(sizes_of, (x, low, high)), *(r.shape for r in refs_of(out)))
     value, least, most = (spread(widened(value_as(v, dtype)), shape) for v in (x, low, high))
     # Between two zeros, NumPy keeps the element if the bounds are scalars, and else the bound.

@@ -138,7 +138,7 @@ def pad(
         x = canvas.read()
     if mode == "constant":
         given = 0 if constant_values is None else constant_values
-        fills = _pairs(tensor(given) if is_scalar(given) else asarray(given), a.ndim)
+        fills = _pairs(asarray(given)[()], a.ndim)
         x = _with_margins(x, a, starts, fills)
     return new_array(x, order)
 

@@ -13,10 +13,10 @@ from numfuse.ops.array import Array, Tensor, array_or_scalar
 from numfuse.ops.conversion import asarray, check_cast, result_type, tensor
 from numfuse.ops.rearranging import flattened, reshaped
 from numfuse.ops.registry import added_in_later_numpy, implements, xp
-from numfuse.ops.sizes import broadcast_shapes, require, require_equal, stretch
+from numfuse.ops.sizes import broadcast_shapes, require_equal, stretch
 from numfuse.ops.tracing import builder
-from numfuse.ops.ufuncs import deliver, to_outs
-from numfuse.ops.values import cast, fail, to_dtype, working_dtype
+from numfuse.ops.ufuncs import check_output, deliver, to_outs
+from numfuse.ops.values import cast, fail, leave_to_python_if, to_dtype, working_dtype
 from numfuse.ops.views import of_rank
 
 
@@ -42,10 +42,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor
         fail(ValueError("matmul: an input operand does not have enough dimensions"))
     common = result_type(a, b) if dtype is None else to_dtype(dtype)
     (target,) = to_outs(out, 1)
-    for source, wanted in ((a.dtype, common), (b.dtype, common)):
-        check_cast(source, wanted, "same_kind")
-    if target is not None and not np.can_cast(common, target.dtype, "same_kind"):
-        require(builder().constant(False), None, "the product cannot be cast to the output")
+    for x in (a, b):
+        check_cast(x.dtype, common, "same_kind")
+    check_output(common, target)
     product = matrix_product(a.read(), b.read(), common)
     batch = product.shape[: max(a.ndim, b.ndim, 2) - 2]
     # Only the order of the stack of matrices follows the operands.
@@ -74,7 +73,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     if out is not None:
         is_c = isinstance(out, Array) and layout.is_dense(out.ref, layout.c_order(out.ndim))
         usable = bool(is_c and out.dtype == dtype and out.ndim and x.ndim and y.ndim)
-        require(builder().constant(usable), None, "np.dot does not accept this output array")
+        leave_to_python_if(not usable, "np.dot does not accept this output array")
     if not x.ndim or not y.ndim:
         uses_blas = dtype.char in "fdFD" and max(x.ndim, y.ndim) <= 2
         return xp.multiply(x, y, order="C" if uses_blas else "K")

@@ -40,7 +40,7 @@ from numfuse.ops.sizes import (
 from numfuse.ops.subscripts import checked_indices, true_positions
 from numfuse.ops.tracing import Traced, Unsupported, builder
 from numfuse.ops.ufuncs import deliver, spread
-from numfuse.ops.values import cast, fail, prim, run_in_python_unless
+from numfuse.ops.values import cast, fail, leave_to_python_if, prim, run_in_python_unless
 
 
 def _truths(obj: Any) -> Value:
@@ -281,7 +281,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
 @implements(method="fill")
 def fill(a: Tensor, value: Any) -> None:
     x = assigned_value(value, a.dtype)
-    require(builder().constant(not x.shape), None, "an array is filled with a sequence")
+    leave_to_python_if(bool(x.shape), "an array is filled with a sequence")
     _destination(asarray(a)).write(x)
 
 
@@ -317,7 +317,7 @@ class Flat(Traced):
         places = self._positions(key).read()
         if not places.shape:
             value = array_or_scalar(assigned_value(value, self._array.dtype))
-            require(builder().constant(not value.ndim), None, "an element is set to a sequence")
+            leave_to_python_if(value.ndim > 0, "an element is set to a sequence")
         _put_flat(_destination(self._array), flattened(places), value)
 
 

@@ -11,7 +11,7 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import BOOL, INT64, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, new_array, refs_of
-from numfuse.ops.conversion import SEQUENCES, asarray, assigned_value
+from numfuse.ops.conversion import SEQUENCES, asarray, assigned_value, is_scalar, tensor
 from numfuse.ops.indexing import Selection, bounds_message, select
 from numfuse.ops.rearranging import placed
 from numfuse.ops.registry import METHODS
@@ -25,7 +25,7 @@ from numfuse.ops.sizes import (
     stretch,
 )
 from numfuse.ops.tracing import builder
-from numfuse.ops.values import UINT64, cast, fail, prim
+from numfuse.ops.values import UINT64, cast, fail, leave_to_python_if, prim
 
 
 def checked_indices(x: Value, n: Index, axis: int = 0, uses: Shape | None = None) -> Value:
@@ -165,9 +165,9 @@ def setitem(a: Array, key: Any, value: Any) -> None:
     a.check_writable()
     selection = select(a, key)
     view = selection.view
+    if selection.is_element and not is_scalar(value):
+        leave_to_python_if(tensor(value).ndim > 0, "setting an array element with a sequence")
     x = assigned_value(value, a.dtype, checks_scalars=not selection.advanced)
-    if selection.is_element and x.shape:
-        require(builder().constant(False), None, "setting an array element with a sequence")
     if not selection.advanced:
         if isinstance(value, SEQUENCES) and len(x.shape) > view.ndim:
             fail(ValueError("setting an array element with a sequence"))

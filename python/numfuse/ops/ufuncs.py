@@ -30,7 +30,7 @@ from numfuse.ops.elementwise import COMPARISONS, evaluate
 from numfuse.ops.registry import UFUNC_METHODS, ufunc_method
 from numfuse.ops.sizes import broadcast_shapes, require_equal, stretch
 from numfuse.ops.tracing import TracedNumber, builder
-from numfuse.ops.values import UINT64, ask, cast, fail, prim, to_dtype
+from numfuse.ops.values import UINT64, ask, cast, fail, leave_to_python_if, prim, to_dtype
 
 
 @functools.cache
@@ -122,6 +122,14 @@ def _require_shape(target: Array, shape: Shape) -> None:
         fail(ValueError(f"the output has {target.ndim} dimensions where {len(shape)} are needed"))
     for given, needed in zip(target.sizes, shape, strict=True):
         require_equal(given, needed, "the output has size {} where {} is needed")
+
+
+def check_output(dtype: DType, out: Any) -> None:
+    """A ufunc casts its result to an output of the same kind only."""
+    if isinstance(out, Array):
+        leave_to_python_if(
+            not np.can_cast(dtype, out.dtype, "same_kind"), "an output cannot be cast"
+        )
 
 
 def deliver(x: Value, order: Sequence[int] | None, out: Any) -> Tensor:

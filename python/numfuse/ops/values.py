@@ -68,6 +68,13 @@ def fail(error: Exception) -> NoReturn:
     raise AlwaysRaises(error)
 
 
+def leave_to_python_if(condition: bool, reason: str) -> None:
+    """Ends a path on which NumPy's error, or its leniency, is not worth imitating."""
+    if condition:
+        run_in_python_unless(builder().constant(False), reason)
+        fail(ValueError(reason))
+
+
 def ask(question: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Calls NumPy on dtypes, axes or stand-in arrays. Its refusal is the user's error."""
     try:

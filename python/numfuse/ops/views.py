@@ -89,7 +89,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
             raise Unsupported("the rank of this squeeze is known only at run time; give `axis`")
         axes = tuple(k for k, unit in enumerate(units) if unit)
     else:
-        axes = to_axes(axis, x.ndim)
+        axes = () if not x.ndim and axis in (0, -1) else to_axes(axis, x.ndim)
     for k in axes:
         sizes.require_equal(x.sizes[k], 1, "cannot squeeze out an axis of size {}")
     return x.viewed(*fixing(x.sizes, dict.fromkeys(axes, 0))) if axes else x
