@@ -112,7 +112,11 @@ bool ReportMiss(const Dispatcher& self, const Call& call) {
     kwargs[PyTuple_GET_ITEM(call.keywords, i)] =
         py::handle(call.arguments[call.positional + i]);
   }
-  return py::bool_(Share(self.on_miss)(args, kwargs));
+  const py::object on_miss = Share(self.on_miss);
+  return py::bool_(Own(WithoutUnwinding([&] {
+    return PyObject_CallFunctionObjArgs(on_miss.ptr(), args.ptr(), kwargs.ptr(),
+                                        nullptr);
+  })));
 }
 
 Entry::Outcome TryCompiled(Dispatcher& self, const Call& call,

@@ -95,6 +95,7 @@ Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
   const xla::Status status = code_(&context, frame.slots(), slots.data());
   const int32_t fp_flags = xla::FpFlags() & kReportedFlags;
   interpreter.HoldGil();
+  interpreter.generators().Release(/*undo=*/status == xla::kRestart);
 
   // A signal handler or one of NumPy's loops raised, whatever the status says.
   if (PyErr_Occurred()) return Outcome::kDone;

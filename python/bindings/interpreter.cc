@@ -1,7 +1,6 @@
 #include "python/bindings/interpreter.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <string>
 #include <utility>
@@ -78,13 +77,8 @@ bool Interpreter::HasError() const {
 }
 
 void Interpreter::TakeGil() {
-  try {
-    PyEval_RestoreThread(std::exchange(released_, nullptr));
-  } catch (...) {
-    // Python is shutting down and is unwinding this daemon thread, which would
-    // release objects without the GIL. Wait for the exit, as Python 3.14 does.
-    for (;;) pause();
-  }
+  WithoutUnwinding([&] { PyEval_RestoreThread(released_); });
+  released_ = nullptr;
 }
 
 bool ErrorStateAllowsCompiledCode() {

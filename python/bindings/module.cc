@@ -9,6 +9,7 @@
 #include "python/bindings/entry.h"
 #include "python/bindings/flags.h"
 #include "python/bindings/interpreter.h"
+#include "python/bindings/library_routines.h"
 #include "python/bindings/numpy_api.h"
 #include "python/bindings/numpy_loops.h"
 #include "xla/runtime/block.h"
@@ -73,6 +74,7 @@ PYBIND11_MODULE(_native, module) {
   BindEntry(module);
   BindDispatcher(module);
   BindNumpyLoops(module);
+  BindLibraryRoutines(module);
   module.def("runtime_symbols", RuntimeSymbols);
   module.def("host_isa", HostIsa);
   module.def("set_num_threads", SetNumThreads, "count"_a);

@@ -36,6 +36,7 @@ Kind KindOf(const Description& description) {
       {"complex", Kind::kComplex},
       {"scalar", Kind::kScalar},
       {"pointer", Kind::kPointer},
+      {"address", Kind::kAddress},
       {"array", Kind::kArray}};
   const auto found = kKinds.find(description.kind());
   if (found == kKinds.end()) description.Fail("unknown step");
@@ -140,6 +141,8 @@ bool RunStep(const Step& step, Frame& frame) {
       return PassScalar(subject, AsDtype(object), frame);
     case Kind::kPointer:
       return PassPointer(subject, object, frame);
+    case Kind::kAddress:
+      return PassValue(subject, frame);
     case Kind::kArray:
       return type == object && step.array.Pass(AsArray(subject), frame);
   }
@@ -209,6 +212,7 @@ Step Steps::Parse(Description description) {
       [[fallthrough]];
     case Kind::kBool:
     case Kind::kFloat:
+    case Kind::kAddress:
       frame_size_.slots += 1;
       break;
     case Kind::kComplex:

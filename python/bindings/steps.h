@@ -55,6 +55,7 @@ class Steps {
     kComplex,
     kScalar,
     kPointer,
+    kAddress,
     kArray,
   };
 

@@ -76,6 +76,7 @@ class Entry:
         ("complex", reg)              two slots
         ("scalar", reg, dtype)        a NumPy scalar's bytes, zero-extended; complex128 takes two
         ("pointer", reg, name)        the pointer of a capsule with that name
+        ("address", reg)              of any object, which stays alive during the call
         ("array", reg, dtype, shape, strides, writable[, cls])
 
     An array is exactly of class ``cls`` (by default ``np.ndarray``), in native byte order, aligned,
@@ -180,8 +181,18 @@ def gufunc_loop(
 
     Operands are the inputs, then the outputs. All have the same batch shape, followed by every core
     dimension of the signature. With ``invalid_is_error`` the routine does as ``np.linalg`` does: it
-    returns 16 if the loop raises the invalid flag, and drops the loop's flags.
+    returns 16 if the loop raises the invalid flag, and drops the loop's flags. A loop reports a
+    lack of memory as a Python exception, which is lost on a worker thread.
     """
+
+def sort_loop(dtype: np.dtype[Any], kind: int) -> int | None:
+    """The ``data`` for the routines ``numfuse_sort`` and ``numfuse_argsort``, or None.
+
+    ``kind`` is NumPy's ``NPY_SORTKIND``. They work along the last axis, which must have no gaps.
+    """
+
+def can_draw_from_random_state() -> bool:
+    """Prepares the ``numfuse_draw_*`` routines for RandomState; False if its layout is unknown."""
 
 def host_isa() -> str:
     """The host's best of SSE4_2, AVX2, AVX512 and GENERIC, capped by ``xla_cpu_max_isa``."""

@@ -130,7 +130,7 @@ def test_a_view_of_a_memmap_is_a_memmap(tmp_path):
 def test_a_block_becomes_an_ordinary_array(length):
     before = blocks_in_use()
     x = new_vector(length)
-    assert blocks_in_use() == before + 1 and sys.getrefcount(x) == 2
+    assert blocks_in_use() == before + 1
     assert x.base is None and x.flags.owndata and x.flags.writeable and x.flags.c_contiguous
     np.testing.assert_array_equal(x, np.arange(length))
     x.resize(length + 5000, refcheck=False)

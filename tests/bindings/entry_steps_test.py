@@ -177,6 +177,11 @@ def test_pointer():
     assert not passes(("pointer", 0, "other"), generator.capsule) and not passes(step, 1)
 
 
+def test_address():
+    value = object()
+    assert slots(("address", 0), value, 1) == [id(value)]
+
+
 def test_array_slots():
     x = np.zeros((4, 6))[::-2, 1:]
     assert slots(array_step(0, rank=2), x, 6)[1:] == [x.ctypes.data, 2, 5, -12, 1]

@@ -137,17 +137,20 @@ def test_other_threads_run_and_may_drop_the_running_entry():
     assert results == ["done"]
 
 
-def test_python_exits_cleanly_while_a_daemon_thread_is_in_compiled_code():
-    script = """
+@pytest.mark.parametrize("target", ["waiter(1)", "Dispatcher(None, slow_miss)"])
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_call(target):
+    script = f"""
 import threading, time, numpy as np
+from numfuse._native import Dispatcher
 from tests.bindings.interpreter_test import waiter
 
 class ReleasesAtExit:
     def __init__(self): self.cells, self.sleep = np.zeros(2), time.sleep
     def __del__(self): self.cells[0] = 1; self.sleep(0.1)
 
+slow_miss = eval("lambda args, _: [args[0].fill(1) for _ in iter(int, 1)]", {{}})
 last = ReleasesAtExit()
-threading.Thread(target=waiter(1), args=[last.cells], daemon=True).start()
+threading.Thread(target={target}, args=[last.cells], daemon=True).start()
 while last.cells[1] == 0: pass
 """
     subprocess.run(

@@ -38,7 +38,7 @@ struct SizeClass {
 // Multiples of 64 up to 512, then four sizes per doubling.
 constexpr SizeClass ClassOf(int64_t bytes) {
   const int64_t last_byte = std::max<int64_t>(bytes - 1, 0);
-  const int step_bits = 61 - __builtin_clzll(last_byte | 256);
+  const int step_bits = last_byte < 512 ? 6 : 61 - __builtin_clzll(last_byte);
   const int64_t steps = last_byte >> step_bits;
   return {static_cast<int>(4 * (step_bits - 6) + steps), (steps + 1)
                                                              << step_bits};
@@ -49,7 +49,8 @@ uintptr_t RoundUp(uintptr_t address, uintptr_t multiple) {
 }
 
 // A block whose data lies `offset` bytes past a multiple of `alignment`.
-BlockHeader* NewBlock(SizeClass size, int64_t alignment, int64_t offset) {
+[[gnu::noinline]] BlockHeader* NewBlock(SizeClass size, int64_t alignment,
+                                        int64_t offset) {
   void* allocation =
       std::malloc(sizeof(BlockHeader) + alignment + offset + size.capacity);
   if (allocation == nullptr) return nullptr;
@@ -130,10 +131,11 @@ class ThreadCache {
 
 thread_local ThreadCache thread_cache;
 
-// Large free blocks, the most recently freed first.
+// Large free blocks, the most recently freed first. Its methods stay out of
+// line to keep the path of small blocks short.
 class Pool {
  public:
-  BlockHeader* Take(SizeClass size) {
+  [[gnu::noinline]] BlockHeader* Take(SizeClass size) {
     BlockHeader* header = TakePooled(size);
     if (header == nullptr) {
       const int64_t offset = blocks_made_++ * kStagger % kPage;
@@ -147,7 +149,7 @@ class Pool {
     return header;
   }
 
-  void Give(BlockHeader* header) {
+  [[gnu::noinline]] void Give(BlockHeader* header) {
     --in_use_;
     if (header->capacity > kMaxPooledBytes) {
       return std::free(header->allocation);

@@ -108,7 +108,9 @@ inline void SetFpControl(const FpControl& control) { std::fesetenv(&control); }
 #endif
 
 inline void RaiseFpFlags(int32_t flags) {
-  if (flags != 0) SetFpFlags(FpFlags() | flags);
+  if (flags == 0) return;
+  const int32_t raised = FpFlags();
+  if (flags & ~raised) SetFpFlags(raised | flags);
 }
 
 extern "C" {
