@@ -47,7 +47,7 @@ def error(loop: harness.Loop, ufunc: np.ufunc, constant: float | None, batches: 
         if constant is not None:
             args[1] = np.full_like(args[0], constant)
         result = loop(*(args if constant is None else args[:1]))
-        errors = harness.ulp_errors(result, samples.exact_values(ufunc, *args))
+        errors = samples.errors_of(result, ufunc, *args)
         worst = max(worst, (errors.max(), [float(a[errors.argmax()]) for a in args]))
     return f"{worst[0]:5.2f} ULP at {worst[1]}"
 

@@ -5,6 +5,7 @@ import numpy as np
 import scipy.special
 
 from numfuse.backends.vector_math.kernels import _NUMPY
+from tests.vector_math.harness import numpy_with_flags, ulp_errors
 
 EXACT = [np.fmod, np.remainder, np.floor_divide]
 ROUNDED = [u for u in _NUMPY if u not in EXACT] + [scipy.special.erf, scipy.special.expit]
@@ -45,6 +46,9 @@ def arguments(ufunc, dtype, count, seed=0):
                 x[:n] = abs(x[:n])
                 y[:n] = rng.uniform(-1.2, 1.05, n) * np.finfo(dtype).maxexp / np.log2(x[:n])
                 y[n : 2 * n] = np.round(y[n : 2 * n])
+            elif ufunc is np.logaddexp:  # Softplus, and large numbers that are close.
+                y[:n] = 0
+                y[n : 2 * n] = x[n : 2 * n] + rng.normal(size=n)
             else:  # Operands of like size, and near multiples.
                 y[:n] = x[:n] * rng.uniform(-2, 2, n)
                 x[n : 2 * n] = y[n : 2 * n] * np.round(2 ** rng.uniform(0, 56, n))
@@ -60,6 +64,14 @@ def exact_values(ufunc, *args):
             return np.array([str(v) for v in values], wide)
     with np.errstate(all="ignore"):
         return ufunc(*(a.astype(wide) for a in args))
+
+
+def errors_of(result, ufunc, *args):
+    """Errors in ULP. logaddexp may instead repeat NumPy, whose error has no bound near zero."""
+    errors = ulp_errors(result, exact_values(ufunc, *args))
+    if ufunc is np.logaddexp:
+        errors[result == numpy_with_flags(ufunc, *args)[0]] = 0
+    return errors
 
 
 def special_values(dtype):

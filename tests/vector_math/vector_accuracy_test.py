@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import erf, expit
 
 from tests.vector_math import harness, samples
 from tests.vector_math.harness import AVX2, SSE4_2, compiled
@@ -28,7 +29,7 @@ def cases(ufuncs):
 
 
 def assert_accurate(result, ufunc, *args):
-    errors = harness.ulp_errors(result, samples.exact_values(ufunc, *args))
+    errors = samples.errors_of(result, ufunc, *args)
     worst = errors.argmax()
     assert errors[worst] <= samples.MAX_ULP[result.dtype.type], [a[worst] for a in args]
 
@@ -47,7 +48,7 @@ def assert_like_numpy(loop, ufunc, args, constants=()):
 
 @pytest.mark.parametrize(("ufunc", "dtype", "target"), cases(samples.ROUNDED))
 def test_error_bound(ufunc, dtype, target):
-    args = samples.arguments(ufunc, dtype, 5_000 if ufunc.__name__ == "erf" else 40_000)
+    args = samples.arguments(ufunc, dtype, 5_000 if ufunc is erf else 40_000)
     assert_accurate(compiled(ufunc, dtype, target)(*args), ufunc, *args)
 
 
@@ -78,11 +79,12 @@ def test_special_values_and_their_flags(ufunc, dtype, target):
 
 
 @pytest.mark.parametrize(("ufunc", "dtype", "target"), cases(samples.ROUNDED + samples.EXACT))
-def test_finite_results_raise_no_flag(ufunc, dtype, target):
+def test_finite_results_raise_no_stray_flag(ufunc, dtype, target):
     args = samples.arguments(ufunc, dtype, 40_000)
     finite = np.isfinite(harness.numpy_with_flags(ufunc, *args)[0])
-    _, flags = compiled(ufunc, dtype, target).with_flags(*(a[finite] for a in args))
-    assert flags == set()
+    args = [a[finite] for a in args]
+    _, flags = compiled(ufunc, dtype, target).with_flags(*args)
+    assert flags == harness.numpy_with_flags(ufunc, *args)[1]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -143,7 +145,7 @@ def test_exact_cases(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("ufunc", [np.sin, np.cos, np.tanh, *samples.ROUNDED[-2:]], ids=str)
+@pytest.mark.parametrize("ufunc", [np.sin, np.cos, np.tanh, erf, expit], ids=str)
 def test_bounded_functions_never_pass_one(ufunc, dtype):
     rng = np.random.default_rng(0)
     peaks = rng.integers(-9, 9, 50_000) * (np.pi / 2) + 2 ** rng.uniform(-40, 0, 50_000)

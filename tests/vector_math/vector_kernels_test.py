@@ -40,6 +40,7 @@ def test_find_matches_objects_and_dtypes():
 
 def test_find_declines_what_needs_fma():
     assert kernel_for(np.power, F64, SSE4_2) is None
+    assert kernel_for(np.log2, F64, SSE4_2) is None  # It would reach 2.02 ULP.
     assert kernel_for(np.exp, F64, SSE4_2)
 
 

@@ -70,6 +70,15 @@ def exp_in_range(x: Value) -> Value:
     return mad(mad(series, r, shrink), r, shrink) * power
 
 
+def exp_in_two_words(leading: Value, trailing: Value) -> tuple[Value, Value]:
+    """Two numbers whose unrounded sum is exp of the reduced `leading + trailing`, to 1/4 ULP."""
+    r = leading + trailing
+    r_error = (leading - r) + trailing
+    head, square = r + 1, r * r
+    series = polynomial(r, coefficients.EXPM1[r.type.bits], square)
+    return head, mad(square, series, mad(r_error, head, (1 - head) + r))
+
+
 def _at_least(x: Value, limit: float) -> Value:
     return below(x, limit).select(limit, x)
 

@@ -21,6 +21,7 @@ from numfuse.backends.vector_math.conditions import (
 from numfuse.backends.vector_math.exponential import (
     LOG2_E,
     exp2_reduced,
+    exp_in_two_words,
     exponent_range,
     headroom,
     split_power,
@@ -127,11 +128,7 @@ def _general_power(x: Value, y: Value) -> Value:
     product = tame * high
     leading = fma(n, -ln2_high, product)  # Exact.
     trailing = fma(tame, low, fma(n, -ln2_low, fma(tame, high, -product)))
-    r = leading + trailing
-    r_error = (leading - r) + trailing
-    head, square = r + 1, r * r
-    series = polynomial(r, coefficients.EXPM1[x.type.bits], square)
-    tail = fma(square, series, fma(r_error, head, (1 - head) + r))
+    head, tail = exp_in_two_words(leading, trailing)
     result = (head + tail) * 2.0 ** -headroom(x) * vanishes.select(0, scale)
     marked = from_bits(to_bits(result) | mask_of(failed, like=x))
     return patch(

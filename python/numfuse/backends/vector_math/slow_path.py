@@ -36,9 +36,17 @@ def patch(
     return f.load(result.type, outcome)
 
 
+def library_name(name: str, like: Value) -> str:
+    """C's name for the function in this precision."""
+    return name if is_double(like) else name + "f"
+
+
 def _library_function(f: Function, name: str, like: Value, operands: int) -> Value:
-    name, scalar = name + ("" if is_double(like) else "f"), like.type.element
-    f.module.declarations[name] = f'declare {scalar} @"{name}"({", ".join([scalar] * operands)})'
+    """The address of a scalar function: the module's own, or else the C library's."""
+    name, scalar = library_name(name, like), like.type.element
+    if name not in f.module.functions:
+        params = ", ".join([scalar] * operands)
+        f.module.declarations[name] = f'declare {scalar} @"{name}"({params})'
     return Value(f, PTR, f'@"{name}"')
 
 
