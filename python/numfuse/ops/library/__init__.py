@@ -1,0 +1,23 @@
+"""NumPy's library beyond the core of arrays: linear algebra, FFT, sorting, statistics, draws.
+
+Each function is written in terms of simpler ones, or calls NumPy's own native code.
+"""
+
+from numfuse.ops.library import (  # noqa: F401
+    calculus,
+    decompositions,
+    einsum,
+    fft,
+    generators,
+    histograms,
+    missing_values,
+    norms,
+    polynomials,
+    quantiles,
+    searching,
+    sets,
+    signals,
+    solving,
+    sorting,
+    tensors,
+)

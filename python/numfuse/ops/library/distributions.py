@@ -1,0 +1,246 @@
+"""The distributions of `Generator` and `RandomState`. Each takes its `Source` first."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numfuse.hlo.algebra import Shape
+from numfuse.hlo.ir import INT64, DType
+from numfuse.ops.array import Array, Scalar, Tensor, new_array
+from numfuse.ops.conversion import check_cast, tensor
+from numfuse.ops.library.control import require_all
+from numfuse.ops.library.draws import Source, method_named, per_element
+from numfuse.ops.registry import xp
+from numfuse.ops.sizes import broadcast_shapes, equal_value, stretch, to_shape
+from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import FLOAT32, FLOAT64, cast, fail, prim, to_dtype
+
+_REQUIRED = inspect.Parameter.empty
+# NumPy's limit, which keeps a Poisson draw within int64.
+_GREATEST_RATE = 2**63 - 10 * 2**31.5
+
+# What NumPy demands of a parameter, by the words of its complaint.
+_RULES: dict[str, Callable[[Any], Any]] = {
+    "< 0": lambda x: xp.isnan(x) | ~xp.signbit(x),
+    "<= 0": lambda x: ~(x <= 0),
+    "is outside [0, 1] or NaN": lambda x: (x >= 0) & (x <= 1),
+    "is outside (0, 1] or NaN": lambda x: (x > 0) & (x <= 1),
+    "is negative, too large or NaN": lambda x: (x >= 0) & (x <= _GREATEST_RATE),
+}
+
+
+class _Parameter(NamedTuple):
+    name: str
+    default: Any = _REQUIRED
+    rule: str | None = None
+
+
+_PLACE_AND_SCALE = _Parameter("loc", 0.0), _Parameter("scale", 1.0, "< 0")
+# The result's dtype and the parameters of each distribution that is the C function random_<name>.
+_ROWS: dict[str, tuple[DType, tuple[_Parameter, ...]]] = {
+    "normal": (FLOAT64, _PLACE_AND_SCALE),
+    "laplace": (FLOAT64, _PLACE_AND_SCALE),
+    "gumbel": (FLOAT64, _PLACE_AND_SCALE),
+    "logistic": (FLOAT64, _PLACE_AND_SCALE),
+    "lognormal": (FLOAT64, (_Parameter("mean", 0.0), _Parameter("sigma", 1.0, "< 0"))),
+    "exponential": (FLOAT64, _PLACE_AND_SCALE[1:]),
+    "rayleigh": (FLOAT64, _PLACE_AND_SCALE[1:]),
+    "gamma": (FLOAT64, (_Parameter("shape", rule="< 0"), _PLACE_AND_SCALE[1])),
+    "standard_gamma": (FLOAT64, (_Parameter("shape", rule="< 0"),)),
+    "beta": (FLOAT64, (_Parameter("a", rule="<= 0"), _Parameter("b", rule="<= 0"))),
+    "chisquare": (FLOAT64, (_Parameter("df", rule="<= 0"),)),
+    "standard_t": (FLOAT64, (_Parameter("df", rule="<= 0"),)),
+    "standard_cauchy": (FLOAT64, ()),
+    "pareto": (FLOAT64, (_Parameter("a", rule="<= 0"),)),
+    "weibull": (FLOAT64, (_Parameter("a", rule="< 0"),)),
+    "vonmises": (FLOAT64, (_Parameter("mu"), _Parameter("kappa", rule="< 0"))),
+    "poisson": (INT64, (_Parameter("lam", 1.0, "is negative, too large or NaN"),)),
+    "geometric": (INT64, (_Parameter("p", rule="is outside (0, 1] or NaN"),)),
+}
+
+
+def _checked(obj: Any, name: str, rule: str | None = None) -> Tensor:
+    x = tensor(obj)
+    check_cast(x.dtype, FLOAT64, "safe")
+    wide: Tensor = x.astype(FLOAT64, copy=False)
+    if rule:
+        require_all(_RULES[rule](wide), ValueError, f"{name} {rule}")
+    return wide
+
+
+def _shape_for(parameters: Sequence[Tensor], size: Any) -> Shape:
+    return broadcast_shapes(*(x.sizes for x in parameters)) if size is None else to_shape(size)
+
+
+def _delivered(x: Array, size: Any) -> Any:
+    """A single draw is a Python number."""
+    return x.item() if size is None and not x.ndim else x
+
+
+def _drawn(source: Source, name: str, dtype: DType, values: Sequence[Tensor], size: Any) -> Any:
+    shape = _shape_for(values, size)
+    operands = [per_element(x, FLOAT64, shape) for x in values]
+    symbol = f"{'d' if dtype == FLOAT64 else 'l'}{'d' * len(values)}"
+    drawn = source.draw(symbol, f"random_{name}", method_named(name), dtype, shape, operands)
+    return _delivered(drawn, size)
+
+
+def _affine(base: Any, scale: Tensor, draw: Callable[[Shape], Array], size: Any) -> Array:
+    """`base + scale * draw`, with no warning."""
+    shape = _shape_for([base, scale], size)
+    offset, factor = (stretch(x.read(), shape) for x in (base, scale))
+    return new_array(
+        prim.add(offset, prim.multiply(factor, draw(shape).read(), quiet=True), quiet=True)
+    )
+
+
+def _polar(source: Source, shape: Shape) -> Array:
+    return source.draw("polar_normal", None, method_named("standard_normal"), FLOAT64, shape)
+
+
+def _legacy(source: Source, name: str, values: Sequence[Tensor], size: Any) -> Array:
+    """The older algorithms that RandomState keeps, and NumPy does not export."""
+    if name == "exponential":
+        zero = tensor(-0.0)
+        return _affine(zero, values[0], lambda shape: -xp.log(1.0 - source.uniform(shape)), size)
+    if name not in ("normal", "lognormal"):
+        raise Unsupported(f"RandomState.{name} does not compile; use np.random.default_rng()")
+    normal = _affine(values[0], values[1], lambda shape: _polar(source, shape), size)
+    if name == "normal":
+        return normal
+    return new_array(builder().ufunc(np.exp, [normal.read()], [FLOAT64], quiet=True)[0])
+
+
+def _from_row(name: str) -> Callable[..., Any]:
+    dtype, parameters = _ROWS[name]
+    everything = (_Parameter("source"), *parameters, _Parameter("size", None))
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature(
+        [inspect.Parameter(p.name, kind, default=p.default) for p in everything]
+    )
+
+    def distribution(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        source, *given, size = bound.args
+        values = [_checked(x, p.name, p.rule) for x, p in zip(given, parameters, strict=True)]
+        if source.is_legacy and name not in ("laplace", "gumbel", "logistic", "poisson"):
+            return _delivered(_legacy(source, name, values, size), size)
+        return _drawn(source, name, dtype, values, size)
+
+    distribution.__signature__ = signature  # type: ignore[attr-defined]
+    return distribution
+
+
+def _standard(name: str, function: str) -> Callable[..., Any]:
+    def standard(source: Source, size: Any = None, dtype: Any = np.float64) -> Any:
+        precision = to_dtype(dtype)
+        if precision not in (FLOAT32, FLOAT64):
+            fail(TypeError(f"Unsupported dtype {precision!r} for {name}"))
+        c_name = f"random_{function}{'_f' * (precision == FLOAT32)}"
+        meaning = method_named(name, dtype=precision)
+        drawn = source.draw(precision.char, c_name, meaning, precision, _shape_for([], size))
+        return _delivered(drawn, size)
+
+    return standard
+
+
+def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    start, stop = _checked(low, "low"), _checked(high, "high")
+    shape = broadcast_shapes(start.sizes, stop.sizes)
+    ends = [stretch(x.read(), shape) for x in (stop, start)]
+    width = new_array(prim.subtract(*ends, quiet=not shape))
+    require_all(xp.isfinite(width), OverflowError, "Range exceeds valid bounds")
+    if not source.is_legacy:
+        _checked(width, "high - low", "< 0")
+    return _delivered(_affine(start, width, source.uniform, size), size)
+
+
+def binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
+    trials, chance = tensor(n), _checked(p, "p", "is outside [0, 1] or NaN")
+    if not np.can_cast(trials.dtype, INT64):
+        raise Unsupported("a binomial draw compiles with an integer number of trials")
+    require_all(trials >= 0, ValueError, "n < 0")
+    shape = _shape_for([trials, chance], size)
+    operands = [per_element(trials, INT64, shape), per_element(chance, FLOAT64, shape)]
+    meaning = method_named("binomial")
+    return _delivered(
+        source.draw("binomial", "random_binomial", meaning, INT64, shape, operands), size
+    )
+
+
+def bounded(source: Source, low: Any, high: Any, size: Any, dtype: DType, endpoint: bool) -> Array:
+    """Integers from `low` up to `high`."""
+    ends = [tensor(x) for x in ((0, low) if high is None else (low, high))]
+    if dtype.kind not in "iu" or any(x.ndim or not np.can_cast(x.dtype, INT64) for x in ends):
+        raise Unsupported("random integers compile between two integers that fit in int64")
+    start, stop = (x.astype(INT64)[()] for x in ends)
+    shape, limits = _shape_for([], size), np.iinfo(dtype)
+    last = prim.subtract(stop.read(), int(not endpoint))
+    is_valid = (start <= stop if endpoint else start < stop) & (start >= limits.min)
+    is_valid &= stop <= limits.max + (not endpoint)
+    for n in shape:
+        is_valid |= Scalar(equal_value(n, 0))
+    require_all(is_valid, ValueError, f"low >= high, or a bound does not fit in {dtype}")
+    operands = [
+        new_array(cast(x, dtype)) for x in (start.read(), prim.subtract(last, start.read()))
+    ]
+
+    def meaning(generator: Any, first: Any, span: Any, size: Any) -> Any:
+        method = getattr(generator, "randint" if hasattr(generator, "randint") else "integers")
+        return method(int(first), int(first) + int(span) % 2**limits.bits + 1, size, dtype)
+
+    function = f"random_bounded_uint{limits.bits}_fill"
+    return source.draw(f"bounded_{limits.bits}", function, meaning, dtype, shape, operands)
+
+
+def _integer_result(drawn: Array, size: Any, dtype: Any) -> Any:
+    return drawn if size is not None else drawn.item() if dtype is int else drawn[()]
+
+
+def integers(
+    source: Source,
+    low: Any,
+    high: Any = None,
+    size: Any = None,
+    dtype: Any = np.int64,
+    endpoint: Any = False,
+) -> Any:
+    drawn = bounded(source, low, high, size, to_dtype(dtype), bool(endpoint))
+    return _integer_result(drawn, size, dtype)
+
+
+def randint(source: Source, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+    return _integer_result(bounded(source, low, high, size, to_dtype(dtype), False), size, dtype)
+
+
+def random_sample(source: Source, size: Any = None) -> Any:
+    return _delivered(source.uniform(_shape_for([], size)), size)
+
+
+def legacy_standard_normal(source: Source, size: Any = None) -> Any:
+    return _delivered(_polar(source, _shape_for([], size)), size)
+
+
+_SHARED = {"uniform": uniform, **{name: _from_row(name) for name in _ROWS}}
+GENERATOR_METHODS: dict[str, Callable[..., Any]] = {
+    **_SHARED,
+    "random": _standard("random", "standard_uniform"),
+    "standard_normal": _standard("standard_normal", "standard_normal"),
+    "standard_exponential": _standard("standard_exponential", "standard_exponential"),
+    "binomial": binomial,
+    "integers": integers,
+}
+LEGACY_METHODS: dict[str, Callable[..., Any]] = {
+    **_SHARED,
+    "random": random_sample,
+    "random_sample": random_sample,
+    "rand": lambda source, *shape: random_sample(source, shape or None),
+    "standard_normal": legacy_standard_normal,
+    "randn": lambda source, *shape: legacy_standard_normal(source, shape or None),
+    "randint": randint,
+}

@@ -1,0 +1,83 @@
+"""Polynomials as arrays of coefficients, highest power first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo.algebra import Index
+from numfuse.ops.array import Array
+from numfuse.ops.conversion import asarray, result_type, tensor
+from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
+from numfuse.ops.library.decompositions import lstsq
+from numfuse.ops.python_numbers import from_index, static_int
+from numfuse.ops.registry import implements, xp
+from numfuse.ops.sizes import equal_value, require
+from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import fail
+
+# Coefficients up to which Horner's rule is unrolled, and so fuses with its neighbours. An estimate.
+_MAX_UNROLLED = 16
+
+
+def _coefficients(p: Any) -> Array:
+    a = asarray(p)
+    if a.ndim != 1:
+        raise Unsupported("a polynomial compiles as a vector of coefficients")
+    return a
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    coefficients, points = _coefficients(p), asarray(x)
+    (count,) = coefficients.sizes
+    leave_empty_to_numpy(count)
+    y = xp.zeros_like(points) * points + coefficients[0]
+    if isinstance(count, int) and count <= _MAX_UNROLLED:
+        for k in range(1, count):
+            y = y * points + coefficients[k]
+        return y
+    total = asarray(y, result_type(points, coefficients))
+
+    def step(k: Index) -> None:
+        total[...] = total * points + coefficients[from_index(k + 1)]
+
+    builder().repeat(count - 1, step)
+    return unwrapped(total)
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: Any = 1) -> Any:
+    a, times = _coefficients(p), static_int(m)
+    if times < 0:
+        fail(ValueError("Order of derivative must be positive (see polyint)"))
+    for _ in range(times):
+        a = a[:-1] * xp.arange(a.size - 1, 0, -1)
+    return a
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+    points, heights, terms = asarray(x) + 0.0, asarray(y) + 0.0, static_int(deg) + 1
+    weights = None if w is None else asarray(w) + 0.0
+    if (
+        terms < 1
+        or points.ndim != 1
+        or heights.ndim not in (1, 2)
+        or (w is not None and weights.ndim != 1)
+    ):
+        raise Unsupported("np.polyfit needs a vector of points, and a degree that is not negative")
+    leave_empty_to_numpy(points.sizes[0])
+    for other in (heights,) if weights is None else (heights, weights):
+        require(equal_value(points.sizes[0], other.sizes[0]), TypeError, "the lengths differ")
+    if rcond is None:
+        rcond = points.size * tensor(np.finfo(points.dtype).eps)
+    powers = xp.vander(points, terms)
+    if weights is not None:
+        powers *= weights[:, None]
+        heights *= weights[:, None] if heights.ndim == 2 else weights
+    lengths = xp.sqrt((powers * powers).sum(0))
+    fit, _, rank, _ = lstsq(powers / lengths, heights, rcond)
+    require_all(rank == terms, None, "NumPy warns that a fit is poorly conditioned")
+    return (fit.T / lengths).T

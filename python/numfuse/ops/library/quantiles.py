@@ -1,0 +1,132 @@
+"""Medians and quantiles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo import algebra
+from numfuse.hlo.ir import INT64
+from numfuse.ops.array import Array, new_array
+from numfuse.ops.conversion import asarray, is_python_number
+from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
+from numfuse.ops.library.sorting import sorted_lines
+from numfuse.ops.rearranging import permuted, reshaped
+from numfuse.ops.registry import implements, xp
+from numfuse.ops.sizes import to_axes
+from numfuse.ops.tracing import Unsupported
+from numfuse.ops.values import FLOAT64, ask
+
+# How the methods that pick one element round its position.
+_ROUNDINGS = {"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}
+
+
+class _Ranked:
+    """The lines of an array along some axes, sorted. With `skips_nan`, only their numbers count."""
+
+    def __init__(self, obj: Any, axis: Any, skips_nan: bool) -> None:
+        self.source = a = asarray(obj)
+        if a.dtype.kind == "c":
+            raise Unsupported("medians and quantiles of complex numbers do not compile")
+        self.axes = to_axes(axis, a.ndim)
+        kept = [k for k in range(a.ndim) if k not in self.axes]
+        length = algebra.product(a.sizes[k] for k in self.axes)
+        leave_empty_to_numpy(length)
+        shape = (*(a.sizes[k] for k in kept), length)
+        self.lines = sorted_lines(reshaped(permuted(a.read(), [*kept, *self.axes]), shape))
+        self._skips_nan = skips_nan and a.dtype.kind == "f"
+        self.count = self.lines.shape[-1]
+        if self._skips_nan:
+            self.count = xp.sum(~xp.isnan(self.lines), -1)
+            require_all(self.count > 0, None, "NumPy warns about a slice that is all NaN")
+
+    def at(self, rank: Any) -> Any:
+        """The element of each line with that rank; `rank` may have more axes in front."""
+        grid = xp.indices(self.lines.shape[:-1], sparse=True)
+        if not isinstance(rank, Array):
+            return unwrapped(self.lines[..., rank])
+        return self.lines[(*grid, rank)]
+
+    def finish(self, x: Any, keepdims: Any, leading: int = 0) -> Any:
+        """A result for each line, unless the line has a NaN, which sorts last."""
+        if self.source.dtype.kind == "f" and not self._skips_nan:
+            last = self.lines[..., -1]
+            x = xp.where(xp.isnan(last), last, x)
+        if keepdims:
+            return xp.expand_dims(x, tuple(leading + k for k in self.axes))
+        return unwrapped(x)
+
+
+def _median(a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> Any:
+    ranked = _Ranked(a, axis, skips_nan)
+    low, high = ranked.at((ranked.count - 1) // 2), ranked.at(ranked.count // 2)
+    dtype = low.dtype if low.dtype.kind == "f" else FLOAT64
+    low, high = (x.astype(np.result_type(dtype, np.float32)) for x in (low, high))
+    # A lone middle element is not added to itself, which could overflow.
+    is_even = ranked.count % 2 == 0
+    total = 0 + low + xp.where(is_even, high, 0)
+    return ranked.finish(xp.where(is_even, total / 2, total).astype(dtype), keepdims)
+
+
+@implements(np.median)
+def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _median(a, axis, keepdims, skips_nan=False)
+
+
+@implements(np.nanmedian)
+def nanmedian(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _median(a, axis, keepdims, skips_nan=True)
+
+
+def _interpolated(ranked: _Ranked, position: Any, method: str, is_weak: bool) -> Any:
+    below = xp.floor(position)
+    share = position - below
+    if method == "midpoint":
+        share = xp.where(share == 0, 0, 0.5).astype(position.dtype)
+    else:
+        # NumPy takes the last element as number -1, which shows where it is infinite.
+        share = xp.where(position >= ranked.count - 1, position + 1, share)
+    rank = unwrapped(xp.minimum(below.astype(INT64), ranked.count - 1))
+    low, high = ranked.at(rank), ranked.at(xp.minimum(rank + 1, ranked.count - 1))
+    dtype = np.result_type(low.dtype, 1.0 if is_weak else share.dtype)
+    gap = (high - low).astype(dtype)
+    upwards = low + gap * share.astype(dtype)
+    is_nearer_high = share >= 0.5
+    rest = xp.where(is_nearer_high, gap * (1 - share).astype(dtype), 0)
+    return xp.where(is_nearer_high, xp.subtract(high, rest, dtype=dtype), upwards)
+
+
+def _define_quantile(function: Any, scale: int, skips_nan: bool) -> None:
+    @implements(function)
+    def quantile(
+        a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False
+    ) -> Any:
+        if method not in ("linear", "midpoint", *_ROUNDINGS):
+            raise Unsupported(f"the quantile method {method!r} does not compile")
+        a, shares = asarray(a), asarray(q)
+        is_weak = is_python_number(q)
+        # The rule for the result's dtype has changed between versions, so NumPy is asked.
+        sample = (
+            shares.dtype.type(0).item() if is_weak else np.zeros((1,) * shares.ndim, shares.dtype)
+        )
+        dtype = ask(function, np.ones(2, a.dtype), sample, method=method).dtype
+        shares = asarray(shares / scale if scale > 1 else shares)
+        if shares.dtype != FLOAT64 or shares.ndim > 1:
+            raise Unsupported("quantiles compile as Python floats, or a vector of float64")
+        message = f"{function.__name__} must be in the range [0, {scale}]"
+        require_all((shares >= 0) & (shares <= 1), ValueError, message)
+        ranked = _Ranked(a, axis, skips_nan)
+        leading = shares.ndim
+        position = (ranked.count - 1) * shares[(..., *[None] * (ranked.lines.ndim - 1) * leading)]
+        if method in _ROUNDINGS:
+            result = ranked.at(unwrapped(_ROUNDINGS[method](position).astype(INT64)))
+        else:
+            result = _interpolated(ranked, position, method, is_weak)
+        return ranked.finish(new_array(result.astype(dtype).read()), keepdims, leading)
+
+
+_define_quantile(np.quantile, 1, skips_nan=False)
+_define_quantile(np.percentile, 100, skips_nan=False)
+_define_quantile(np.nanquantile, 1, skips_nan=True)
+_define_quantile(np.nanpercentile, 100, skips_nan=True)

@@ -1,0 +1,129 @@
+"""Binary search in a sorted array, and the functions that look values up with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo.algebra import Index
+from numfuse.hlo.ir import INT64, MAX_SIZE, Value
+from numfuse.ops.array import Array
+from numfuse.ops.conversion import asarray, check_cast, tensor
+from numfuse.ops.creation import positions
+from numfuse.ops.library.control import leave_empty_to_numpy, mapped, require_all, unwrapped
+from numfuse.ops.registry import implements, xp
+from numfuse.ops.sizes import at_most_value, require_equal
+from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import FLOAT64, ask, cast, fail, prim, widened
+
+
+def _is_nan(x: Value) -> Value:
+    return prim.not_equal(x, x)
+
+
+def _sorts_before(x: Value, y: Value) -> Value:
+    """The order of `np.sort`, in which NaN comes last."""
+    if x.dtype.kind != "f":
+        return prim.less(x, y)
+    return prim.bit_and(prim.bit_not(prim.less_equal(y, x)), prim.equal(x, x))
+
+
+def _bit_length(n: Index) -> Index:
+    if isinstance(n, int):
+        return n.bit_length()
+    b, most = builder(), MAX_SIZE.bit_length()
+    return b.count(prim.less(0, prim.shift_right(b.index(n), positions((most,)))))
+
+
+def searcher(table: Array, side: str) -> Callable[[Value], Value]:
+    """A function that finds where a scalar of the dtype of the sorted `table` belongs in it."""
+    b, (n,) = builder(), table.sizes
+    items, size, steps = table.read(), b.index(n), _bit_length(n)
+
+    def search(key: Value) -> Value:
+        # The answer is found bit by bit, so that every search takes the same branchless steps.
+        def step(k: Index, known: Value) -> list[Value]:
+            tried = prim.minimum(prim.add(known, prim.shift_left(1, b.index(steps - 1 - k))), size)
+            item = widened(b.gather(items, [prim.subtract(tried, 1)]))
+            if side == "left":
+                return [prim.select(_sorts_before(item, widened(key)), tried, known)]
+            return [prim.select(_sorts_before(widened(key), item), known, tried)]
+
+        return b.repeat(steps, step, b.constant(0, INT64))[0] if n != 0 else size
+
+    return search
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    table, keys = asarray(a), tensor(v)
+    ask(np.searchsorted, np.zeros((1,) * table.ndim), 0, side)
+    dtype = np.result_type(table.dtype, keys.dtype)
+    if dtype.kind == "c":
+        raise Unsupported("np.searchsorted does not compile for complex numbers")
+    search = searcher(table.astype(dtype, copy=False), side)
+    return unwrapped(mapped(search, cast(keys.read(), dtype), INT64))
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    keys, edges = tensor(x), asarray(bins)
+    if "c" in (keys.dtype.kind, edges.dtype.kind):
+        fail(TypeError("x and bins may not be complex"))
+    if edges.ndim != 1:
+        fail(ValueError("bins must have one dimension"))
+    wide = edges.astype(FLOAT64)
+    rising, falling = xp.all(wide[:-1] <= wide[1:]), xp.all(wide[:-1] >= wide[1:])
+    require_all(rising | falling, None, "the bins are not monotonic")
+    found = searchsorted(xp.where(rising, edges, edges[::-1]), keys, "left" if right else "right")
+    return unwrapped(xp.where(rising, found, edges.size - found))
+
+
+def _between(x: Value, knots: list[Value], heights: list[Value]) -> Value:
+    """The line through two points, at `x`, with NumPy's second tries where it is not a number."""
+
+    def quiet(name: str, first: Value, second: Value) -> Value:
+        return builder().elementwise(name, first, second, quiet=True)
+
+    slope = quiet("divide", quiet("subtract", *heights[::-1]), quiet("subtract", *knots[::-1]))
+    first, second = (
+        quiet("add", quiet("multiply", slope, quiet("subtract", x, knot)), height)
+        for knot, height in zip(knots, heights, strict=True)
+    )
+    is_level = prim.bit_and(_is_nan(second), prim.equal(*heights))
+    return prim.select(_is_nan(first), prim.select(is_level, heights[0], second), first)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    b, points, knots, heights = builder(), tensor(x), asarray(xp), asarray(fp)
+    given = [tensor(end) for end in (left, right) if end is not None]
+    if heights.dtype.kind == "c" or any(end.ndim for end in given):
+        raise Unsupported("np.interp compiles for real values, and numbers as left and right")
+    for array in (points, knots, *given):
+        check_cast(array.dtype, FLOAT64, "safe")
+    if knots.ndim != 1 or heights.ndim != 1:
+        fail(ValueError("xp and fp must have one dimension"))
+    n = require_equal(knots.sizes[0], heights.sizes[0], "fp and xp are not of the same length.")
+    leave_empty_to_numpy(n)
+    knots, heights = (array.astype(FLOAT64, copy=False) for array in (knots, heights))
+    require_all(knots[0] <= knots[-1], None, "the points to interpolate between decrease")
+    below, above = (
+        cast(tensor(heights[k] if end is None else end).read(), FLOAT64)
+        for k, end in ((0, left), (-1, right))
+    )
+    search, tables, last = searcher(knots, "right"), (knots.read(), heights.read()), b.index(n - 1)
+    end, has_several = knots[-1].read(), at_most_value(2, n)
+
+    def at(point: Value) -> Value:
+        count = search(point)
+        places = [prim.maximum(prim.subtract(count, 1), 0), prim.minimum(count, last)]
+        xs, ys = ([b.gather(table, [place]) for place in places] for table in tables)
+        on_knot = prim.bit_or(prim.equal(point, xs[0]), prim.equal(places[0], last))
+        y = prim.select(on_knot, ys[0], _between(point, xs, ys))
+        y = prim.select(prim.equal(count, 0), below, prim.select(prim.less(end, point), above, y))
+        return prim.select(prim.bit_and(_is_nan(point), has_several), point, y)
+
+    return unwrapped(mapped(at, cast(points.read(), FLOAT64), FLOAT64))

@@ -1,0 +1,89 @@
+"""Arrays as sets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from numfuse.hlo.ir import BOOL, INT64
+from numfuse.ops.array import Array, allocate
+from numfuse.ops.conversion import asarray
+from numfuse.ops.library.control import leave_empty_to_numpy
+from numfuse.ops.library.searching import searchsorted
+from numfuse.ops.library.sorting import argsort, sort
+from numfuse.ops.registry import implements, xp
+from numfuse.ops.tracing import Unsupported
+
+
+def _first_of_each_run(ordered: Array, equal_nan: bool) -> Array:
+    before, after = ordered[:-1], ordered[1:]
+    is_first = allocate(BOOL, ordered.sizes)
+    is_first[:1] = True
+    is_first[1:] = (after != before) & ~xp.isnan(before) if equal_nan else after != before
+    return is_first
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    a = asarray(ar)
+    if a.dtype.kind == "c":
+        raise Unsupported("np.unique does not compile for complex numbers")
+    items = a.flatten()
+    if return_index or return_inverse:
+        order = argsort(items, stable=bool(return_index))
+        ordered = items[order]
+    else:
+        ordered = sort(items)
+    is_first = _first_of_each_run(ordered, bool(equal_nan))
+    results = [ordered[is_first]]
+    if return_index:
+        results.append(order[is_first])
+    if return_inverse:
+        inverse = allocate(INT64, items.sizes)
+        inverse[order] = xp.cumsum(is_first) - 1
+        results.append(inverse.reshape(a.shape))
+    if return_counts:
+        starts = xp.flatnonzero(is_first)
+        counts = items.size - starts
+        counts[:-1] = starts[1:] - starts[:-1]
+        results.append(counts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
+    keys, members = asarray(element), asarray(test_elements)
+    dtype = np.result_type(keys.dtype, members.dtype)
+    if dtype.kind == "f" and {keys.dtype.kind, members.dtype.kind} == {"i", "u"}:
+        raise Unsupported("np.isin does not compile for uint64 beside signed integers")
+    table = sort(members, None)
+    leave_empty_to_numpy(table.sizes[0])
+    nearest = table.take(xp.minimum(searchsorted(table, keys), table.size - 1))
+    result = allocate(BOOL, keys.sizes)
+    result[...] = nearest != keys if invert else nearest == keys
+    return result
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(xp.concatenate((ar1, ar2), axis=None))
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any) -> Any:
+    both = sort(xp.concatenate((unique(ar1), unique(ar2))))
+    return both[:-1][both[1:] == both[:-1]]
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any) -> Any:
+    values = unique(ar1)
+    return values[isin(values, ar2, invert=True)]
