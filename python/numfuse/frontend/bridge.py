@@ -1,0 +1,155 @@
+"""Calls into `ops`, and into Python itself for what is known when compiling."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from numfuse.frontend import choices
+from numfuse.frontend.errors import Dead, LimitReached, NeedsUnrolling, Reported
+from numfuse.frontend.growing import GrowingList
+from numfuse.frontend.machine import Machine
+from numfuse.frontend.values import (
+    Choice,
+    Closure,
+    Items,
+    Lost,
+    Mutable,
+    Native,
+    Outside,
+    Partial,
+    Run,
+    parts_of,
+    rebuilt,
+    type_of,
+)
+from numfuse.ops.array import Scalar
+from numfuse.ops.python_ints import FLOAT64
+from numfuse.ops.python_numbers import from_index, kind_of
+from numfuse.ops.registry import xp
+from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported, builder
+
+_SIGNALS = (Unsupported, AlwaysRaises, Dead, Reported, LimitReached, NeedsUnrolling, RecursionError)
+
+
+def usable(value: Any) -> Any:
+    if isinstance(value, Lost):
+        raise Unsupported(value.reason) if value.reason else Reported()
+    return value
+
+
+def contents(m: Machine, value: Any) -> Any:
+    """What a list or dict holds now: `Items`, a `GrowingList` or a dict. Else None."""
+    if isinstance(value, Mutable):
+        reason = "an object made in a run-time branch or loop cannot be used after it"
+        return usable(m.state.get(value, Lost(reason)))
+    if isinstance(value, Outside) and type(value.obj) in (list, tuple):
+        return Items(m.reader.items(value))
+    if isinstance(value, Outside) and type(value.obj) is dict:
+        return {k: m.reader.value(m.reader.item(value, k)) for k in m.reader.items(value)}
+    return None
+
+
+def lowered(m: Machine, value: Any) -> Any:
+    """`value` as `ops` expects it, but for the choices in it."""
+    if isinstance(value, Traced):
+        return value
+    if isinstance(value, tuple | slice):
+        return rebuilt(value, [lowered(m, part) for part in parts_of(value)])
+    if isinstance(value, Mutable | Outside) and type_of(value) in (list, dict):
+        held = contents(m, value)
+        if isinstance(held, dict):
+            return {key: lowered(m, item) for key, item in held.items()}
+        return held if isinstance(held, GrowingList) else [lowered(m, v) for v in held.values]
+    if isinstance(value, Choice):
+        if not any(isinstance(v, Mutable | Outside | tuple) for v in value.options.values()):
+            return value
+        return Choice(value.tag, {k: lowered(m, v) for k, v in value.options.items()})
+    if isinstance(value, Run) and value.cls is range:
+        return _Steps(value)
+    function = isinstance(value, Outside) and callable(value.obj)
+    if function or isinstance(value, Closure | Partial | Native):
+        return lambda *args, **kwargs: lowered(m, m.call(value, lifted(m, args), kwargs))
+    if isinstance(value, Mutable | Outside | Run):
+        raise Unsupported(f"NumPy is given a {type_of(value).__name__}, which does not compile")
+    return usable(value)
+
+
+class _Steps(Traced):
+    """A range with run-time bounds."""
+
+    python_type = range
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def as_array(self) -> Any:
+        first = self._run.at(0)
+        return first + (self._run.at(1) - first) * xp.arange(from_index(self._run.count))
+
+
+def lifted(m: Machine, value: Any) -> Any:
+    """The inverse of `lowered`."""
+    if isinstance(value, tuple):
+        return rebuilt(value, [lifted(m, part) for part in value])
+    if isinstance(value, list):
+        return m.new(list, Items(tuple(lifted(m, part) for part in value)))
+    if isinstance(value, dict):
+        return m.new(dict, {key: lifted(m, item) for key, item in value.items()})
+    if isinstance(value, np.ndarray):
+        raise Unsupported("this makes an array when compiling; make it outside the function")
+    return value
+
+
+def call_ops(
+    m: Machine,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+) -> Any:
+    kwargs = kwargs or {}
+
+    def run(*operands: Any) -> Any:
+        named = dict(zip(kwargs, operands[len(args) :], strict=True))
+        try:
+            return lifted(m, function(*operands[: len(args)], **named))
+        except _SIGNALS:
+            raise
+        except Exception as error:
+            raise Unsupported(f"{type(error).__name__}: {error}") from error
+
+    operands = [_blended(lowered(m, value)) for value in (*args, *kwargs.values())]
+    return choices.resolve(m, operands, run)
+
+
+def _blended(value: Any) -> Any:
+    """Drops the tags in a list of numbers that makes a float64 array whatever they are."""
+    if not isinstance(value, list) or not any(isinstance(item, Choice) for item in value):
+        return value
+
+    def surely_float(item: Any) -> bool:
+        options = item.options.values() if isinstance(item, Choice) else [item]
+        return all(kind_of(x) is float or choices.dtype_of(x) == FLOAT64.type for x in options)
+
+    return [choices.beside(x, FLOAT64) for x in value] if any(map(surely_float, value)) else value
+
+
+def evaluate(m: Machine, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Runs a pure function on plain values. If that warns, NumPy scalars are traced instead."""
+    try:
+        with np.errstate(all="raise", under="ignore"), warnings.catch_warnings(action="error"):
+            return lifted(m, function(*args, **kwargs))
+    except (FloatingPointError, Warning):
+        traced = [Scalar(builder().constant(a)) if isinstance(a, np.generic) else a for a in args]
+        if not any(isinstance(a, Scalar) for a in traced):
+            raise Unsupported("this always gives a warning") from None
+        return call_ops(m, function, traced, kwargs)
+    except _SIGNALS:
+        raise
+    except Exception as error:
+        if type(error).__module__ != "builtins" or isinstance(error, UnicodeError):
+            raise Unsupported(f"{type(error).__name__}: {error}") from error
+        raise AlwaysRaises(error) from None

@@ -1,0 +1,2 @@
+def read_back(code):
+    return None

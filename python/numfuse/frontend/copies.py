@@ -1,0 +1,62 @@
+"""Checks that no array is written after a list took a copy of it in place of a reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from numfuse.frontend.errors import Problem
+from numfuse.hlo.aliasing import Aliasing, root, written_refs
+from numfuse.hlo.ir import Module, Op, Region, Value
+
+_REASON = (
+    "this writes to an array that a list holds, and the list has a run-time length; append a copy"
+)
+
+
+def stale_copies(
+    module: Module, aliasing: Aliasing, copies: Mapping[Op, Value]
+) -> Iterator[Problem]:
+    """`copies` maps each op that made such a copy to the array that must stay as it is."""
+    ops = list(module.body.walk())
+    position = {op: k for k, op in enumerate(ops)}
+    # A write can follow a copy if it comes after the start of the outermost loop around the copy.
+    starts = dict(_outermost_loops(module.body, None))
+    writes = [(op, root(ref)) for op in ops if not op.regions for ref in written_refs(op)]
+    for copy, array in copies.items():
+        if copy not in position:
+            continue
+        sources = aliasing.sources(array)
+        sources |= {x for pair in module.overlaps if pair & sources for x in pair}
+        for write, target in writes:
+            later = position[write] > position[copy]
+            since = copy if later else starts[copy]
+            if since is None or position[write] <= position[since]:
+                continue
+            if any(_may_be(aliasing, target, source, position, since, copy) for source in sources):
+                yield Problem(write.location, _REASON)
+
+
+def _may_be(
+    aliasing: Aliasing, target: Value, source: Value, position: dict[Op, int], since: Op, copy: Op
+) -> bool:
+    """Whether `target` may be the memory that `source` was when it was copied."""
+    if target.op and target.op.opcode == "alloc" and position[target.op] > position[since]:
+        # It is new on each trip of the loops around it, but an inner loop may copy it repeatedly.
+        return target is source and since is not copy and _repeats(target.op, copy, since, position)
+    return source in aliasing.sources(target)
+
+
+def _repeats(alloc: Op, copy: Op, outermost: Op, position: dict[Op, int]) -> bool:
+    """Whether a loop that starts after `alloc` holds both `copy` and a write to that memory."""
+    for loop in outermost.regions[0].walk():
+        if loop.opcode == "loop" and position[loop] > position[alloc]:
+            if copy in loop.regions[0].walk() and alloc.result in map(root, written_refs(loop)):
+                return True
+    return False
+
+
+def _outermost_loops(region: Region, loop: Op | None) -> Iterator[tuple[Op, Op | None]]:
+    for op in region.ops:
+        yield op, loop
+        for inner in op.regions:
+            yield from _outermost_loops(inner, loop or (op if op.opcode == "loop" else None))

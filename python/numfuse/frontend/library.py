@@ -1,0 +1,242 @@
+"""Python's builtins, and the parts of its standard library that numerical code uses."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
+from numfuse.frontend.bridge import call_ops, evaluate
+from numfuse.frontend.machine import Machine
+from numfuse.frontend.values import Choice, Native, Outside, Partial, Stream, is_plain, type_of
+from numfuse.hlo import algebra
+from numfuse.hlo.primitives import FLAGS
+from numfuse.ops import python_math
+from numfuse.ops.array import Array
+from numfuse.ops.python_ints import within
+from numfuse.ops.python_numbers import from_index, kind_of, to_index
+from numfuse.ops.tracing import Unsupported
+
+_MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
+
+
+@dataclass(frozen=True)
+class ErrorState:
+    """`np.errstate(...)`; `ignored` is a sum of `primitives.FLAGS`."""
+
+    ignored: int
+
+
+def _errstate(m: Machine, **modes: Any) -> ErrorState:
+    if any(mode != "ignore" for mode in modes.values()) or modes.keys() - {*FLAGS, "all", "under"}:
+        raise Unsupported("np.errstate compiles only when it asks to ignore errors")
+    return ErrorState(sum(bit for name, bit in FLAGS.items() if {name, "all"} & modes.keys()))
+
+
+def _numeric(function: Callable[..., Any], m: Machine, /, *args: Any, **kwargs: Any) -> Any:
+    if function is not round or len(args) + len(kwargs) == 1:
+        args = tuple(map(choices.as_real, args))
+    return call_ops(m, python_math.FUNCTIONS[function], args, kwargs)
+
+
+def _extreme(function: Any, m: Machine, /, *args: Any, key: Any = None, default: Any = ...) -> Any:
+    beats = operator.lt if function is min else operator.gt
+
+    def pick(old: Any, new: Any) -> Any:
+        if kind_of(old) is kind_of(new) is int and all(within(to_index(x)) for x in (old, new)):
+            better = algebra.minimum if function is min else algebra.maximum
+            return from_index(better(to_index(old), to_index(new)))
+        keys = (new, old) if key is None else (new[0], old[0])
+        return m.choose(
+            operators.truth(m, operators.binary(m, beats, *keys)), lambda: new, lambda: old
+        )
+
+    if len(args) > 1 and key is None and default is ...:
+        return functools.reduce(pick, args)
+    items = args[0] if len(args) == 1 else args
+    return m.call(prelude.extreme, (function.__name__, Native(pick), items, key, default), {})
+
+
+def _power(m: Machine, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operators.binary(m, operator.pow, base, exp)
+    if any(kind_of(x) is not int for x in (base, exp, mod)) or not m.builder.decide(to_index(exp)):
+        raise Unsupported(
+            "pow() with a modulus needs Python ints, and an exponent known to be >= 0"
+        )
+    return m.call(prelude.modular_power, (base, exp, mod), {})
+
+
+def _by_type(m: Machine, value: Any, question: Callable[[type], Any]) -> Any:
+    if isinstance(value, Choice):
+        answers = {question(type_of(option)) for option in value.options.values()}
+        if len(answers) > 1:
+            return choices.split(m, value, lambda option: question(type_of(option)))
+        return answers.pop()
+    source = m.reader.arrays.source_of(value) if isinstance(value, Array) else None
+    return question(type(source.obj) if source else type_of(value))
+
+
+def _isinstance(m: Machine, value: Any, classes: Any, /) -> Any:
+    if not is_plain(classes) and type(classes) is not type(int | float):
+        raise Unsupported("the second argument of isinstance() must be a class, or a tuple of them")
+    return _by_type(m, value, lambda cls: evaluate(m, issubclass, cls, classes))
+
+
+def _has(m: Machine, value: Any, name: str, /) -> bool:
+    if isinstance(value, Outside) and hasattr(value.obj, "__dict__"):
+        if name in vars(value.obj):
+            m.reader.attr(value, name)
+            return True
+        m.reader.check("missing", value, name)
+    elif objects.is_user_class(type_of(value)) and not isinstance(value, tuple):
+        raise Unsupported("hasattr() of this object does not compile")
+    if isinstance(value, Choice | type) or hasattr(type_of(value), "__getattr__"):
+        raise Unsupported("hasattr() of this object does not compile")
+    return hasattr(value if objects.is_atom(value) else type_of(value), name)
+
+
+def _getattr(m: Machine, value: Any, name: Any, *default: Any) -> Any:
+    name = containers.known(m, name)
+    if default and not _has(m, value, name):
+        return default[0]
+    return attribute(m, value, name)
+
+
+def attribute(m: Machine, value: Any, name: str) -> Any:
+    if isinstance(value, Choice):
+        return choices.split(m, value, lambda option: attribute(m, option, name))
+    return containers.method_of(m, value, name) or objects.attribute(m, value, name)
+
+
+def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
+    items = tuple(iteration.elements(m, iterable))
+    if is_plain(items) and options.get("key") is None and is_plain(tuple(options.values())):
+        return evaluate(m, sorted, items, **options)
+    if len(items) > _MAX_SORTED:
+        raise Unsupported(f"sorted() of over {_MAX_SORTED} items does not compile; use np.sort")
+    for item in items if options.get("key") is None else ():
+        ordinary = operators.truth(m, operators.binary(m, operator.eq, item, item))
+        if not isinstance(ordinary, bool):
+            m.builder.check(ordinary, None, "where NaN is sorted to depends on the algorithm")
+    return m.call(prelude.ordered, (items,), options)
+
+
+def _copy(m: Machine, value: Any, /) -> Any:
+    if isinstance(value, Array):
+        return call_ops(m, value.copy, (), {"order": "K"})
+    if type_of(value) in (list, dict):
+        return m.call(attribute(m, value, "copy"), (), {})
+    if issubclass(type_of(value), int | float | complex | np.generic):
+        return value
+    raise Unsupported(f"copying a {type_of(value).__name__} does not compile")
+
+
+def _deep_copy(m: Machine, value: Any, /) -> Any:
+    if type_of(value) in (list, dict):
+        raise Unsupported("deepcopy() compiles only for arrays and numbers")
+    return _copy(m, value)
+
+
+def _arrangements(function: Any, m: Machine, /, iterable: Any, *args: Any, **kwargs: Any) -> Any:
+    items = iteration.elements(m, iterable)
+    made = function(items, *containers.known(m, args), **kwargs)
+    taken = tuple(itertools.islice(made, iteration.loops.MAX_UNROLLED + 1))
+    return iteration.iterator(m, iteration.source_of(m, taken))
+
+
+def _index_range(m: Machine, *shape: Any) -> Any:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return iteration.product(m, *map(iteration.make_range, sizes))
+
+
+def _index_enumerate(m: Machine, array: Any) -> Any:
+    indices = iteration.source_of(m, _index_range(m, attribute(m, array, "shape")))
+    assert isinstance(indices, Stream)
+    pairs = Stream(lambda body: indices.drive(lambda index: body((index, array[index]))))
+    return iteration.iterator(m, pairs)
+
+
+def _next(m: Machine, iterator: Any, *default: Any) -> Any:
+    if not hasattr(type_of(iterator), "__next__"):
+        raise Unsupported(f"a {type_of(iterator).__name__} is not an iterator")
+    return m.call(prelude.first, (iterator, *default), {})
+
+
+def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda m, /, *args, **kwargs: m.call(function, args, kwargs)
+
+
+def _operator(apply: Callable[..., Any], function: Any) -> Callable[..., Any]:
+    return lambda m, /, *args: apply(m, function, *args)
+
+
+_BINARY = "add sub mul truediv floordiv mod pow matmul and_ or_ xor lt le gt ge eq ne".split()
+# Each handler takes the machine, and then the arguments of the call.
+HANDLERS: dict[Any, Callable[..., Any]] = {
+    **{f: functools.partial(_numeric, f) for f in python_math.FUNCTIONS},
+    **{f: functools.partial(_extreme, f) for f in (min, max)},
+    **{f: _operator(operators.unary, f) for f in (abs, operator.neg, operator.pos, operator.abs)},
+    **{
+        f: _operator(operators.binary, f)
+        for f in (divmod, *(getattr(operator, n) for n in _BINARY))
+    },
+    **{
+        f: functools.partial(_arrangements, f)
+        for f in (itertools.combinations, itertools.permutations, itertools.pairwise)
+    },
+    bool: lambda m, x=False: operators.as_bool(operators.truth(m, x)),
+    len: containers.length,
+    pow: _power,
+    range: lambda m, *args: choices.resolve(m, choices.as_index(args), iteration.make_range),
+    slice: lambda m, *args: slice(*args),
+    tuple: lambda m, items=(): tuple(iteration.elements(m, items)),
+    list: lambda m, items=(): iteration.collect(m, items),
+    dict: containers.make_dict,
+    zip: iteration.zipped,
+    enumerate: iteration.enumerated,
+    reversed: iteration.backwards,
+    iter: lambda m, items: iteration.iterator(m, iteration.source_of(m, items)),
+    next: _next,
+    sorted: _sorted,
+    type: lambda m, value: _by_type(m, value, lambda cls: cls),
+    isinstance: _isinstance,
+    callable: lambda m, value: _by_type(m, value, lambda cls: "__call__" in dir(cls)),
+    hasattr: _has,
+    getattr: _getattr,
+    sum: _traced(prelude.total),
+    any: _traced(prelude.any_of),
+    all: _traced(prelude.all_of),
+    map: _traced(prelude.mapped),
+    filter: _traced(prelude.filtered),
+    math.prod: _traced(prelude.product),
+    math.gcd: _traced(prelude.gcd),
+    math.factorial: _traced(prelude.factorial),
+    math.comb: _traced(prelude.comb),
+    math.isclose: _traced(prelude.isclose),
+    operator.index: lambda m, x: choices.resolve(m, [x], lambda v: from_index(to_index(v))),
+    functools.reduce: _traced(prelude.reduce),
+    functools.partial: lambda m, function, /, *args, **kwargs: Partial(function, args, kwargs),
+    itertools.product: iteration.product,
+    itertools.chain: _traced(prelude.chain),
+    itertools.accumulate: _traced(prelude.accumulate),
+    copy.copy: _copy,
+    copy.deepcopy: _deep_copy,
+    np.errstate: _errstate,
+    np.ndindex: _index_range,
+    np.ndenumerate: _index_enumerate,
+}
+# Given plain arguments, these are simply run.
+PURE = frozenset(
+    {abs, bool, int, float, complex, round, divmod, str, repr, format, ord, chr, issubclass}
+    | set(python_math.FUNCTIONS)
+    | {f for f in vars(math).values() if callable(f) and not isinstance(f, type)}
+)

@@ -1,0 +1,167 @@
+"""Python's own functions that loop, written in the Python that the frontend traces.
+
+These are never run. They may use only what compiles, and no global that is not constant.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from typing import Any
+
+NOTHING: Any = ...
+_COMPENSATED = sys.version_info >= (3, 12)
+
+
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    if not _COMPENSATED:
+        for x in iterable:
+            start = start + x
+        return start
+    # Python's floats are added with Neumaier's correction, until another type turns up.
+    lost: Any = 0.0 if type(start) in (int, float) else None
+    for x in iterable:
+        if lost is not None and type(x) is float and type(start) is float:
+            rough = start + x
+            lost += (start - rough) + x if abs(start) >= abs(x) else (x - rough) + start
+            start = rough
+        else:
+            if lost is not None and type(x) not in (bool, int, float):
+                start, lost = _corrected(start, lost), None
+            start = start + x
+    return start if lost is None else _corrected(start, lost)
+
+
+def _corrected(rough: Any, lost: Any) -> Any:
+    return rough + lost if type(rough) is float and lost and math.isfinite(lost) else rough
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for x in iterable:
+        start = start * x
+    return start
+
+
+def extreme(name: str, pick: Any, iterable: Any, key: Any, default: Any) -> Any:
+    """`min` or `max`. `pick(old, new)` gives the better of two (key, item) pairs or two items."""
+    best = NOTHING
+    for x in iterable:
+        candidate = x if key is None else (key(x), x)
+        best = candidate if best is NOTHING else pick(best, candidate)
+    if best is NOTHING:
+        if default is NOTHING:
+            raise ValueError(f"{name}() arg is an empty sequence")
+        return default
+    return best if key is None else best[1]
+
+
+def any_of(iterable: Any, /) -> bool:
+    for x in iterable:
+        if x:
+            return True
+    return False
+
+
+def all_of(iterable: Any, /) -> bool:
+    for x in iterable:
+        if not x:
+            return False
+    return True
+
+
+def search(iterable: Any, wanted: Any) -> bool:
+    for x in iterable:
+        if x == wanted:
+            return True
+    return False
+
+
+def first(iterable: Any, default: Any = NOTHING, /) -> Any:
+    for x in iterable:
+        return x
+    if default is NOTHING:
+        raise StopIteration
+    return default
+
+
+def reduce(function: Any, iterable: Any, initial: Any = NOTHING, /) -> Any:
+    for x in iterable:
+        initial = x if initial is NOTHING else function(initial, x)
+    if initial is NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def mapped(function: Any, iterable: Any, /, *others: Any) -> Any:
+    if others:
+        return (function(*xs) for xs in zip(iterable, *others))  # noqa: B905
+    return (function(x) for x in iterable)
+
+
+def filtered(function: Any, iterable: Any, /) -> Any:
+    return (x for x in iterable if (x if function is None else function(x)))
+
+
+def chain(*iterables: Any) -> Any:
+    return (x for iterable in iterables for x in iterable)
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    if initial is not None:
+        yield initial
+    for x in iterable:
+        initial = x if initial is None else initial + x if func is None else func(initial, x)
+        yield initial
+
+
+def ordered(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """`sorted`, for a few items: an insertion sort by exchanges, which is stable."""
+    pairs = [(x if key is None else key(x), x) for x in tuple(iterable)]
+    for count in tuple(range(1, len(pairs))):
+        for k in tuple(range(count, 0, -1)):
+            a, b = pairs[k - 1], pairs[k]
+            pairs[k - 1], pairs[k] = (b, a) if (a[0] < b[0] if reverse else b[0] < a[0]) else (a, b)
+    return [x for _, x in pairs]
+
+
+def gcd(*integers: Any) -> Any:
+    a = 0
+    for integer in integers:
+        b = abs(operator.index(integer))
+        while b:
+            a, b = b, a % b
+    return a
+
+
+def factorial(n: Any, /) -> Any:
+    if n < 0:
+        raise ValueError("factorial() not defined for negative values")
+    return product(range(2, n + 1))
+
+
+def comb(n: Any, k: Any, /) -> Any:
+    if n < 0 or k < 0:
+        raise ValueError("n and k must be non-negative integers")
+    result = 1
+    for i in range(min(k, n - k)):
+        result = result * (int(n) - i) // (i + 1)
+    return result if k <= n else 0
+
+
+def modular_power(base: Any, exp: Any, mod: Any) -> Any:
+    result, base = 1 % mod, base % mod
+    while exp > 0:
+        if exp % 2:
+            result = result * base % mod
+        base, exp = base * base % mod, exp // 2
+    return result
+
+
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
+    if a == b or math.isinf(a) or math.isinf(b):
+        return a == b
+    return abs(b - a) <= max(float(rel_tol) * max(abs(a), abs(b)), float(abs_tol))

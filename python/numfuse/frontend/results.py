@@ -1,0 +1,159 @@
+"""Describes a function's result to the dispatcher: leaves, and a template that assembles them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from numfuse.frontend.bridge import contents, usable
+from numfuse.frontend.forms import Int, Number, Ref, Union
+from numfuse.frontend.growing import GrowingList
+from numfuse.frontend.machine import Machine
+from numfuse.frontend.outside import is_atom
+from numfuse.frontend.structures import identity
+from numfuse.frontend.values import (
+    Choice,
+    Items,
+    Mutable,
+    Outside,
+    either,
+    is_plain,
+    tag_is,
+    type_of,
+)
+from numfuse.hlo.ir import Value
+from numfuse.ops.array import Array, Scalar
+from numfuse.ops.python_numbers import from_index
+from numfuse.ops.tracing import TracedNumber, Unsupported
+
+Node = tuple[Any, ...]
+
+
+def make_instance(cls: type, fields: dict[str, Any]) -> Any:
+    instance: Any = cls.__new__(cls)  # type: ignore[call-overload]
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def make_list(element: Any, *columns: np.ndarray) -> list[Any]:
+    """A list from its columns. `element` is `describe`'s account of how to read one row."""
+    return [_element(element, [column[i] for column in columns]) for i in range(len(columns[0]))]
+
+
+def _element(recipe: Any, row: list[Any]) -> Any:
+    match recipe:
+        case ("python", k):
+            return row[k].item()
+        case ("numpy", k):
+            return row[k].copy()
+        case ("choice", k, options):
+            return _element(options[row[k]], row)
+        case ("constant", value):
+            return value
+    cls, parts = recipe
+    items = [_element(part, row) for part in parts]
+    return items if cls is list else tuple.__new__(cls, items)
+
+
+def _recipe(form: Any, start: int) -> Any:
+    if isinstance(form, Number | Int | Ref):
+        return "python" if getattr(form, "python", False) else "numpy", start
+    if isinstance(form, Union):
+        options, position = [], start + 1 + bool(form.blend)
+        for option in form.members:
+            options.append(_recipe(option, start + 1 if form.is_blend(option) else position))
+            position += 0 if form.is_blend(option) else len(option.types())
+        return "choice", start, tuple(options)
+    if is_plain(getattr(form, "value", form)):
+        return "constant", form.value
+    if getattr(form, "is_wrapper", False) and form.cls is list:
+        return _recipe(form.parts[0], start)
+    if not form.is_sequence:
+        raise Unsupported("returning a list of these objects does not compile")
+    starts = np.cumsum([start, *(len(part.types()) for part in form.parts)]).tolist()
+    return list if form.cls is Items else form.cls, tuple(map(_recipe, form.parts, starts))
+
+
+class Results:
+    def __init__(self, m: Machine) -> None:
+        self._m = m
+        self.values: list[Value] = []
+        self.outputs: list[Node] = []
+        self._leaves: dict[Any, Node] = {}
+        self._containers: set[Mutable] = set()
+
+    def _leaf(self, key: Any, value: Value, *output: Any) -> Node:
+        if key not in self._leaves:
+            self._leaves[key] = "output", len(self.values)
+            self.values.append(value)
+            self.outputs.append(output)
+        return self._leaves[key]
+
+    def _nodes(self, values: Any) -> list[Node]:
+        return [self.describe(value) for value in values]
+
+    def describe(self, value: Any) -> Node:
+        match usable(value):
+            case Array():
+                if source := self._m.reader.arrays.source_of(value):
+                    return "register", source.register
+                return self._leaf(
+                    (Array, value.ref, id(value)),
+                    value.ref,
+                    "array",
+                    value.dtype,
+                    value.ndim,
+                    value.writable,
+                )
+            case Scalar():
+                return self._leaf(identity(value), value.value, "scalar", value.dtype)
+            case TracedNumber():
+                return self._leaf(identity(value), value.value, value.kind.__name__)
+            case Outside():
+                return "register", value.register
+            case Choice():
+                return self._choice(value)
+            case Mutable():
+                return self._container(value)
+        if is_plain(value) or is_atom(value):
+            return "constant", value
+        if type(value) is tuple:
+            return "tuple", self._nodes(value)
+        if isinstance(value, tuple):
+            return "call", tuple.__new__, [("constant", type(value)), self.describe(tuple(value))]
+        if isinstance(value, slice):
+            return "call", slice, self._nodes((value.start, value.stop, value.step))
+        raise Unsupported(f"returning a {type_of(value).__name__} does not compile")
+
+    def _choice(self, choice: Choice) -> Node:
+        b = self._m.builder
+        position = b.index(0)
+        for k, number in list(enumerate(choice.options))[1:]:
+            position = either(tag_is(choice.tag, number), b.index(k), position)
+        return (
+            "choice",
+            self._leaf(position, position, "int")[1],
+            self._nodes(choice.options.values()),
+        )
+
+    def _container(self, value: Mutable) -> Node:
+        if value in self._containers:
+            raise Unsupported(f"returning the same {value.cls.__name__} twice does not compile")
+        self._containers.add(value)
+        held = contents(self._m, value)
+        if isinstance(held, Items):
+            return "list", self._nodes(held.values)
+        if isinstance(held, dict):
+            fields = "dict", tuple(held), self._nodes(held.values())
+            return (
+                fields
+                if value.cls is dict
+                else ("call", make_instance, [("constant", value.cls), fields])
+            )
+        if not isinstance(held, GrowingList) or not held.columns:
+            raise Unsupported(f"returning this {value.cls.__name__} does not compile")
+        columns = [Array(column)[: from_index(held.length)] for column in held.columns]
+        return "call", functools.partial(make_list, _recipe(held.element, 0)), self._nodes(columns)

@@ -1,0 +1,129 @@
+"""Finds the syntax tree of a function. Text is trusted only if it compiles to the same code."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import functools
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from numfuse.frontend.syntax import Function
+from numfuse.ops.tracing import Unsupported
+
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+def syntax_of(function: FunctionType) -> Function:
+    code, names = function.__code__, function.__globals__
+    texts = tuple(_texts(code.co_filename, names))
+    return _find(code, code.co_filename, texts, "@pytest_ar" in names)
+
+
+def _texts(filename: str, names: dict[str, Any]) -> Iterator[str]:
+    if filename == "<string>" and sys.argv[:1] == ["-c"]:
+        command = sys.orig_argv[-len(sys.argv)]
+        yield command
+        yield command.partition("c")[2]  # Written without a space after the option.
+    yield _joined(filename, names)
+    linecache.checkcache(filename)  # The module may have been edited and imported again.
+    yield _joined(filename, names)
+
+
+def _joined(filename: str, names: dict[str, Any]) -> str:
+    return "".join(linecache.getlines(filename, names))
+
+
+@functools.lru_cache(maxsize=1024)
+def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool) -> Function:
+    for text in dict.fromkeys(texts):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                if node := _in_text(code, text, rewritten):
+                    return node
+        except SyntaxError:
+            continue
+    from numfuse.frontend.bytecode import read_back
+
+    if node := read_back(code):
+        return node
+    raise Unsupported(
+        f"the source of {code.co_name} is missing or has changed, and its bytecode is too "
+        "intricate to read back; define it in a file"
+    )
+
+
+def _in_text(code: CodeType, text: str, rewritten: bool) -> Function | None:
+    found = _definitions(text).get((code.co_firstlineno, code.co_name), [])
+    flags = code.co_flags & _FUTURE_FLAGS
+    # Jupyter compiles each statement of a cell alone, which can change the code of calls.
+    parts = [None, *dict.fromkeys(statement for statement, _ in found)] if found else []
+    if not any(code in _compiled(text, part, flags, rewritten) for part in parts):
+        return None
+    nodes = [node for _, node in found]
+    if len(nodes) > 1:  # Lambdas on one line.
+        spans = [p for p in code.co_positions() if p[2] is not None and p[2:] != (0, 0)]
+        nodes = [node for node in nodes if spans and _covers(node, spans)][-1:]
+    return nodes[0] if nodes else None
+
+
+def _covers(node: Function, spans: list[Any]) -> bool:
+    """Whether the body of a lambda holds the last of the spans, and the lambda all of them."""
+
+    def inside(outer: Any, span: Any) -> bool:
+        first, last = (outer.lineno, outer.col_offset), (outer.end_lineno, outer.end_col_offset)
+        return bool(first <= (span[0], span[2]) and (span[1], span[3]) <= last)
+
+    return isinstance(node, ast.Lambda) and all(inside(node.body, span) for span in spans)
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[int, str], list[tuple[int, Function]]]:
+    """By first line and name: the number of the top-level statement, and the node; outer first."""
+    found: dict[tuple[int, str], list[tuple[int, Function]]] = {}
+    for number, statement in enumerate(ast.parse(text).body):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.FunctionDef):
+                line = min(part.lineno for part in (node, *node.decorator_list))
+                found.setdefault((line, node.name), []).append((number, node))
+            elif isinstance(node, ast.Lambda):
+                found.setdefault((node.lineno, "<lambda>"), []).append((number, node))
+            elif isinstance(node, ast.ClassDef) and "__" in text:
+                _mangle(node)
+    return found
+
+
+def _mangle(cls: ast.ClassDef) -> None:
+    """Gives private names the spelling that Python does, innermost class first."""
+    for node in ast.walk(cls):
+        if isinstance(node, ast.ClassDef) and node is not cls:
+            _mangle(node)
+        field = {ast.Attribute: "attr", ast.Name: "id", ast.arg: "arg"}.get(type(node))
+        name = getattr(node, field) if field else ""
+        if field and name.startswith("__") and not name.endswith("__") and cls.name.strip("_"):
+            setattr(node, field, f"_{cls.name.lstrip('_')}{name}")
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(text: str, statement: int | None, flags: int, rewritten: bool) -> set[CodeType]:
+    """The code of every function in the text, or in one statement of it."""
+    source: str | ast.Module = text
+    if statement is not None or rewritten:
+        source = ast.parse(text)
+        if rewritten:
+            sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(source, text.encode())
+        elif statement is not None:
+            source.body = [source.body[statement]]
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    return set(_nested(compile(source, "<source>", "exec", flags, dont_inherit=True)))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

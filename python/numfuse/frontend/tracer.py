@@ -1,0 +1,114 @@
+"""Traces one call of a function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from numfuse.frontend import calls
+from numfuse.frontend.copies import stale_copies
+from numfuse.frontend.errors import LimitReached, Problem, Reported, UncompilableError
+from numfuse.frontend.history import History
+from numfuse.frontend.machine import Machine
+from numfuse.frontend.outside import Reader, Step
+from numfuse.frontend.regions import Tree
+from numfuse.frontend.results import Node, Results
+from numfuse.frontend.values import Outside
+from numfuse.hlo.aliasing import Aliasing
+from numfuse.hlo.builder import Builder
+from numfuse.hlo.ir import Frame, Module
+from numfuse.ops.tracing import Unsupported, building
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`steps`, `outputs` and `result` are as `_native.Entry` takes them.
+
+    `registers` and `arguments` give each parameter's register, and its value in this call.
+    """
+
+    module: Module
+    steps: list[Step]
+    outputs: list[Node]
+    result: Node
+    registers: list[int]
+    arguments: list[Any]
+
+
+def trace(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+) -> Trace:
+    """Compiles `function(*args, **kwargs)` to HLO, without running it or changing anything.
+
+    Raises:
+        UncompilableError: Some line does not compile.
+    """
+    history.begin()
+    name = getattr(function, "__name__", type(function).__name__)
+    refusal: UncompilableError | None = None
+    # What fails in general may still compile with short loops unrolled, or for these very numbers.
+    static = unroll = False
+    while True:
+        reader = Reader(Builder(), history, len(args) + len(kwargs), static)
+        m = Machine(reader.builder, reader, unroll)
+        m.call = functools.partial(calls.call, m)
+        if traced := _trace(m, name, function, args, kwargs):
+            return traced
+        problems = list(dict.fromkeys(m.problems))
+        steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
+        refusal = refusal or UncompilableError(name, problems, steps)
+        if reader.generalised:
+            static = True
+        elif m.grew_a_list and not unroll:
+            unroll = True
+        else:
+            raise refusal
+
+
+def _trace(
+    m: Machine, name: str, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Trace | None:
+    b, reader, results = m.builder, m.reader, Results(m)
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    start = (Frame(code.co_filename, code.co_firstlineno, name) if code else Frame("", 0, name),)
+    template: list[Node] = [("constant", None)]
+
+    def run() -> Tree:
+        paths = [*(f"#{k}" for k in range(len(args))), *kwargs]
+        pairs = enumerate(zip((*args, *kwargs.values()), paths, strict=True))
+        values = [reader.value(Outside(obj, register, path)) for register, (obj, path) in pairs]
+        fixed = isinstance(function, FunctionType)
+        callee = reader.fixed(function) if fixed else reader.value(reader.constant(function))
+        value = m.call(
+            callee, values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+        )
+        b.location = m.last_return
+        template[0] = results.describe(value)
+        return m.here()
+
+    try:
+        with building(b):
+            m.attempt(run)
+        if not m.problems:
+            b.location = ()
+            module = b.finish(name, results.values)
+            aliasing = Aliasing(module)
+            m.problems += stale_copies(module, aliasing, m.copies) if m.copies else ()
+            reader.arrays.protect(aliasing.written_parameters())
+    except (Unsupported, LimitReached) as error:
+        m.sizes_matter |= isinstance(error, LimitReached)
+        m.problems.append(Problem(b.location or start, str(error)))
+    except RecursionError:
+        m.problems.append(Problem(b.location or start, "calls or branches are nested too deeply"))
+    except Reported:
+        assert m.problems
+    if m.problems:
+        return None
+    module = b.finish(name, results.values)  # Now with the guards on written arrays.
+    return Trace(
+        module, reader.steps, results.outputs, template[0], reader.registers, reader.arguments
+    )
