@@ -84,6 +84,10 @@ def fold(b: Builder, name: str, xs: Sequence[Value], dtype: DType, quiet: bool) 
             return first
         if first.op and first.op.opcode == "bit_not":
             return b.elementwise(name, first.op.operands[0], last, xs[1])
+        if first.op and first.op.opcode in ("less", "less_equal") and dtype.kind in "iu":
+            low, high = first.op.operands
+            if (xs[1], last) in ((low, high), (high, low)):
+                return b.elementwise("minimum" if xs[1] is low else "maximum", low, high)
         return last if xs[1] is last else None
     if name.startswith("signal_"):
         return last if quiet or constants[0] is np.False_ else None

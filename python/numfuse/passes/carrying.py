@@ -1,4 +1,7 @@
-"""Keeps a small array that a loop rebinds in one place, so that it can live in registers."""
+"""Keeps an array that a loop rebinds in one place.
+
+A small one can then live in registers, and a loop over large ones can be tiled or interchanged.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Shape
 from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.ir import Module, Op, Region, Value, dense
-from numfuse.passes.rewriter import Rewriter, contains
+from numfuse.passes.rewriter import Rewriter, contains, is_counted
 
 # Bytes up to which copying an array on each trip is cheaper than allocating it and handing on a
 # descriptor. An estimate: 32 moves of 64 bytes.
@@ -16,7 +20,7 @@ MAX_CARRIED_BYTES = 2048
 
 
 def carry_in_place(module: Module) -> Module:
-    """Copies the contents of small arrays where a loop, or a branch in it, handed on references.
+    """Copies the contents of arrays where a loop, or a branch in it, handed on references.
 
     That is done only where nobody can tell: the arrays are not written once they are handed on,
     and what leaves the loop is either only read or a new array that has no other name.
@@ -24,23 +28,49 @@ def carry_in_place(module: Module) -> Module:
     if not contains(module, "loop"):
         return module
     loops = (op for op in module.body.walk() if op.opcode == "loop")
-    if not any(_is_small(x) for op in loops for x in op.results):
+    if not any(_is_dense(x) for op in loops for x in op.results):
         return module
     plan = _Plan(module)
     return _Carrier(module, plan).run() if plan.chosen else module
 
 
 def _order(x: Value) -> list[int]:
-    return sorted(range(len(x.shape)), key=lambda axis: -algebra.interval(x.strides[axis])[0])
+    return sorted(range(len(x.shape)), key=lambda axis: -algebra.interval(x.strides[axis])[1])
+
+
+def _is_dense(x: Value) -> bool:
+    """Whether `x` is a reference whose layout has no gaps, and is the same on every arrival."""
+    return x.is_ref and not x.fields and _has_strides(x, dense(x.dtype, x.shape, _order(x)).strides)
+
+
+def _has_strides(x: Value, strides: Shape) -> bool:
+    return all(n == 1 or s == t for n, s, t in zip(x.shape, x.strides, strides, strict=True))
 
 
 def _is_small(x: Value) -> bool:
-    """Whether `x` is a reference to little memory, whose layout is static and dense."""
     size = algebra.product(x.shape) * x.dtype.itemsize
-    if not x.is_ref or not isinstance(size, int) or not 0 < size <= MAX_CARRIED_BYTES:
-        return False
-    axes = zip(x.shape, x.strides, dense(x.dtype, x.shape, _order(x)).strides, strict=True)
-    return all(n == 1 or stride == wanted for n, stride, wanted in axes)
+    return _is_dense(x) and isinstance(size, int) and size <= MAX_CARRIED_BYTES
+
+
+def _may_be_tiled(loop: Op) -> bool:
+    """Whether the trips could overlap in time, which is worth a copy in each."""
+    (body,) = loop.regions
+    totals = (op for op in body.walk() if op.opcode == "reduce" and not op.result.shape)
+    return is_counted(loop) and body.opcodes.isdisjoint(("call", "check")) and not any(totals)
+
+
+def _successor(loop: Op, k: int) -> Value | None:
+    """The allocation that becomes the k-th carried array, if it can take over the same memory."""
+    (body,) = loop.regions
+    old, new = body.params[k + 1], body.results[k + 1]
+    if new.opcode != "alloc" or new.op not in body.ops or not _has_strides(new, old.strides):
+        return None
+    ends = list(map(root, body.results))
+    if old in ends or ends.count(new) > 1 or any(new in _handed_on(op) for op in body.ops):
+        return None
+    writes = (k for k, op in enumerate(body.ops) if new in map(root, written_refs(op)))
+    later = body.ops[next(writes, len(body.ops)) :]
+    return None if any(root(x) is old for op in later for x in op.uses) else new
 
 
 def _handed_on(op: Op) -> Iterator[Value]:
@@ -59,13 +89,14 @@ class _Plan:
     def __init__(self, module: Module) -> None:
         self.chosen: set[Value] = set()
         self.may_be_initial: set[Value] = set()  # These keep their identity if there is no trip.
+        self.takes_initial: set[Value] = set()  # These stay in the memory of their first value.
         self._module = module
         self._aliasing = Aliasing(module)
         self._visit(module.body)
 
     def _visit(self, region: Region) -> None:
         for position, op in enumerate(region.ops):
-            if op.opcode == "loop" and any(_is_small(x) for x in set(op.results) - self.chosen):
+            if op.opcode == "loop" and any(_is_dense(x) for x in set(op.results) - self.chosen):
                 self._choose(op, set(region.ops[:position]))
             for inner in op.regions:
                 self._visit(inner)
@@ -77,9 +108,11 @@ class _Plan:
         for op in ops:
             slot_of.update(zip(op.regions[0].params[1:], op.results, strict=False))
         mutable = self._mutable(loop.regions[0])
-        chosen = {
-            x for op in ops for x in op.results if _is_small(x) and self._is_frozen(x, mutable)
-        }
+        wanted = {x for op in ops for x in op.results if _is_small(x)}
+        for k, x in enumerate(loop.results):
+            if _is_dense(x) and (_successor(loop, k) or _may_be_tiled(loop)):
+                wanted.add(x)
+        chosen = {x for x in wanted if self._is_frozen(x, mutable)}
         chosen -= {slot_of.get(root(op.operands[0])) for op in inside if op.opcode == "reinterpret"}
         local = {*slot_of, *(x for op in inside for x in op.results)}
         patched = set()
@@ -100,6 +133,10 @@ class _Plan:
         if not chosen.isdisjoint(loop.results):
             self.may_be_initial |= (patched & chosen) - self.chosen
             self.chosen |= chosen
+            for x, initial in zip(loop.results, loop.operands, strict=True):
+                is_large = x in chosen and not _is_small(x)
+                if is_large and self._is_private(initial, loop, earlier):
+                    self.takes_initial.update([x] if _has_strides(initial, x.strides) else [])
 
     def _mutable(self, body: Region) -> set[Value]:
         """The memory that `body` writes, but for its allocations before they are handed on."""
@@ -184,46 +221,59 @@ class _Carrier(Rewriter):
         self._plan = plan
         # For each region, the places that its results are copied to, by the results' numbers.
         self._places: dict[Region, dict[int, Value]] = {}
+        self._moved: dict[Op, Value] = {}  # Allocations that are built in their place.
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        places = {
-            k: self._alloc_like(x) for k, x in enumerate(op.results) if x in self._plan.chosen
-        }
-        if not places:
+        if op in self._moved:
+            return [self._moved[op]]
+        chosen = [k for k, x in enumerate(op.results) if x in self._plan.chosen]
+        if not chosen:
             return self.copy(op)
-        slots = [k for k in range(len(op.results)) if k not in places]
+        slots = [k for k in range(len(op.results)) if k not in chosen]
         if op.opcode == "loop":
-            (body,) = op.regions
-            self._places[body] = {k + 1: place for k, place in places.items()}
-            for k, place in places.items():
-                self.store(place, self.load(self.new(op.operands[k])))
-                self.bind([body.params[k + 1]], [place])
+            places = {k: self._enter(op, k) for k in chosen}
+            self._places[op.regions[0]] = {k + 1: place for k, place in places.items()}
             results = dict(zip(slots, self.copy_loop(op, slots), strict=True))
-            results.update((k, self._copy_out(op, k, place)) for k, place in places.items())
+            results.update((k, self._leave(op, k, place)) for k, place in places.items())
         else:
+            places = {k: self._alloc_like(op.results[k]) for k in chosen}
             self._places.update(dict.fromkeys(op.regions, places))
             results = dict(zip(slots, self.copy_arms(op, slots), strict=True)) | places
         return [results[k] for k in range(len(op.results))]
 
     def inline(self, region: Region) -> list[Value]:
         results, places = super().inline(region), self._places.get(region, {})
-        for place, contents in [(place, self.load(results[k])) for k, place in places.items()]:
+        moves = [(to, self.load(results[k])) for k, to in places.items() if results[k] is not to]
+        for place, contents in moves:
             self.store(place, contents)
         return results
 
     def _alloc_like(self, x: Value) -> Value:
-        return self.alloc(x.dtype, x.shape, _order(x))
+        return self.alloc(x.dtype, self.translate(x.shape), _order(x))
 
-    def _copy_out(self, loop: Op, k: int, place: Value) -> Value:
-        """The place itself never leaves the function: it would then have to be on the heap."""
+    def _enter(self, loop: Op, k: int) -> Value:
+        place = initial = self.new(loop.operands[k])
+        if loop.results[k] not in self._plan.takes_initial:
+            place = self._alloc_like(loop.results[k])
+            self.store(place, self.load(initial))
+        self.bind([loop.regions[0].params[k + 1]], [place])
+        if (successor := _successor(loop, k)) and successor.op:
+            self._moved[successor.op] = place
+        return place
 
-        def copied() -> list[Value]:
-            result = self._alloc_like(place)
+    def _leave(self, loop: Op, k: int, place: Value) -> Value:
+        x = loop.results[k]
+
+        def final() -> list[Value]:
+            if not _is_small(x):
+                return [place]
+            # The place itself must not leave the function, or it would have to be on the heap.
+            result = self._alloc_like(x)
             self.store(result, self.load(place))
             return [result]
 
         count = self.translate(loop.attrs["count"])
-        if loop.results[k] not in self._plan.may_be_initial or count is None:
-            return copied()[0]
+        if x not in self._plan.may_be_initial or count is None:
+            return final()[0]
         ran = self.elementwise("less", self.index(0), self.index(count))
-        return self.branch(ran, copied, lambda: [self.new(loop.operands[k])])[0]
+        return self.branch(ran, final, lambda: [self.new(loop.operands[k])])[0]

@@ -14,7 +14,9 @@ from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
 from numfuse.passes.hoisting import hoist_invariants
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.promotion import promote_allocations
+from numfuse.passes.range_checks import hoist_range_checks
 from numfuse.passes.simplify import simplify
+from numfuse.passes.swaps import unroll_swaps
 from numfuse.passes.tabulation import tabulate
 
 Pass = Callable[[Module], Module]
@@ -23,6 +25,7 @@ Observer = Callable[[str, Module, Module], None]
 PIPELINE: tuple[Pass, ...] = (
     simplify,
     remove_dead_code,
+    unroll_swaps,
     carry_in_place,
     promote_allocations,
     simplify,
@@ -31,6 +34,7 @@ PIPELINE: tuple[Pass, ...] = (
     tabulate,
     expand_arg_reduce,
     expand_matmul,
+    hoist_range_checks,
     remove_dead_code,
     hoist_invariants,
 )

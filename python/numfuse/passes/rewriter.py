@@ -32,6 +32,7 @@ class Rewriter(Builder):
         self._replaced: dict[Value, Value] = {}
         self._origins: dict[Value, Value] = {}  # For a new reference, the first that it replaces.
         self._indices: dict[Expr, Index] = {}
+        self._shares = True
         self._original: Op | None = None  # The op being replayed, until it is reused.
 
     def run(self) -> Module:
@@ -54,6 +55,15 @@ class Rewriter(Builder):
         """Replays a region, whose parameters are bound, into the current block. Only once."""
         self.replay(region.ops)
         return self.all_new(region.results)
+
+    def duplicate(self, region: Region, arguments: Sequence[Value]) -> list[Value]:
+        """Like `inline`, but it shares nothing with the original, and so may be repeated."""
+        shares, self._shares = self._shares, False
+        self._indices.clear()
+        self.bind(region.params, arguments)
+        results = self.inline(region)
+        self._shares = shares
+        return results
 
     # From the old module to the new.
 
@@ -100,7 +110,7 @@ class Rewriter(Builder):
             return self.copy_loop(op, range(len(op.results)))
         if op.regions:
             return self.copy_arms(op, range(len(op.results)))
-        if not self._replaced.keys().isdisjoint(op.inputs):
+        if not self._shares or not self._replaced.keys().isdisjoint(op.inputs):
             return self.rebuild(op)
         if op.opcode not in EFFECTS and (found := self.current.find(op.key)):
             return found.results
@@ -142,7 +152,7 @@ class Rewriter(Builder):
         count = self.translate(op.attrs["count"])
         body = self.loop_block(count, types[1:])
         for k, param in enumerate(kept):
-            if types[k] == param.declared and (k or count == op.attrs["count"]):
+            if self._shares and types[k] == param.declared and (k or count == op.attrs["count"]):
                 body.params[k] = param
         self.bind(kept, body.params)
         return body
@@ -170,7 +180,7 @@ class Rewriter(Builder):
 
     def reusable(self, key: Hashable, regions: Sequence[Region]) -> Op | None:
         op = self._original
-        if op is None or op.key != key or not all(map(_same, regions, op.regions)):
+        if not (self._shares and op and op.key == key and all(map(_same, regions, op.regions))):
             return None
         self._original = None
         return op
@@ -199,3 +209,8 @@ def _same(a: Region, b: Region) -> bool:
 
 def contains(module: Module, *opcodes: str) -> bool:
     return not module.body.opcodes.isdisjoint(opcodes)
+
+
+def is_counted(loop: Op) -> bool:
+    """Whether the loop makes all of its `count` trips, unless it raises."""
+    return loop.attrs["count"] is not None and bool(folding.constant_of(loop.regions[0].results[0]))
