@@ -74,6 +74,11 @@ def render() -> str:
         for obj, function in registry.FUNCTIONS.values()
         if obj not in SCALAR_TYPES
     ]
+    functions += [
+        (f"{module}.{name}", _parameters(function))
+        for name, modules in registry.FOREIGN.items()
+        for module, function in modules.items()
+    ]
     methods = [(n, _parameters(f, 1)) for n, f in registry.METHODS.items() if n[0] != "_"]
     ufunc_methods = [
         ("ufunc(...)" if name == "__call__" else f"ufunc.{name}", _parameters(function, 1))

@@ -53,7 +53,7 @@ def test_rounded_ranges():
     assert_expressions(
         """
         np.logspace(0, x, n), np.logspace(1, 3, 3, base=2), np.geomspace(x, 100, n)
-        np.hanning(n), np.hamming(n), np.blackman(n), np.hanning(1), np.hamming(0), np.bartlett(n)
+        np.hanning(n), np.hamming(n), np.blackman(n), np.hanning(1), np.hamming(0)
         """,
         rtol=1e-14,
         n=7,

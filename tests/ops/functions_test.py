@@ -27,6 +27,18 @@ def test_selecting(layout):
     )
 
 
+def test_functions_as_arguments():
+    assert_expressions(
+        """
+        np.piecewise(a, [a < 0, a > 1], [lambda v: -v * x, np.sqrt, 7])
+        np.piecewise(a, [a > 99], [lambda v: v.max()])
+        np.fromfunction(lambda i, j: i * x + j, a.shape), np.fromfunction(np.add, (2, 2), dtype=int)
+        """,
+        a=numbers((3, 4)),
+        x=1.5,
+    )
+
+
 def test_putting():
     assert_expressions(
         """

@@ -58,6 +58,11 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     return result
 
 
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
+    return function(*indices(shape, dtype))
+
+
 @implements(np.ix_)
 def ix_(*args: Any) -> tuple[Any, ...]:
     vectors = [asarray(x) for x in args]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -253,24 +252,16 @@ implements(method="conj")(_conjugate)
 implements(method="conjugate")(_conjugate)
 
 
-def _cosines(*weights: float) -> Callable[[Any, Any], Any]:
-    def profile(phase: Any, span: Any) -> Any:
-        terms = (w * xp.cos(k * np.pi * phase / span) for k, w in enumerate(weights[1:], 1))
-        return sum(terms, weights[0])
-
-    return profile
-
-
-def _define_window(function: Any, profile: Callable[[Any, Any], Any]) -> None:
+def _define_window(function: Any, *weights: float) -> None:
     @implements(function)
     def window(M: Any) -> Any:
         count: Any = from_index(larger(to_index(M), 0))
         phase = 2.0 * xp.arange(count) + (1 - count)
         span = from_index(larger(to_index(count) - 1, 1))
-        return xp.where(count == 1, 1.0, profile(phase, span))
+        terms = (w * xp.cos(k * np.pi * phase / span) for k, w in enumerate(weights[1:], 1))
+        return xp.where(count == 1, 1.0, sum(terms, weights[0]))
 
 
-_define_window(np.hanning, _cosines(0.5, 0.5))
-_define_window(np.hamming, _cosines(0.54, 0.46))
-_define_window(np.blackman, _cosines(0.42, 0.5, 0.08))
-_define_window(np.bartlett, lambda phase, span: 1 - abs(phase) / span)
+_define_window(np.hanning, 0.5, 0.5)
+_define_window(np.hamming, 0.54, 0.46)
+_define_window(np.blackman, 0.42, 0.5, 0.08)

@@ -12,8 +12,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from types import BuiltinMethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -27,12 +28,15 @@ FUNCTIONS: dict[int, tuple[Any, Implementation]] = {}  # By the identity of NumP
 UFUNC_METHODS: dict[str, Implementation] = {}  # Each takes the ufunc first.
 METHODS: dict[str, Implementation] = {}  # Of arrays and scalars; each takes the object first.
 ATTRIBUTES: dict[str, Implementation] = {}
+FOREIGN: dict[str, dict[str, Implementation]] = {}  # By name, then by module.
 WRAPPERS: dict[type, Callable[[Any, Any], Traced]] = {}
 
 _signature = functools.cache(inspect.signature)
 
 
-def _checked(name: str, function: Implementation) -> Implementation:
+def checked(name: str, function: Implementation) -> Implementation:
+    """`function`, raising `Unsupported` for arguments that it has no parameters for."""
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -49,9 +53,9 @@ def implements(*objects: Any, method: str | None = None) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         for obj in objects:
-            FUNCTIONS[id(obj)] = obj, _checked(f"np.{obj.__name__}", function)
+            FUNCTIONS[id(obj)] = obj, checked(f"np.{obj.__name__}", function)
         if method:
-            METHODS[method] = _checked(f"the method {method}", function)
+            METHODS[method] = checked(f"the method {method}", function)
         return function
 
     return register
@@ -64,7 +68,7 @@ def added_in_later_numpy(name: str) -> list[Any]:
 
 def _entering(table: dict[Any, Any], key: Any, name: str) -> Callable[[F], F]:
     def register(function: F) -> F:
-        table[key] = _checked(name, function)
+        table[key] = checked(name, function)
         return function
 
     return register
@@ -78,6 +82,11 @@ def attribute(name: str) -> Callable[[F], F]:
 def ufunc_method(name: str) -> Callable[[F], F]:
     """Registers a method of every ufunc."""
     return _entering(UFUNC_METHODS, name, f"ufunc.{name}")
+
+
+def implements_foreign(module: str, name: str) -> Callable[[F], F]:
+    """Registers a function for one of another package, which numfuse itself never imports."""
+    return _entering(FOREIGN.setdefault(name, {}), module, f"{module}.{name}")
 
 
 def wraps(kind: type) -> Callable[[F], F]:
@@ -94,6 +103,10 @@ def lookup(obj: Any) -> Implementation | None:
     if isinstance(obj, BuiltinMethodType) and isinstance(obj.__self__, np.ufunc):
         if obj.__name__ in UFUNC_METHODS and obj.__self__.signature is None:
             return functools.partial(UFUNC_METHODS[obj.__name__], obj.__self__)
+    if isinstance(obj, FunctionType):
+        for module, function in FOREIGN.get(obj.__name__, {}).items():
+            if getattr(sys.modules.get(module), obj.__name__, None) is obj:
+                return function
     return None
 
 

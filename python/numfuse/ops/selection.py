@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from numfuse.ops.conversion import (
     asarray,
     assigned_value,
     check_cast,
+    is_scalar,
     operand,
     result_type,
     sizes_of,
@@ -90,6 +93,29 @@ def choose(a: Any, choices: Any) -> Any:
     require(valid.read(), ValueError, "invalid entry in choice array")
     chosen = select([picks == k for k in range(len(options))], options, options[0])
     return chosen if shape else chosen[()]
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
+    a = asarray(x)
+    if not a.ndim or not isinstance(condlist, list | tuple) or any(map(is_scalar, condlist)):
+        raise Unsupported("np.piecewise compiles for an array and a list of masks")
+    masks = [asarray(condition, BOOL) for condition in condlist]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~functools.reduce(operator.or_, masks))
+    if len(funclist) != len(masks):
+        fail(ValueError("np.piecewise needs a function for each condition, and at most one more"))
+    result: Array = xp.zeros_like(a)
+
+    def apply(function: Any, mask: Array) -> None:
+        result[mask] = function(a[mask])
+
+    for mask, piece in zip(masks, funclist, strict=True):
+        if callable(piece):
+            builder().branch(mask.any().read(), functools.partial(apply, piece, mask))
+        else:
+            result[mask] = piece
+    return result
 
 
 def side_by_side(columns: Sequence[Value]) -> tuple[Array, ...]:
