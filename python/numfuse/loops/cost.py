@@ -36,6 +36,8 @@ class Machine:
     is_thread_safe: Callable[[np.ufunc], bool]
     # The instructions in a loop from which threads pay.
     parallel_work: int
+    threads: int
+    cache_bytes: int  # The largest cache that a core has to itself.
 
 
 def estimate(e: Index | None) -> int:

@@ -124,6 +124,16 @@ def accumulated(loop: For) -> set[Buffer]:
     }
 
 
+def rows(loop: For, accesses: Iterable[Access] | None = None) -> dict[Buffer, tuple[int, Index]]:
+    """For the buffers that trip i touches only at `i + offset` on an axis: (axis, offset)."""
+    found: dict[Buffer, set[tuple[int, Index]]] = {}
+    for access in loop.accesses if accesses is None else accesses:
+        offsets = [(axis, e - loop.var.expr) for axis, e in enumerate(access.index or ())]
+        aligned = {row for row in offsets if loop.bound.isdisjoint(algebra.leaves(row[1]))}
+        found[access.buffer] = found.get(access.buffer, aligned) & aligned
+    return {buffer: min(axes, key=lambda row: row[0]) for buffer, axes in found.items() if axes}
+
+
 def writes_any(program: Program, statement: Statement, buffers: Set[Buffer]) -> bool:
     if not statement.written.isdisjoint(buffers):
         return True

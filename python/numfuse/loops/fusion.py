@@ -11,6 +11,7 @@ from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Body, For, If, Program, Statement
+from numfuse.loops.nests import at_most
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip, can_copy
 
@@ -50,19 +51,20 @@ def fuse_body(program: Program, body: Body) -> Body:
     )
 
 
-def _is_fusible(statement: Statement) -> bool:
+def is_movable(statement: Statement) -> bool:
+    """Whether its parts may be interleaved with those of other statements."""
     return can_copy(statement) and statement.kinds.isdisjoint((ir.Check, ir.Call))
 
 
 def _merge_upwards(program: Program, done: list[Statement], second: Statement) -> Body:
     """Takes a partner for `second` out of `done`; gives the merged loop and what must follow it."""
-    if not isinstance(second, For | ir.Store) or not _is_fusible(second):
+    if not isinstance(second, For | ir.Store) or not is_movable(second):
         return ()
     arrays = {buffer for buffer in second.buffers if buffer.shape}
     needed: list[Statement] = [second]  # What cannot be moved below the merged loop.
     for k in range(len(done) - 1, max(len(done) - _WINDOW, 0) - 1, -1) if arrays else ():
         first = done[k]
-        is_partner = isinstance(first, For) and first.independent and _is_fusible(first)
+        is_partner = isinstance(first, For) and first.independent and is_movable(first)
         if is_partner and not arrays.isdisjoint(first.buffers):
             assert isinstance(first, For)
             blocked = any(dependence.must_precede(program, first, s) for s in needed[1:])
@@ -103,20 +105,10 @@ def _alignments(program: Program, first: For, second: Statement) -> Iterator[tup
         yield first, single
 
 
-def _rows(loop: For) -> dict[Buffer, tuple[int, Index]]:
-    """For the buffers that trip i touches only at `i + offset` on an axis: (axis, offset)."""
-    found: dict[Buffer, set[tuple[int, Index]]] = {}
-    for access in loop.accesses:
-        offsets = [(axis, e - loop.var.expr) for axis, e in enumerate(access.index or ())]
-        rows = {row for row in offsets if loop.bound.isdisjoint(algebra.leaves(row[1]))}
-        found[access.buffer] = found.get(access.buffer, rows) & rows
-    return {buffer: min(rows, key=lambda row: row[0]) for buffer, rows in found.items() if rows}
-
-
 def _shift(first: For, second: For) -> Index | None:
     """The trip of `first` that works on the rows that trip 0 of `second` does."""
-    theirs = _rows(second)
-    for buffer, (axis, offset) in _rows(first).items():
+    theirs = dependence.rows(second)
+    for buffer, (axis, offset) in dependence.rows(first).items():
         if buffer in first.written | second.written and theirs.get(buffer, (None,))[0] == axis:
             return theirs[buffer][1] - offset
     return None
@@ -129,17 +121,13 @@ def _within(part: For, loop: For, shift: Index) -> For | None:
     if not fits or 2 * cost.trips(part) < cost.trips(loop):
         return None
     trip = loop.var.expr - shift
-    guard = nodes.primitive("bit_and", BOOL, _at_most(0, trip), _at_most(trip, part.extent - 1))
+    guard = nodes.primitive("bit_and", BOOL, at_most(0, trip), at_most(trip, part.extent - 1))
     return replace(loop, body=(If(guard, at_trip(part, trip)),))
-
-
-def _at_most(a: Index, b: Index) -> nodes.Node:
-    return nodes.primitive("less_equal", BOOL, nodes.index(a), nodes.index(b))
 
 
 def _in_one_trip(program: Program, loop: For, statement: Statement) -> For | None:
     """A statement that concerns a single row of `loop`, as part of the trip for that row."""
-    rows = _rows(loop)
+    rows = dependence.rows(loop)
     shared: list[Access] = [
         b for _, b in dependence.clashes(program, loop.accesses, statement.accesses)
     ]

@@ -123,7 +123,7 @@ def _latency(loop: For) -> int:
 
 
 def _legal(loop: For) -> Varying | None:
-    if not loop.independent or not loop.kinds.isdisjoint(_SCALAR_ONLY):
+    if not loop.independent or loop.threaded or not loop.kinds.isdisjoint(_SCALAR_ONLY):
         return None
     varying, shared = Varying(loop), dependence.accumulated(loop)
     for access in loop.accesses:

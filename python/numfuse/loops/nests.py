@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Index, Shape, Symbol
+from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.ir import Access, Body, Statement
 from numfuse.loops.nodes import Node
@@ -118,6 +119,22 @@ class Nest:
         return taken
 
 
+def at_most(a: Index, b: Index) -> Node:
+    return nodes.primitive("less_equal", BOOL, nodes.index(a), nodes.index(b))
+
+
 def when_not_empty(size: Index, body: Body) -> Body:
-    some = nodes.primitive("less", nodes.TRUE.dtype, nodes.index(0), nodes.index(size))
+    some = at_most(1, size)
     return body if some is nodes.TRUE else (ir.If(some, body),)
+
+
+def ceil_divide(a: Index, b: Index) -> Index:
+    return algebra.floor_divide(a + b - 1, b)
+
+
+def named(e: Index, low: int, high: int = algebra.INT64_MAX) -> tuple[Index, Body]:
+    """A symbol for a long expression, and the statement that defines it."""
+    if isinstance(e, int):
+        return e, ()
+    symbol = Symbol(None, low, min(high, algebra.interval(e)[1]))
+    return symbol.expr, (ir.Let(symbol, nodes.index(e)),)

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from numfuse.hlo.ir import Module
-from numfuse.loops import contraction, fusion, lanes, pieces, reshaping, threads
+from numfuse.loops import (
+    contraction,
+    fusion,
+    interchange,
+    lanes,
+    pieces,
+    registers,
+    reshaping,
+    skewing,
+    threads,
+)
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Program
 from numfuse.loops.lowering import lower
@@ -12,10 +22,15 @@ STEPS = (
     fusion.mark_independent,
     fusion.fuse,
     contraction.contract,
+    interchange.interchange,
+    fusion.fuse,
+    contraction.contract,
     reshaping.unroll,
     fusion.fuse,
     contraction.contract,
+    skewing.skew,
     reshaping.collapse,
+    registers.promote,
     lanes.vectorize,
     threads.parallelize,
     pieces.straighten,

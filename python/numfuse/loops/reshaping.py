@@ -63,7 +63,13 @@ def collapse(program: Program, machine: Machine) -> Program:
 
 def _collapsed(outer: For) -> For:
     inner = outer.body[0] if len(outer.body) == 1 else None
-    if not (isinstance(inner, For) and outer.independent and inner.independent and can_copy(inner)):
+    if not (
+        isinstance(inner, For)
+        and outer.independent
+        and not outer.threaded
+        and inner.independent
+        and can_copy(inner)
+    ):
         return outer
     assert outer.extent is not None and inner.extent is not None
     both = {outer.var, inner.var}

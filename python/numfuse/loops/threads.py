@@ -11,9 +11,10 @@ from dataclasses import replace
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
 from numfuse.hlo.primitives import identity
-from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement, Store
+from numfuse.loops.nests import ceil_divide, named
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 
@@ -28,7 +29,7 @@ def parallelize(program: Program, machine: Machine) -> Program:
     def visit(body: Body) -> Body:
         result: list[Statement] = []
         for statement in body:
-            if For not in statement.kinds:
+            if For not in statement.kinds or (isinstance(statement, For) and statement.threaded):
                 result.append(statement)
                 continue
             threaded = _threaded(program, machine, statement) if isinstance(statement, For) else ()
@@ -84,9 +85,9 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
         return ()
     wanted = algebra.maximum(algebra.minimum(affordable, _MAX_CHUNKS), 1)
     # Chunks are whole groups of lanes, which spares all but the last a tail.
-    length, naming = _named(algebra.maximum(_ceil(loop.extent, wanted * loop.lanes), 1), 1)
+    length, naming = named(algebra.maximum(ceil_divide(loop.extent, wanted * loop.lanes), 1), 1)
     length = length * loop.lanes
-    chunks, more_naming = _named(_ceil(loop.extent, length), 0, _MAX_CHUNKS)
+    chunks, more_naming = named(ceil_divide(loop.extent, length), 0, _MAX_CHUNKS)
     if chunks == 1:
         return ()
     chunk = ir.loop_variable(chunks)
@@ -120,19 +121,11 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
         end: Statement = replace(s, value=nodes.load(*element))
         for v in reversed(variables):
             start, end = (For(v, extents[v], (x,), independent=True) for x in (start, end))
-        clearing += Substitution(fresh=True).statement(start)
-        combining += Substitution(fresh=True).statement(For(chunk, chunks, (end,)))
+        clearing += _in_lanes(machine, start)
+        combining += _in_lanes(machine, For(chunk, chunks, (end,)))
     shared_loop = For(chunk, chunks, (*clearing, inner), independent=True, threaded=True)
     return (*naming, *more_naming, *map(ir.Alloc, partials.values()), shared_loop, *combining)
 
 
-def _ceil(a: Index, b: Index) -> Index:
-    return algebra.floor_divide(a + b - 1, b)
-
-
-def _named(e: Index, low: int, high: int = algebra.INT64_MAX) -> tuple[Index, Body]:
-    """A symbol for a long expression, and the statement that defines it."""
-    if isinstance(e, int):
-        return e, ()
-    symbol = Symbol(None, low, min(high, algebra.interval(e)[1]))
-    return symbol.expr, (ir.Let(symbol, nodes.index(e)),)
+def _in_lanes(machine: Machine, statement: Statement) -> Body:
+    return lanes.best_schedule(machine, Substitution(fresh=True).statement(statement))[1]

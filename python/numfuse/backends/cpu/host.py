@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
+
 import numpy as np
 
 from numfuse import _native, flags
@@ -12,6 +15,8 @@ from numfuse.loops.cost import Machine
 
 # Instructions in a loop from which threads pay.
 PARALLEL_WORK = 40_000
+# glibc's name for the size of the second-level cache, and what to assume where it is unknown.
+_SC_LEVEL2_CACHE_SIZE, _SMALL_CACHE_BYTES = 191, 256 * 1024
 # For each instruction set: bytes in a vector, vector registers, and whether it has FMA.
 _ISAS = {
     "SSE4_2": (16, 16, False),
@@ -34,7 +39,20 @@ def machine(target: Target) -> Machine:
         kernel = vector_math.find(ufunc, dtypes, target)
         return kernel.cost if kernel else None
 
-    return Machine(vector_bytes, registers, inline_cost, _is_thread_safe, PARALLEL_WORK)
+    return Machine(
+        vector_bytes,
+        registers,
+        inline_cost,
+        _is_thread_safe,
+        PARALLEL_WORK,
+        _native.get_num_threads(),
+        _cache_bytes(),
+    )
+
+
+@functools.cache
+def _cache_bytes() -> int:
+    return max(ctypes.CDLL(None).sysconf(_SC_LEVEL2_CACHE_SIZE), _SMALL_CACHE_BYTES)
 
 
 def _is_thread_safe(ufunc: np.ufunc) -> bool:

@@ -170,6 +170,7 @@ class Emitter(Statements):
                 self._in_vectors(loop, piece.body, position, stop, None)
             with self.f.when(self.f.load(I64, position) < stop):
                 self._steps(loop, loop.body, position, stop, 1, long=False)
+        self.f.store(stop, position)  # An overlapping vector may have stepped past it.
         self.f.fork(stop < end, again, after)
         self.f.start(after)
 
