@@ -11,6 +11,10 @@ from numfuse.hlo.ir import Module, Op, Region, Value
 _REASON = (
     "this writes to an array that a list holds, and the list has a run-time length; append a copy"
 )
+_SHARED = (
+    "an array in a list of run-time length is returned, and may have another name; "
+    "append a copy, or return np.array() of the list"
+)
 
 
 def stale_copies(
@@ -34,6 +38,36 @@ def stale_copies(
                 continue
             if any(_may_be(aliasing, target, source, position, since, copy) for source in sources):
                 yield Problem(write.location, _REASON)
+
+
+def shared_copies(
+    module: Module, aliasing: Aliasing, copies: Mapping[Op, Value], lists_arrays: bool
+) -> Iterator[Problem]:
+    """If the caller gets arrays out of such a list, nothing else may have shared their memory."""
+    regions = [module.body, *(region for op in module.body.walk() for region in op.regions)]
+    home = {op: region for region in regions for op in region.ops}
+    returned = {x for result in module.body.results for x in aliasing.sources(result)}
+    made = [(op, array) for op, array in copies.items() if op in home]
+    taken_out = {array for op, array in made if op.operands[0] is array}
+    if not lists_arrays and not taken_out & returned:
+        return
+    stored = [array for op, array in made if array not in taken_out]
+    for op, array in made:
+        fresh = array.opcode == "alloc" and array.op and _same_trip(array.op, op, home)
+        if array not in taken_out and not (
+            fresh and stored.count(array) == 1 and array not in returned
+        ):
+            yield Problem(op.location, _SHARED)
+        elif array in taken_out and (
+            op.operands[0] is not array or lists_arrays and array in returned
+        ):
+            yield Problem(op.location, _SHARED)
+
+
+def _same_trip(first: Op, second: Op, home: Mapping[Op, Region]) -> bool:
+    """Whether `second` runs at most once for each time that `first` does."""
+    loops = [op for op in home[first].walk() if op.opcode == "loop"]
+    return not any(second in loop.regions[0].walk() for loop in loops)
 
 
 def _may_be(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import GeneratorType
 from typing import Any
 
 from numfuse.frontend import choices, loops
@@ -24,7 +25,7 @@ from numfuse.ops.tracing import AlwaysRaises, Unsupported, builder
 _SPENT = Lost("an iterator is used a second time; make a list of it")
 
 
-def iterator(m: Machine, source: Run | Stream, cls: type = type(iter(()))) -> Mutable:
+def iterator(m: Machine, source: Run | Stream, cls: type = GeneratorType) -> Mutable:
     """A one-shot iterator."""
     return m.new(cls, source)
 

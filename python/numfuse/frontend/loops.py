@@ -8,13 +8,13 @@ from typing import Any
 
 from numfuse.frontend import regions
 from numfuse.frontend.carried import Carried, Trip, hinted, revised
-from numfuse.frontend.errors import LimitReached, NeedsUnrolling
-from numfuse.frontend.forms import Form, Gone, Int, Number, Slots, build, join_all
+from numfuse.frontend.errors import LimitReached, NeedsUnrolling, Problem, Reported
+from numfuse.frontend.forms import Form, Int, Number, Slots, build, join_all
 from numfuse.frontend.growing import Growing, GrowingList, length_of
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.regions import NEXT, Leaf, Tree, leaves
 from numfuse.frontend.structures import Outlook, Same
-from numfuse.frontend.values import UNBOUND, Cell, Choice, Lost, Run, State, now
+from numfuse.frontend.values import UNBOUND, Cell, Choice, Lost, Mutable, Run, State, now
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.builder import MAX_TRIPS
@@ -30,7 +30,7 @@ _MAX_PASSES = 12
 
 @dataclass(frozen=True)
 class Loop:
-    """`body(i)` traces one trip. Its `NEXT` leaves go round again, and all others leave the loop."""
+    """`body(i)` traces one trip. Its `NEXT` leaves go round again; all others leave the loop."""
 
     body: Callable[[Index], Tree]
     key: Hashable  # Identifies the loop in the source.
@@ -47,7 +47,8 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
     parent, depth = b.current, len(m.short_loops)
     b.current, m.state = b.block(), dict(state)
     try:
-        tree: Tree | None = roll(m, count, loop, short)
+        m.rolled_a_short_loop |= short
+        tree: Tree | None = _try_rolling(m, count, loop, short)
     except NeedsUnrolling as wish:
         if wish.trip not in m.short_loops[depth:]:
             raise
@@ -64,6 +65,18 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
         b.current, m.state = b.block(), dict(state)
         tree = _unrolled(m, count, loop)
     return m.then(regions.spliced(tree, parent), lambda: _finish(m, run))
+
+
+def _try_rolling(m: Machine, count: Index | None, loop: Loop, short: bool) -> Tree:
+    """`roll`, with every refusal recorded as a problem, since unrolling may yet avoid it."""
+    start = m.here()
+    try:
+        return roll(m, count, loop, short)
+    except Unsupported as error:
+        m.problems.append(Problem(m.builder.location, str(error)))
+    except Reported:
+        pass
+    return start
 
 
 def _finish(m: Machine, run: Run) -> Tree:
@@ -92,9 +105,6 @@ def roll(m: Machine, count: Index | None, loop: Loop, short: bool = False, first
         return m.here()
     attempt = _Attempt(m, remaining, loop, first, short)
     if attempt.settle(may_peel=first < _MAX_PEELED):
-        m.grew_a_list |= short and any(
-            isinstance(g.form, Growing | Gone) for g in attempt.guesses.values()
-        )
         return attempt.finish()
 
     def peeled() -> Tree:
@@ -177,7 +187,7 @@ class _Attempt:
                 if guess.trend and self.count is not None and not self.has_exits:
                     growth = algebra.maximum(guess.trend[1], 0) * self.count
                     contents, at = self.start[cell], self.m.outlook()
-                    if growth != 0 or at.form_of(contents).opened().joined(form) != form:
+                    if growth != 0 or getattr(contents, "element", None) != form.element:
                         room = length_of(contents) + growth
                         contents = GrowingList.of(contents, form.element, room, at)
                     self.start[cell], columns = contents, getattr(contents, "columns", None)
@@ -202,10 +212,9 @@ class _Attempt:
             guess = self.guesses.get(cell, Carried(form))
             new = revised(guess, trip if cell in self.start else replace(trip, steps=None))
             if isinstance(guess.form, Growing) and guess.form.columns is not None:
-                assert not isinstance(new.form, Same)
-                moved = isinstance(new.form, Growing) and new.form.columns is None
-                if moved and (new.trend, new.form.element) == (guess.trend, guess.form.element):  # type: ignore[attr-defined]
-                    new = Carried(replace(new.form, length=Int(0)), None, 1)  # type: ignore[type-var]
+                # If the list moved although it had room, it must be carried.
+                if new.trend == guess.trend and new.form == replace(guess.form, columns=None):
+                    new = Carried(replace(guess.form, length=Int(0), columns=None), None, 1)
             if cell in self.guesses or new is not guess or cell not in self.start:
                 self.guesses[cell] = new
         return self.guesses == before and len(self.dropped) == dropped
@@ -263,6 +272,12 @@ class _Attempt:
             proceed, *updated = regions.filled(regions.close(self.tree, types, slots), types)
         b.current, b.location = self.prologue, self.location
         initial = [b.index(0), *regions.filled(self._flatten(outside, self.start), self.types)]
+        for cell in self.start:
+            if isinstance(cell, Mutable) and cell.frozen and cell.changed > self.time:
+                name = cell.cls.__name__
+                raise Unsupported(
+                    f"this loop changes a {name} that it also reaches by another name"
+                )
         tag, *results = b.loop(self.block, initial, proceed, updated)
         b.current = regions.spliced(Leaf(self.prologue, NEXT, {}), self.parent).block
         cases = [(k, kind) for k, kind in enumerate(kinds) if self._ways(kind)]
@@ -314,7 +329,7 @@ def repeat_until_exit(m: Machine, loop: Loop) -> Tree:
     b, state, known = m.builder, m.state, len(m.problems)
     parent = b.current
     b.current, m.state = b.block(), dict(state)
-    tree = roll(m, None, loop)
+    tree = _try_rolling(m, None, loop, False)
     if len(m.problems) > known:
         problems, m.problems[known:] = m.problems[known:], []
         b.current = parent

@@ -37,7 +37,7 @@ class Machine:
         self.state: State = {}
         self.problems: list[Problem] = []
         self.copies: dict[Op, Value] = {}
-        self.grew_a_list = False  # In a loop that could have been unrolled instead.
+        self.rolled_a_short_loop = False
         self.sizes_matter = False  # Whether other sizes might avoid the problems.
         self.last_return: Location = ()
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.

@@ -21,7 +21,16 @@ from numfuse.frontend import choices
 from numfuse.frontend.bridge import call_ops, contents, evaluate, lowered, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom, is_library
-from numfuse.frontend.values import Choice, Mutable, Native, Outside, Partial, is_plain, type_of
+from numfuse.frontend.values import (
+    Choice,
+    Mutable,
+    Native,
+    Outside,
+    Partial,
+    is_plain,
+    now,
+    type_of,
+)
 from numfuse.ops.array import Scalar
 from numfuse.ops.tracing import Traced, Unsupported, builder
 
@@ -152,7 +161,7 @@ def update(m: Machine, owner: Any, new: Any) -> None:
         raise Unsupported(f"changing a {name} from outside the function does not compile")
     if owner.frozen:
         raise Unsupported(f"which {name} this changes is known only at run time; use an array")
-    m.state[owner] = new
+    m.state[owner], owner.changed = new, now()
 
 
 def keeps_attribute(m: Machine, owner: Any, name: str) -> bool:

@@ -82,6 +82,7 @@ class Results:
         self._m = m
         self.values: list[Value] = []
         self.outputs: list[Node] = []
+        self.lists_arrays = False  # Whether a list of run-time length holds arrays.
         self._leaves: dict[Any, Node] = {}
         self._containers: set[Mutable] = set()
 
@@ -155,5 +156,6 @@ class Results:
             )
         if not isinstance(held, GrowingList) or not held.columns:
             raise Unsupported(f"returning this {value.cls.__name__} does not compile")
+        self.lists_arrays |= any(t.shape for t in held.element.types())
         columns = [Array(column)[: from_index(held.length)] for column in held.columns]
         return "call", functools.partial(make_list, _recipe(held.element, 0)), self._nodes(columns)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from numfuse.frontend.bytecode import read_back
 from numfuse.frontend.syntax import Function
 from numfuse.ops.tracing import Unsupported
 
@@ -47,8 +48,6 @@ def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool
                     return node
         except SyntaxError:
             continue
-    from numfuse.frontend.bytecode import read_back
-
     if node := read_back(code):
         return node
     raise Unsupported(

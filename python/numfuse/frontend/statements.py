@@ -124,10 +124,18 @@ class _Frame(Expressions):
 
     def _recover(self, node: ast.stmt) -> Tree:
         """Goes on after a statement that failed, to find the problems in the rest."""
+        m, start = self.m, self.m.here()
         self._lose(assigned(node))
+        if isinstance(node, ast.If | ast.For | ast.While | ast.With):
+            self.loops.append((node, node))
+            for body in (node.body, getattr(node, "orelse", [])):
+                m.builder.current, m.state = m.builder.block(), dict(m.state)
+                self.block(body)
+                m.enter(start)
+            self.loops.pop()
         if isinstance(node, ast.Return):
             return self._leave(Lost())
-        return self.m.here()
+        return start
 
     def _lose(self, names: Iterable[str]) -> None:
         for name in names:

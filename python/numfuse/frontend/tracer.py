@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from numfuse.frontend import calls
-from numfuse.frontend.copies import stale_copies
+from numfuse.frontend.copies import shared_copies, stale_copies
 from numfuse.frontend.errors import LimitReached, Problem, Reported, UncompilableError
 from numfuse.frontend.history import History
 from numfuse.frontend.machine import Machine
@@ -63,7 +63,7 @@ def trace(
         refusal = refusal or UncompilableError(name, problems, steps)
         if reader.generalised:
             static = True
-        elif m.grew_a_list and not unroll:
+        elif m.rolled_a_short_loop and not unroll:
             unroll = True
         else:
             raise refusal
@@ -97,7 +97,9 @@ def _trace(
             b.location = ()
             module = b.finish(name, results.values)
             aliasing = Aliasing(module)
-            m.problems += stale_copies(module, aliasing, m.copies) if m.copies else ()
+            if m.copies:
+                m.problems += stale_copies(module, aliasing, m.copies)
+                m.problems += shared_copies(module, aliasing, m.copies, results.lists_arrays)
             reader.arrays.protect(aliasing.written_parameters())
     except (Unsupported, LimitReached) as error:
         m.sizes_matter |= isinstance(error, LimitReached)

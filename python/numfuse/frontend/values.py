@@ -39,6 +39,7 @@ class Mutable(Cell):
     def __init__(self, cls: type) -> None:
         super().__init__()
         self.cls = cls
+        self.changed = 0  # When it was last written.
         self.frozen = False  # Set once a variable may, or may not, refer to it at run time.
 
 
