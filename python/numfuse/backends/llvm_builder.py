@@ -17,6 +17,14 @@ _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 _ROUNDING, _EXCEPTIONS = 'metadata !"round.tonearest"', 'metadata !"fpexcept.maytrap"'
 # Constrained operations that take no rounding mode.
 _EXACT = {"fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc", "roundeven"}
+# x86's numbers for quiet comparisons; 16 less is the form that signals, which is all that SSE has.
+_X86_PREDICATES = {"oeq": 0, "uno": 3, "une": 4, "ord": 7, "olt": 17, "ole": 18}
+_X86_COMPARISONS = {
+    (128, 32): "sse.cmp.ps",
+    (128, 64): "sse2.cmp.pd",
+    (256, 32): "avx.cmp.ps.256",
+    (256, 64): "avx.cmp.pd.256",
+}
 _INSTRUCTIONS = {"fadd", "fsub", "fmul", "fdiv"}
 
 
@@ -109,8 +117,17 @@ class Value:
         """Compares with the floating-point or the integer predicate, as the type demands."""
         a, b = self._pair(other)
         if a.type.is_float:
+            if a.has_wide_masks:
+                return _compare_by_register(ordered, a, b)
             return self.function.float_op("fcmp", a, b, result=a.type.of("i1"), predicate=ordered)
         return self.function.emit(a.type.of("i1"), f"icmp {integer} {a}, {b.name}")
+
+    @property
+    def has_wide_masks(self) -> bool:
+        """Whether conditions about this vector fill whole vector registers."""
+        target = self.function.module.target
+        fills = self.type.lanes * self.type.bits >= target.vector_bits
+        return fills and target.isa in ("SSE4_2", "AVX2")
 
     def __add__(self, other: Operand) -> Value:
         return self._arithmetic("add", other)
@@ -210,6 +227,39 @@ class Value:
         if self.type.lanes == 1:
             return self
         return self.function.call(f"llvm.vector.reduce.or.{self.type.suffix}", I1, self)
+
+
+def _compare_by_register(predicate: str, x: Value, y: Value) -> Value:
+    """A quiet comparison in x86's own instructions.
+
+    LLVM would pack the results of several registers into bytes, only to unpack them again; and
+    for SSE, which has no quiet `<`, it would compare lane by lane.
+    """
+    f, integer = x.function, f"i{x.type.bits}"
+    width = f.module.target.vector_bits
+    name = "llvm.x86." + _X86_COMPARISONS[width, x.type.bits]
+
+    def compare(code: int, a: Value, b: Value) -> Value:
+        return f.call(name, a.type, a, b, f"i8 {code}").cast("bitcast", integer)
+
+    if predicate in ("ogt", "oge"):
+        predicate, x, y = predicate.replace("g", "l"), y, x
+    code, step, masks = _X86_PREDICATES[predicate], width // x.type.bits, []
+    for start in range(0, x.type.lanes, step):
+        a, b = (v.shuffle(range(start, start + step)) for v in (x, y))
+        if code < 16 or width > 128:
+            masks.append(compare(code, a, b))
+        else:
+            ordered = compare(_X86_PREDICATES["ord"], a, b)
+            a, b = (
+                (v.cast("bitcast", integer) & ordered).cast("bitcast", x.type.element)
+                for v in (a, b)
+            )
+            masks.append(compare(code - 16, a, b) & ordered)
+    while len(masks) > 1:
+        pairs = zip(masks[::2], masks[1::2], strict=True)
+        masks = [a.shuffle(range(2 * a.type.lanes), b) for a, b in pairs]
+    return masks[0] < 0
 
 
 class Module:

@@ -187,7 +187,8 @@ def _integer_rules(sign: str) -> dict[str, Callable[..., Value]]:
 
 def _extremum(keeps_first: str) -> Callable[[Value, Value], Value]:
     def extremum(a: Value, b: Value) -> Value:
-        return (a.compare(keeps_first, "", b) | a.compare("uno", "", a)).select(a, b)
+        # Two selects compile better than one on the union of two conditions.
+        return a.compare("uno", "", a).select(a, a.compare(keeps_first, "", b).select(a, b))
 
     return extremum
 

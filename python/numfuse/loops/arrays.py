@@ -121,10 +121,11 @@ class Arrays:
     def materialize(self, value: Value, into: Place | None = None) -> None:
         """Computes the array into memory that nothing it reads overlaps: by default, new memory."""
         if self.is_pointwise(value):
+            location = value.op.location if value.op else ()
             nest = Nest(value.shape)
             element = self.element(value, nest.index, nest)
             into = into or self._temporary(value, nest.order([ir.Continue(element)]))
-            store = ir.Store(*into.element(nest.index), element)
+            store = ir.Store(*into.element(nest.index), element, location=location)
             self.body += nest.finish([store], nest.order([store]))
         else:
             assert value.op is not None
@@ -155,7 +156,9 @@ class Arrays:
         if where and depth == len(inner):
             term = nodes.primitive("select", term.dtype, where.pop(), term, start)
         pairwise = combiner == "add" and term.dtype.kind in "fc" and op.attrs.get("pairwise", True)
-        adding = nest.wrap([ir.Store(*target, term, combiner, pairwise)], inner[depth:])
+        adding = nest.wrap(
+            [ir.Store(*target, term, combiner, pairwise, op.location)], inner[depth:]
+        )
         adding = nest.wrap([ir.If(where[0], adding)] if where else adding, inner[:depth])
         if nest.lets:
             adding = nest.finish(adding, ())

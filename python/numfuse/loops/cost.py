@@ -114,9 +114,20 @@ def work(machine: Machine, statement: Statement) -> Index:
     return total * algebra.floor_divide(extent + per_register - 1, per_register)
 
 
+def counts_booleans(s: Statement) -> bool:
+    """Whether it adds up true values, which takes one instruction for a whole vector of them."""
+    if not (isinstance(s, ir.Store) and s.combiner == "add" and s.value.kind == "convert"):
+        return False
+    return s.value.args[0].dtype.kind == "b" and s.value.dtype.kind in "iu"
+
+
 def widest(loop: For) -> int:
     """The bytes in the widest kind of element that the loop mostly computes with."""
-    found = nodes.walk(operands_in(ir.walk(loop.body)))
+    found = nodes.walk(
+        node.args[0] if counts_booleans(s) else node
+        for s in ir.walk(loop.body)
+        for node in s.operands()
+    )
     sizes = sorted(
         node.dtype.itemsize // (2 if node.dtype.kind == "c" else 1)
         for node in found

@@ -161,6 +161,7 @@ def _strip_width(machine: Machine, outer: Statement) -> int | None:
             slope(offset, outer.var) in (1, -1)
             and cost.estimate(buffer.size) * size > machine.cache_bytes
         ):
-            if any(cost.estimate(slope(offset, var) or 0) * size >= _STRIP_BYTES for var in long):
+            steps = [step for var in long if (step := slope(offset, var)) is not None]
+            if any(cost.estimate(step) * size >= _STRIP_BYTES for step in steps):
                 return _STRIP_BYTES // size
     return None

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index, Shape, Symbol
 from numfuse.hlo.aliasing import Aliasing
-from numfuse.hlo.ir import Module, Op, Routine
+from numfuse.hlo.ir import Location, Module, Op, Routine
 from numfuse.loops import nodes
 from numfuse.loops.nodes import Buffer, Node
 
@@ -107,6 +107,7 @@ class Store(Statement):
     value: Node
     combiner: str | None = None
     pairwise: bool = False  # Whether rounding error must grow only with log(terms).
+    location: Location = ()
 
     def operands(self) -> tuple[Node, ...]:
         return (self.value,)
@@ -284,6 +285,7 @@ class For(Statement):
     lanes: int = 1
     piece: Piece | None = None
     threaded: bool = False
+    location: Location = ()  # Of a loop that the user wrote; stores say where the others come from.
 
     def bodies(self) -> tuple[Body, ...]:
         return (self.body,)

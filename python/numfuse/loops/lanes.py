@@ -165,7 +165,10 @@ class _Estimate:
 
     def straight(self, body: Body, around: For | None) -> float:
         total = 0.0
+        counted = {s.value for s in body if isinstance(s, ir.Store) and cost.counts_booleans(s)}
         for node in nodes.walk(cost.operands_in(body)):
+            if node in counted:
+                continue
             if (
                 around
                 and around.bound.isdisjoint(node.leaves)
@@ -202,7 +205,9 @@ class _Estimate:
             return spent
         stays = around and around.bound.isdisjoint(nodes.leaves_of(store.index))
         if stays:
-            return self._registers(store.buffer.dtype.itemsize)
+            return (
+                2 if cost.counts_booleans(store) else self._registers(store.buffer.dtype.itemsize)
+            )
         uniform = self.varying and not self.varying.node(nodes.load(store.buffer, store.index))
         return 2 * spent + (_HORIZONTAL if uniform else 1)
 

@@ -10,7 +10,7 @@ from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.folding import is_injective
 from numfuse.hlo.ir import INT64, Module, Op, Region, Value, indices_in
 from numfuse.loops import cost, dependence, ir, nodes
-from numfuse.loops.arrays import Arrays, Place, whole
+from numfuse.loops.arrays import Arrays, whole
 from numfuse.loops.ir import Body, Program, View
 from numfuse.loops.nests import Nest
 from numfuse.loops.nodes import Buffer
@@ -175,25 +175,27 @@ class _Lowering(Arrays):
             self.materialize(value, place if injective and not overlapping else None)
             if self.places[value] is place:
                 return
-        if not self.try_store(place, value, injective):
+        if not self.try_store(op):
             # The overlap is resolved by copying the smaller side.
             size = cost.estimate(algebra.product(value.shape))
             small = [x for x in overlapping if 2 * cost.estimate(algebra.product(x.shape)) <= size]
             for operand in small:
                 self.materialize(operand)
-            if not (small and self.try_store(place, value, injective)):
+            if not (small and self.try_store(op)):
                 self.materialize(value)
-                stored = self.try_store(place, value, injective)
+                stored = self.try_store(op)
                 assert stored
                 return
         is_private = value in self.places and not self.places[value].buffer.ref
         if injective and not is_private and (overlapping or value in self.placement.kept):
             self.places[value] = place
 
-    def try_store(self, place: Place, value: Value, injective: bool) -> bool:
+    def try_store(self, op: Op) -> bool:
         """Stores element by element, unless one could be overwritten before it is read."""
-        nest = Nest(value.shape)
-        store = ir.Store(*place.element(nest.index), self.element(value, nest.index, nest))
+        ref, value = op.operands
+        nest, injective = Nest(value.shape), is_injective(ref)
+        target = self.place_of(ref).element(nest.index)
+        store = ir.Store(*target, self.element(value, nest.index, nest), location=op.location)
         (write,) = store.own_accesses()
         reads = [a for s in (*nest.lets, store) for a in s.accesses if not a.writes]
         order = nest.order([store]) if injective else list(range(len(value.shape)))
@@ -216,7 +218,8 @@ class _Lowering(Arrays):
         target, term = self.place_of(ref).element(at), self.element(value, nest.index, nest)
         if combiner := op.attrs["combiner"]:
             term = nodes.primitive(combiner, ref.dtype, nodes.load(*target), term)
-        self.body += nest.finish([ir.Store(*target, term)], range(len(nest.shape)), False)
+        store = ir.Store(*target, term, location=op.location)
+        self.body += nest.finish([store], range(len(nest.shape)), False)
 
     def call(self, op: Op) -> None:
         status = self.declare(self.carrier(op.result))
@@ -260,7 +263,7 @@ class _Lowering(Arrays):
                 self.body.append(ir.Continue(condition))
 
         body = self.region(region, zip(params, carriers, strict=True), end)
-        self.body.append(ir.For(trip.symbol, op.attrs["count"], body))
+        self.body.append(ir.For(trip.symbol, op.attrs["count"], body, location=op.location))
         self.receive(zip(op.results, carriers, strict=True))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from numfuse.hlo import algebra
@@ -14,6 +15,8 @@ from numfuse.loops.nodes import Node
 
 # Axes up to this long are unrolled or held in registers, rather than vectorised along.
 SHORT_AXIS = 16
+# Elements that fill a vector register, and that fit in a second-level cache with room to spare.
+_VECTOR_AXIS, _CACHED_ELEMENTS = 4, 16 * 1024
 
 
 def slope(offset: Index, var: Symbol) -> Index | None:
@@ -79,6 +82,11 @@ class Nest:
             return bool(long) and axis not in long and reuses
 
         axes.sort(key=lambda axis: (goes_inside(axis), losses[axis] - wins[axis]))
+        # While the operands stay in cache, summing inside the last axis keeps sums in registers.
+        last, sums = axes[-1], [axis for axis in axes if axis in summed]
+        if sums and last not in summed and sizes[last] >= _VECTOR_AXIS:
+            if math.prod(sizes[axis] for axis in (*sums, last)) <= _CACHED_ELEMENTS:
+                axes = [axis for axis in axes if axis not in summed] + sums
         return [axis for axis, n in enumerate(self.shape) if n == 1] + axes
 
     def _steps(self, access: Access, axes: Sequence[int]) -> dict[int, int]:

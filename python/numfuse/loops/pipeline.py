@@ -7,6 +7,7 @@ from numfuse.loops import (
     contraction,
     fusion,
     interchange,
+    jamming,
     lanes,
     pieces,
     registers,
@@ -32,7 +33,9 @@ STEPS = (
     reshaping.collapse,
     registers.promote,
     lanes.vectorize,
+    jamming.jam,
     threads.parallelize,
+    registers.gather_accumulations,
     pieces.straighten,
 )
 

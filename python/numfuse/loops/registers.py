@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from numfuse.hlo import algebra
@@ -10,7 +11,7 @@ from numfuse.hlo.algebra import Shape
 from numfuse.loops import dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Alloc, Body, For, Program, Statement, Store
-from numfuse.loops.nests import when_not_empty
+from numfuse.loops.nests import SHORT_AXIS, when_not_empty
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, can_copy
 
@@ -121,35 +122,78 @@ def _also_into(body: Body, element: tuple[Buffer, Shape], variable: Buffer) -> B
     return tuple(result)
 
 
+def gather_accumulations(program: Program, machine: Machine) -> Program:
+    """Lets the accumulations that one trip makes in an element of its own meet in a variable."""
+
+    def visit(loop: For) -> list[For]:
+        counts = Counter(
+            (s.buffer, s.index) for s in loop.body if isinstance(s, Store) and s.combiner
+        )
+        own = [e for e, n in counts.items() if n > 1 and loop.var in nodes.leaves_of(e[1])]
+        if loop.lanes == 1 or not own:
+            return [loop]
+        reloads = (
+            Store(*e, nodes.load(*e))
+            for e in own
+            if loop.bound & nodes.leaves_of(e[1]) == {loop.var}
+        )
+        return [replace(loop, body=_forward(program, (*reloads, *loop.body)))]
+
+    return replace(program, body=ir.map_loops(program.body, visit))
+
+
 def _forward(program: Program, body: Body) -> Body:
-    """Sends to a variable each store that is overwritten before anything else can see it."""
-    result = [ir.map_bodies(s, lambda inner: _forward(program, inner)) for s in body]
-    stores: dict[tuple[Buffer, Shape], list[int]] = defaultdict(list)
-    for position, s in enumerate(result):
-        if isinstance(s, Store) and s.index and not s.combiner:
-            stores[s.buffer, s.index].append(position)
-    declarations: list[Statement] = []
-    for element, positions in stores.items():
-        for first, second in zip(positions, positions[1:], strict=False):
-            between = result[first + 1 : second + 1]
-            if not all(isinstance(s, Store | Alloc | ir.Let) for s in between):
-                continue
-            accesses = [a for s in between for a in s.accesses]
-            pairs = dependence.clashes(program, [Access(*element, True)], accesses)
-            if not all(
-                (b[:2] == element and not b.combiner) or dependence.disjoint(a, b) for a, b in pairs
-            ):
-                continue
+    """Keeps an element that is stored several times in a variable, and stores it once."""
+    inner = [ir.map_bodies(s, lambda arm: _forward(program, arm)) for s in body]
+    result: list[Statement] = []
+    for straight, group in itertools.groupby(
+        inner, lambda s: isinstance(s, Store | Alloc | ir.Let)
+    ):
+        result += _stored_once(program, list(group)) if straight else group
+    return tuple(result)
+
+
+def _stored_once(program: Program, run: list[Statement]) -> list[Statement]:
+    stores: dict[tuple[Buffer, Shape], list[Store]] = defaultdict(list)
+    users: dict[Buffer, list[int]] = defaultdict(list)
+    positions = {s: k for k, s in enumerate(run)}
+    for k, s in enumerate(run):
+        for buffer in s.buffers:
+            users[buffer].append(k)
+        if isinstance(s, Store) and s.index:
+            stores[s.buffer, s.index].append(s)
+    variables: dict[int, dict[tuple[Buffer, Shape], Buffer]] = defaultdict(dict)
+    before: dict[int, list[Statement]] = defaultdict(list)
+    after: dict[int, list[Statement]] = defaultdict(list)
+    for element, (start, *others) in stores.items():
+        if not others or start.combiner or (element[0].ref is None and _is_small(element[0])):
+            continue
+        first, last = positions[start], positions[others[-1]]
+        aliases = (b for b in users if program.may_alias(b, element[0]))
+        between = {k for buffer in aliases for k in users[buffer] if first < k <= last}
+        accesses = [a for k in between for a in run[k].accesses]
+        pairs = dependence.clashes(program, [Access(*element, True)], accesses)
+        if all(b[:2] == element or dependence.disjoint(a, b) for a, b in pairs):
             variable = nodes.temporary(element[0].dtype)
-            declarations.append(Alloc(variable))
-            moved = _moved({element: variable})
-            early, late = result[first], result[second]
-            assert isinstance(early, Store) and isinstance(late, Store)
-            result[first] = Store(variable, (), early.value)
-            for k in range(first + 1, second):
-                s = result[k]
-                result[k] = (
-                    replace(s, value=moved.node(s.value)) if isinstance(s, Store | ir.Let) else s
-                )
-            result[second] = replace(late, value=moved.node(late.value))
-    return (*declarations, *result)
+            before[first].append(Alloc(variable))
+            after[last].append(Store(*element, nodes.load(variable), location=start.location))
+            for k in (first, *between):
+                variables[k][element] = variable
+    result: list[Statement] = []
+    for k, s in enumerate(run):
+        if before[k]:
+            # The first store still reads the element from memory.
+            assert isinstance(s, Store)
+            variable = variables[k].pop((s.buffer, s.index))
+            s = Store(variable, (), s.value)
+        if isinstance(s, ir.Let):
+            s = replace(s, value=_moved(variables[k]).node(s.value))
+        elif variables[k]:
+            (s,) = _moved(variables[k]).statement(s)
+        result += (*before[k], s, *after[k])
+    return result
+
+
+def _is_small(buffer: Buffer) -> bool:
+    """Whether LLVM is likely to turn the whole buffer into variables by itself."""
+    return isinstance(buffer.size, int) and buffer.size <= SHORT_AXIS

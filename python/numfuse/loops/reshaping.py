@@ -7,7 +7,6 @@ from dataclasses import replace
 from numfuse.hlo import algebra
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
-from numfuse.loops.fusion import fuse_body
 from numfuse.loops.ir import Body, For, Program, Statement
 from numfuse.loops.nests import SHORT_AXIS
 from numfuse.loops.rewriting import Substitution, at_trip, can_copy
@@ -92,14 +91,3 @@ def _collapsed(outer: For) -> For:
     row_index, column = algebra.unravel(var.expr, (outer.extent, inner.extent))
     body = Substitution({outer.var: row_index, inner.var: column}).body(inner.body)
     return For(var, extent, body, independent=True)
-
-
-def jam(program: Program, loop: For, copies: int) -> Body:
-    """Runs `copies` trips of an independent loop side by side through the loops inside it."""
-    assert loop.extent is not None
-    groups, left = algebra.floor_divide(loop.extent, copies), algebra.modulo(loop.extent, copies)
-    group, rest = ir.loop_variable(groups), ir.loop_variable(left)
-    body = [s for k in range(copies) for s in at_trip(loop, group.expr * copies + k, fresh=True)]
-    main = For(group, groups, fuse_body(program, tuple(body)), independent=True)
-    tail = For(rest, left, at_trip(loop, groups * copies + rest.expr, fresh=True), independent=True)
-    return (main,) if left == 0 else (main, tail)

@@ -89,10 +89,9 @@ class Substitution:
         if not self.fresh and self._untouched(s):
             return (s,)
         match s:
-            case ir.Store(buffer, index, value, combiner, pairwise):
-                return (
-                    ir.Store(*self.element(buffer, index), self.node(value), combiner, pairwise),
-                )
+            case ir.Store(buffer, index, value):
+                buffer, index = self.element(buffer, index)
+                return (replace(s, buffer=buffer, index=index, value=self.node(value)),)
             case ir.Let(symbol, value):
                 value = self.node(value)
                 if (known := nodes.index_of(value)) is not None and isinstance(known, int):

@@ -186,6 +186,14 @@ class _TimeLoop:
 
     def skewed(self) -> Body:
         stages, growth = self.stages, self.lead_per_step + self.lag_per_step
+        # Steps that need no neighbours, or that move on to new memory, have nothing to gain.
+        revisited = (
+            a
+            for a in self.loop.accesses
+            if a.writes and self.loop.var not in nodes.leaves_of(a.index or ())
+        )
+        if growth == 0 or not any(revisited):
+            raise _NotSkewable
         rows: Index = 0
         for stage in stages:
             assert stage.loop.extent is not None

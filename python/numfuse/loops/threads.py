@@ -66,19 +66,20 @@ def _threaded(program: Program, machine: Machine, loop: For) -> Body:
 
 def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) -> Body:
     """Gives each chunk of trips its own accumulators, and then combines those in order."""
-    extents = {s.var: s.extent for s in ir.walk(loop.body) if isinstance(s, For) and s.counted}
+    inner_loops = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.counted)
+    extents = {s.var: s.extent for s in inner_loops if s.extent is not None}
     targets: dict[tuple[Buffer, Shape], tuple[Store, list[Symbol]]] = {}
     for s in ir.walk(loop.body):
         if isinstance(s, Store) and s.buffer in shared:
             moving = sorted(nodes.leaves_of(s.index) & loop.bound)
             if not all(
-                v in extents and not algebra.leaves(extents[v] or 0) & loop.bound for v in moving
+                v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving
             ):
                 return ()
             targets[s.buffer, s.index] = s, [v for v in extents if v in moving]
     size: Index = 0
     for _, variables in targets.values():
-        size = size + algebra.product(extents[v] or 0 for v in variables)
+        size = size + algebra.product(extents[v] for v in variables)
     assert loop.extent is not None
     affordable = work // algebra.maximum(machine.parallel_work // 4, size * _WORK_PER_PARTIAL)
     if cost.estimate(work) >= 4 * machine.parallel_work and cost.estimate(affordable) < 2:
@@ -92,7 +93,7 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
         return ()
     chunk = ir.loop_variable(chunks)
     partials = {
-        key: nodes.temporary(s.buffer.dtype, (chunks, *(extents[v] or 0 for v in variables)))
+        key: nodes.temporary(s.buffer.dtype, (chunks, *(extents[v] for v in variables)))
         for key, (s, variables) in targets.items()
     }
 

@@ -235,7 +235,7 @@ class Expressions:
         dtypes = (*(arg.dtype for arg in node.args), *results)
         lanes = max(part.type.lanes for arg in args for part in arg)
         if kernel := vector_math.find(ufunc, dtypes, self.unit.module.target):
-            return (kernel.emit(*(part.splat(lanes) for (part,) in args)),)
+            return (kernel.emit(*(part.splat(lanes) for arg in args for part in arg)),)
         strips = [
             Address(self.f.slot("i8", lanes * dtype.itemsize), dtype, lanes) for dtype in dtypes
         ]

@@ -12,7 +12,7 @@ from numfuse.backends.cpu.unit import Status, Unit
 from numfuse.backends.llvm_builder import I32, I64, PTR, Function, Type, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
-from numfuse.hlo.ir import BOOL, MAX_SIZE
+from numfuse.hlo.ir import MAX_SIZE
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.ir import Body, For
 from numfuse.loops.nodes import Buffer
@@ -252,7 +252,7 @@ class Emitter(Statements):
             pairwise = s.pairwise and long and most > BLOCK * width
             if enclosing and width == 1 and not pairwise and (self.lanes > 1 or not s.pairwise):
                 continue
-            counts = width > 1 and all(map(_counts_booleans, stores))
+            counts = width > 1 and all(map(cost.counts_booleans, stores))
             result[key] = Accumulator(self.f, s, max(width, self.lanes), pairwise, counts)
         return result
 
@@ -305,13 +305,3 @@ class Emitter(Statements):
         with f.when(~is_large):
             f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
         self.fail_if(f.load(I32, status).ne(0), f.load(I32, status))
-
-
-def _counts_booleans(store: ir.Store) -> bool:
-    term = store.value
-    return (
-        store.combiner == "add"
-        and term.kind == "convert"
-        and term.args[0].dtype == BOOL
-        and term.dtype.kind in "iu"
-    )

@@ -54,7 +54,7 @@ def _read(at: Address, mask: Value | None) -> Number:
         if mask:
             name = f"llvm.masked.load.{whole.suffix}.p0"
             loaded = f.call(
-                name, whole, _lowest(at), _spread(mask, order, count), f"{whole} zeroinitializer"
+                name, whole, _lowest(at), _spread(mask, order, count), f.constant(whole, 0)
             )
         elif lanes == 1:
             return tuple(

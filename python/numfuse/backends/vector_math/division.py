@@ -6,10 +6,7 @@ import math
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math.conditions import (
-    above,
     any_of,
-    differs,
-    equal,
     is_nan,
     not_positive_normal,
 )
@@ -31,7 +28,7 @@ def fmod(x: Value, y: Value) -> Value:
     """Exact while the quotient fits the fraction. Rounding can only make that one too large."""
     a, b, width = abs(x), abs(y), fraction_bits(x)
     vast_quotient = to_bits(a) - to_bits(b) > (width << width)
-    unusual = any_of(not_positive_normal(b), equal(a, math.inf), vast_quotient, like=x)
+    unusual = any_of(not_positive_normal(b), a.eq(math.inf), vast_quotient, like=x)
     a, b = unusual.select(0, a), unusual.select(1, b)
     rest = fma(-x.function.float_op("trunc", a / b), b, a)
     rest = rest + (to_bits(rest) < 0).select(b, 0)
@@ -40,7 +37,7 @@ def fmod(x: Value, y: Value) -> Value:
 
 def _wraps(rest: Value, y: Value) -> Value:
     """Where fmod's result is on the wrong side of zero for a quotient that is rounded down."""
-    return ((to_bits(rest) ^ to_bits(y)) < 0) & differs(rest, 0)
+    return ((to_bits(rest) ^ to_bits(y)) < 0) & rest.ne(0)
 
 
 def remainder(x: Value, y: Value) -> Value:
@@ -50,10 +47,10 @@ def remainder(x: Value, y: Value) -> Value:
 
 def floor_divide(x: Value, y: Value) -> Value:
     """Rounds `(x - fmod(x, y)) / y` to an integer. A zero divisor gives plain `x / y`."""
-    by_zero = equal(y, 0)
+    by_zero = y.eq(0)
     rest = fmod(by_zero.select(0, x), by_zero.select(1, y))
     quotient = (x - rest) / y - _wraps(rest, y).select(x.like(1), 0)
     finite = by_zero.select(0, quotient)
     floor = x.function.float_op("floor", finite)
-    nearest = floor + above(finite - floor, 0.5).select(x.like(1), 0)
+    nearest = floor + (finite - floor > 0.5).select(x.like(1), 0)
     return flip(abs(by_zero.select(quotient, nearest)), sign_of(x) ^ sign_of(y))

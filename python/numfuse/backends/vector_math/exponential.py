@@ -9,10 +9,6 @@ import math
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
-from numfuse.backends.vector_math.conditions import (
-    above,
-    below,
-)
 from numfuse.backends.vector_math.floats import (
     bias,
     flip,
@@ -80,18 +76,18 @@ def exp_in_two_words(leading: Value, trailing: Value) -> tuple[Value, Value]:
 
 
 def _at_least(x: Value, limit: float) -> Value:
-    return below(x, limit).select(limit, x)
+    return (x < limit).select(limit, x)
 
 
 def exp(x: Value) -> Value:
     lowest, highest = exponent_range(x)
-    large = above(x, highest * _LN2)
+    large = x > highest * _LN2
     return patch("exp", [x], exp_in_range(large.select(0, _at_least(x, lowest * _LN2))), large)
 
 
 def exp2(x: Value) -> Value:
     lowest, highest = exponent_range(x)
-    large = above(x, highest)
+    large = x > highest
     safe = large.select(0, _at_least(x, lowest))
     n, power = split_power(safe, 1, headroom(x))
     result = exp2_reduced(safe - n, power)
@@ -120,7 +116,7 @@ def _saturation(x: Value) -> float:
 
 
 def expm1(x: Value) -> Value:
-    large = above(x, bias(x) * _LN2)
+    large = x > bias(x) * _LN2
     head, power, tail = _expm1_parts(large.select(0, _at_least(x, -_saturation(x))))
     keeping_negative_zero = from_bits(to_bits(mad(power, tail, head)) | sign_of(x))
     return patch("expm1", [x], keeping_negative_zero, large)
@@ -129,7 +125,7 @@ def expm1(x: Value) -> Value:
 def tanh(x: Value) -> Value:
     """`-u / (2 + u)`, where `u = expm1(-2 abs(x))`."""
     a, limit = abs(x), _saturation(x) / 2
-    head, power, tail = _expm1_parts(above(a, limit).select(limit, a) * -2)
+    head, power, tail = _expm1_parts((a > limit).select(limit, a) * -2)
     u = mad(power, tail, head)
     q = u / (-2 - u)
     if is_double(x):
@@ -143,7 +139,7 @@ def tanh(x: Value) -> Value:
 def _hyperbolic(x: Value, name: str) -> Value:
     """The addition formulas at `n log(2) + r`, which need no division."""
     a = abs(x)
-    large = above(a, (bias(x) - 3) * _LN2)
+    large = a > (bias(x) - 3) * _LN2
     up, leading, correction = _reduce(large.select(0, a), offset=-1)
     down = from_bits(((2 * bias(x) - 2) << fraction_bits(x)) - to_bits(up))
     r = leading + correction
@@ -174,7 +170,7 @@ def expit(x: Value) -> Value:
 
 def erf(x: Value) -> Value:
     a, limit = abs(x), 6 if is_double(x) else 4  # From here on the result rounds to 1.
-    a = above(a, limit).select(limit, a)
+    a = (a > limit).select(limit, a)
     near = mad(a, polynomial(a * a, coefficients.ERF_NEAR[x.type.bits]), a)
     far = 1 - exp_in_range(polynomial(a - 1, coefficients.ERF_FAR[x.type.bits]))
-    return flip(above(a, 1).select(far, near), sign_of(x))
+    return flip((a > 1).select(far, near), sign_of(x))

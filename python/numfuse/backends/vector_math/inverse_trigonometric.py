@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
-from numfuse.backends.vector_math.conditions import (
-    above,
-)
 from numfuse.backends.vector_math.floats import (
     PI,
     bias,
@@ -44,8 +41,8 @@ def _fold(x: Value) -> tuple[Value, Value, Value]:
     Beyond 1, the root gives the NaN and the flag that NumPy does.
     """
     a = abs(x)
-    a = above(a, 2).select(2, a)  # So that nothing overflows.
-    folded, rest = above(a, 0.5), mad(a, -0.5, 0.5)
+    a = (a > 2).select(2, a)  # So that nothing overflows.
+    folded, rest = a > 0.5, mad(a, -0.5, 0.5)
     root = sqrt(rest)
     return folded, folded.select(root + root, a), folded.select(rest, a * a)
 
@@ -88,7 +85,7 @@ def arctan2(y: Value, x: Value) -> Value:
     steep, small, big = _sort(abs(y), abs(x))
     # The smaller decides: infinity over infinity has no ratio, and two huge numbers have no sum.
     # A finite number beside an infinity needs nothing special.
-    huge = above(small, 2.0 ** (bias(x) // 2))
+    huge = small > 2.0 ** (bias(x) // 2)
     big = (to_bits(big).eq(0)).select(1, big)
     left = to_bits(x) < bits_of(x, 0.0)
     # Up to its sign, the result is the angle from the nearest axis plus 0, -pi, -pi / 2 or pi / 2.

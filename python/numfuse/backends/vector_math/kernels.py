@@ -129,6 +129,8 @@ def find(
 
     Pass the target that the code is for: without FMA, some functions are best left to NumPy.
     """
+    if ufunc is np.absolute and dtypes[0].kind == "c":  # The kernel takes the two parts.
+        ufunc, dtypes = np.hypot, dtypes[1:]
     row = _NUMPY.get(ufunc)
     if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
         row = _SCIPY_SPECIAL.get(ufunc.__name__)

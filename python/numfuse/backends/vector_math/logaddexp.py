@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from numfuse.backends.llvm_builder import Type, Value
-from numfuse.backends.vector_math.conditions import above, any_of, below, equal, is_nan
+from numfuse.backends.vector_math.conditions import any_of, is_nan
 from numfuse.backends.vector_math.exponential import LOG2_E, exp_in_two_words, split_power
 from numfuse.backends.vector_math.floats import (
     bias,
@@ -24,7 +24,7 @@ def logaddexp(x: Value, y: Value) -> Value:
     """Where the two terms cancel, no short formula is accurate, so those lanes use NumPy's."""
     huge = 2.0 ** (bias(x) - 3)
     # Minus infinity is common, as the logarithm of zero. A huge number stands in for it.
-    a, b = (equal(v, -math.inf).select(-huge, v) for v in (x, y))
+    a, b = (v.eq(-math.inf).select(-huge, v) for v in (x, y))
     wild = any_of(*(to_bits(abs(v)) > bits_of(v, huge) for v in (a, b)), like=x)
     a, b = wild.select(0, a), wild.select(0, b)
     difference = a - b
@@ -35,12 +35,12 @@ def logaddexp(x: Value, y: Value) -> Value:
 
     # Far apart, the logarithm is too small to build. It then matters only beside a tiny number.
     gap, lowest = -abs(difference), (fraction_bits(x) - bias(x)) / LOG2_E
-    far = below(gap, lowest)
+    far = gap < lowest
     term = _softplus(far.select(0, gap), far.select(0, second.select(error, -error)))
     term = far.select(0, term)
     result = larger + term
     least = far.select(2.0 ** (2 * fraction_bits(x) + 3 - bias(x)), term)
-    least = below(gap, 2 * lowest).select(0, least)  # The logarithm is below every subnormal.
+    least = (gap < 2 * lowest).select(0, least)  # The logarithm is below every subnormal.
     cancels = to_bits(abs(result)) < to_bits(least)
     _write_numpys_formula(x)
     return patch("numpy.logaddexp", [x, y], result, any_of(wild, cancels, like=x))
@@ -52,7 +52,7 @@ def _softplus(gap: Value, gap_error: Value) -> Value:
     n, power = split_power(gap, LOG2_E)
     head, tail = exp_in_two_words(fma(n, -high, gap), fma(n, -low, gap_error))
     e = (head + tail) * power
-    halved = above(e, math.sqrt(2) - 1)
+    halved = e > math.sqrt(2) - 1
     k = halved.select(e.like(1), 0)
     # As in log1p, 1 + e = 2^k (1 + f). Here `f` is rounded so that its sum with k log(2) is exact.
     leading = halved.select(fma(e, 0.5, high - 0.5), e)

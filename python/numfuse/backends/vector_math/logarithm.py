@@ -13,7 +13,6 @@ from fractions import Fraction
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
 from numfuse.backends.vector_math.conditions import (
-    equal,
     is_nan,
     not_positive_normal,
     outside,
@@ -70,7 +69,7 @@ def _in_base(f: Value, log_of_base: Fraction) -> Value:
 
 def _log_edges(result: Value, x: Value) -> tuple[Value, Value]:
     """Zeros, negative numbers and NaN. One division gives their results and their flags."""
-    zero, negative = equal(x, 0), (to_bits(x) < 0) & equal(x, x)
+    zero, negative = x.eq(0), (to_bits(x) < 0) & x.eq(x)
     numerator = zero.select(-1, negative.select(0, x))
     return zero | negative | is_nan(x), numerator / (zero | negative).select(0, x.like(1))
 

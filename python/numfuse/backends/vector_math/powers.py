@@ -8,11 +8,7 @@ from collections.abc import Callable
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
 from numfuse.backends.vector_math.conditions import (
-    above,
     any_of,
-    below,
-    differs,
-    equal,
     is_nan,
     mask_of,
     not_positive_normal,
@@ -86,11 +82,11 @@ def _power_edges(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
     `result` is `abs(x) ** y`, or NaN where the fast path could not find that.
     """
     f = x.function
-    whole, half = equal(f.float_op("trunc", y), y), y * 0.5
-    odd = whole & differs(f.float_op("trunc", half), half)
-    negative = whole & ~not_positive_normal(-x) & equal(result, result)
-    zero = equal(x, 0) & ~not_positive_normal(y)
-    nan = (is_nan(x) & differs(y, 0)) | (is_nan(y) & differs(x, 1))
+    whole, half = f.float_op("trunc", y).eq(y), y * 0.5
+    odd = whole & f.float_op("trunc", half).ne(half)
+    negative = whole & ~not_positive_normal(-x) & result.eq(result)
+    zero = x.eq(0) & ~not_positive_normal(y)
+    nan = (is_nan(x) & y.ne(0)) | (is_nan(y) & x.ne(1))
     value = flip(zero.select(0, result), odd.select(sign_of(x), 0))
     return negative | zero | nan, nan.select(math.nan, value)
 
@@ -117,9 +113,9 @@ def _general_power(x: Value, y: Value) -> Value:
     tame = wild.select(0, y)
     estimate = tame * (high + low)
     lowest, highest = (e / LOG2_E for e in exponent_range(x))
-    vanishes = below(estimate, lowest)
-    inexact = above(abs(tame * vanishes.select(0, rounded)), _MAX_ROUNDED_PART[x.type.bits])
-    failed = any_of(wild, above(estimate, highest), inexact, like=x)
+    vanishes = estimate < lowest
+    inexact = abs(tame * vanishes.select(0, rounded)) > _MAX_ROUNDED_PART[x.type.bits]
+    failed = any_of(wild, estimate > highest, inexact, like=x)
     skipped = any_of(failed, vanishes, like=x)
     tame = skipped.select(0, tame)
 
@@ -154,7 +150,7 @@ def _short_power(x: Value, y: float) -> Value:
 
 def _out_of_reach(a: Value, reach: float) -> Value:
     """Whether the magnitude `a` is neither zero nor between `1 / reach` and `reach`."""
-    return ~any_of(~outside(a, 1 / reach, reach), equal(a, 0), like=a)
+    return ~any_of(~outside(a, 1 / reach, reach), a.eq(0), like=a)
 
 
 def _integer_power(x: Value, n: int) -> Value:
@@ -187,7 +183,7 @@ def _nan_base(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
 def cbrt(x: Value) -> Value:
     """Guesses `a^(-1/3)` from the bits of `a`, refines it, and ends with a Newton step."""
     a = abs(x)
-    infinite = equal(a, math.inf)
+    infinite = a.eq(math.inf)
     # Small numbers are scaled up, so that the last residual keeps its precision.
     lift = fraction_bits(x)
     small = to_bits(a) < bits_of(x, smallest_normal(x) * 2.0**lift)
@@ -209,7 +205,7 @@ def cbrt(x: Value) -> Value:
 
 
 def _nan_sides(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
-    finite = differs(abs(x), math.inf) & differs(abs(y), math.inf)
+    finite = abs(x).ne(math.inf) & abs(y).ne(math.inf)
     return finite & (is_nan(x) | is_nan(y)), x.like(math.nan)
 
 

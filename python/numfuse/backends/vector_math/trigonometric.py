@@ -8,7 +8,6 @@ from typing import NamedTuple
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math import coefficients
 from numfuse.backends.vector_math.conditions import (
-    above,
     mask_of,
 )
 from numfuse.backends.vector_math.floats import (
@@ -40,7 +39,7 @@ class _Angle(NamedTuple):
 
 def _reduce(x: Value, with_error: bool = False) -> _Angle:
     a = abs(x)
-    large = above(a, _LIMIT[x.type.bits])
+    large = a > _LIMIT[x.type.bits]
     a = large.select(0, a)
     shifted = mad(a, 2 / math.pi, rounder(x))
     n = shifted - rounder(x)
