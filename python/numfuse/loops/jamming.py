@@ -1,0 +1,133 @@
+"""Register tiling: runs a few trips of an outer loop side by side through the loops inside it.
+
+What the trips share, such as `x` in `A @ x` or the running sum in `x @ A`, is then loaded once for
+all of them, and their additions no longer wait for each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.loops import cost, ir, lanes, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.fusion import is_movable
+from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.rewriting import at_trip
+
+# Instructions in an innermost body beyond which it has enough work of its own to overlap.
+_HEAVY_BODY = 30
+_MAX_CODE = 150
+# Instructions in a loop below which the extra code costs more to compile than it saves.
+_MIN_WORK = 4000
+
+
+def jam(program: Program, machine: Machine) -> Program:
+    """Expects lanes to be chosen, and chooses them again for the loops that it changes."""
+
+    def visit(body: Body, width: int) -> tuple[Body, bool]:
+        result: list[Statement] = []
+        found = False
+        for s in body:
+            if For in s.kinds:
+                inner_width = max(width, s.lanes) if isinstance(s, For) else width
+                arms = [visit(arm, inner_width) for arm in s.bodies()]
+                inside = any(jammed for _, jammed in arms)
+                s, found = s.with_bodies([arm for arm, _ in arms]), found or inside
+                if not inside and isinstance(s, For) and (copies := _copies(machine, s, width)):
+                    result += _jammed(machine, s, copies, width)
+                    found = True
+                    continue
+            result.append(s)
+        return tuple(result), found
+
+    return replace(program, body=visit(program.body, 1)[0])
+
+
+def _copies(machine: Machine, loop: For, width: int) -> int:
+    """How many trips to run together, or 0. `width` is the lanes of an enclosing loop."""
+    if not loop.independent or loop.lanes > 1 or loop.threaded or not is_movable(loop):
+        return 0
+    inner = [s for s in ir.walk(loop.body) if isinstance(s, For)]
+    innermost = [s for s in inner if not any(For in t.kinds for t in s.body)]
+    if not innermost or cost.code_size(machine, loop.body) > _MAX_CODE:
+        return 0
+    varying = lanes.Varying(loop)
+    hottest = max(innermost, key=lambda s: cost.estimate(cost.work(machine, s)))
+    around = [s for s in inner if hottest is s or hottest in ir.walk(s.body)]
+    if any(not s.counted or varying.indices(s.indices()) for s in around):
+        return 0
+    if cost.straight_cost(machine, hottest.body) > _HEAVY_BODY:
+        return 0
+    if cost.estimate(cost.work(machine, loop)) < _MIN_WORK:
+        return 0
+    moving = [a for a in hottest.accesses if hottest.var in nodes.leaves_of(a.index or ())]
+    shared = [a for a in moving if not varying.node(nodes.load(a.buffer, a.index or ()))]
+    if not shared or not any(a.combiner for a in hottest.accesses):
+        return 0
+    sums = len({a for a in hottest.accesses if a.combiner and a not in moving})
+    if not sums:
+        return min(4, cost.trips(loop) // 2 * 2)
+    # Lanes inside the loop are chosen again, and two registers of them are enough.
+    registers = max(width * cost.widest(hottest) // machine.vector_bytes, 1) if width > 1 else 2
+    if hottest.lanes == 1 and width == 1:
+        registers = max(
+            max(s.lanes for s in around) * cost.widest(hottest) // machine.vector_bytes, 1
+        )
+    room = 3 * machine.registers // 4 // (sums * registers)
+    copies = min(room, 4 if hottest.lanes > 1 else 6, cost.trips(loop))
+    if (
+        isinstance(loop.extent, int)
+        and copies > 2
+        and loop.extent % copies
+        and loop.extent < 10 * copies
+    ):
+        copies = max((n for n in range(2, copies) if loop.extent % n == 0), default=copies)
+    return copies if copies > 1 else 0
+
+
+def _jammed(machine: Machine, loop: For, copies: int, width: int) -> Body:
+    assert loop.extent is not None
+    size = algebra.maximum(loop.extent, 0)
+    groups, left = algebra.floor_divide(size, copies), algebra.modulo(size, copies)
+    group, rest = ir.loop_variable(groups), ir.loop_variable(left)
+    trips = [at_trip(loop, group.expr * copies + k, fresh=True) for k in range(copies)]
+    body = tuple(_narrowed(machine, s) for s in _interleaved(trips))
+    main = replace(loop, var=group, extent=groups, body=body)
+    tail = replace(
+        loop, var=rest, extent=left, body=at_trip(loop, groups * copies + rest.expr, fresh=True)
+    )
+    return (main,) if left == 0 else (main, tail)
+
+
+def _narrowed(machine: Machine, s: Statement) -> Statement:
+    """With several rows at work, an innermost loop needs only two registers of lanes."""
+
+    def narrow(loop: For) -> list[For]:
+        if loop.lanes == 1 or any(For in t.kinds for t in loop.body):
+            return [loop]
+        return [replace(loop, lanes=min(loop.lanes, 2 * machine.vector_bytes // cost.widest(loop)))]
+
+    return ir.map_loops((s,), narrow)[0]
+
+
+def _interleaved(bodies: Sequence[Body]) -> Body:
+    """Copies of one body that do not depend on each other, with their like loops merged."""
+    if len({tuple(map(type, body)) for body in bodies}) > 1:
+        return tuple(s for body in bodies for s in body)
+    result: list[Statement] = []
+    for group in zip(*bodies, strict=True):
+        first, loops = group[0], [s for s in group if isinstance(s, For) and s.counted]
+        if (
+            isinstance(first, For)
+            and len(loops) == len(group)
+            and len({s.extent for s in loops}) == 1
+        ):
+            merged = _interleaved(
+                [at_trip(s, first.var.expr) if s is not first else s.body for s in loops]
+            )
+            result.append(replace(first, body=merged))
+        else:
+            result += group
+    return tuple(result)
