@@ -1,11 +1,9 @@
 import numpy as np
-import pytest
 
-from tests.ops.samples import LAYOUTS, numbers
+from tests.ops.samples import numbers
 from tests.support.compare import assert_each, assert_expressions
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_filled_arrays(layout):
     assert_expressions(
         """

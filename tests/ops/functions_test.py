@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.ops.samples import COMMON_DTYPES, LAYOUTS, numbers, special_values
+from tests.ops.samples import COMMON_DTYPES, numbers, special_values
 from tests.support.compare import assert_each, assert_expressions
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_selecting(layout):
     assert_expressions(
         """

@@ -61,16 +61,15 @@ KEYS = [key.strip() for key in (BASIC_KEYS + ADVANCED_KEYS).splitlines() if key.
 INDICES = {"i": np.array([2, -1, 0]), "j": np.array([[0, 1, 2], [-3, 1, 1]]), "k": 2}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
 def test_reading(layout):
-    a = LAYOUTS[layout](numbers((3, 4, 5)))
+    a = layout(numbers((3, 4, 5)))
     assert_expressions([f"a[{key}]" for key in KEYS], a=a, **INDICES)
 
 
-@pytest.mark.parametrize("layout", ["c", "fortran"])
-@pytest.mark.parametrize("write", ["b[{0}] = 7", "b[{0}] = a[{0}] * 2", "b[{0}] += 1"])
+@pytest.mark.parametrize("layout", ["fortran", "reversed"], indirect=True)
+@pytest.mark.parametrize("write", ["b[{0}] = 7", "b[{0}] += a[{0}]"])
 def test_writing(layout, write):
-    a = LAYOUTS[layout](numbers((3, 4, 5)))
+    a = layout(numbers((3, 4, 5)))
     lines = [f"b = a.copy('K'); {write.format(key)}; b" for key in KEYS]
     assert_expressions(lines, a=a, **INDICES)
 

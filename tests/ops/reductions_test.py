@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ops.samples import COMMON_DTYPES, LAYOUTS, numbers
+from tests.ops.samples import COMMON_DTYPES, numbers
 from tests.support.compare import assert_each, assert_expressions
 
 EXACT = ("sum", "max", "min", "any", "all", "argmax", "argmin", "cumsum", "count_nonzero")
@@ -16,7 +16,6 @@ def test_result_dtypes(dtype):
     assert_expressions([f"a.{f}(), a.{f}(1)" for f in ("mean", "var", "std")], rtol, a=a)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_axes_and_memory_order(layout):
     lines = [f"np.{f}(a, axis={axis})" for f in (*EXACT, "prod", "mean") for axis in (None, 1, -1)]
     lines += [f"a.{f}(axis=(0, 2), keepdims=True)" for f in ("sum", "min", "mean", "prod")]

@@ -1,13 +1,9 @@
 import numpy as np
-import pytest
 
-from tests.ops.samples import LAYOUTS, numbers
+from tests.ops.samples import numbers
 from tests.support.compare import assert_each, assert_expressions
 
-each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
-
-@each_layout
 def test_reshaping_gives_a_view_when_numpy_does(layout):
     assert_expressions(
         """
@@ -28,7 +24,6 @@ def test_reshaping_gives_a_view_when_numpy_does(layout):
     )
 
 
-@each_layout
 def test_views(layout):
     assert_expressions(
         """
@@ -77,7 +72,6 @@ def test_parts_of_complex_arrays():
     )
 
 
-@each_layout
 def test_joining(layout):
     assert_expressions(
         """
@@ -100,7 +94,6 @@ def test_joining(layout):
     )
 
 
-@each_layout
 def test_rolling_padding_and_repeating(layout):
     modes = ("constant", "edge", "wrap", "reflect", "symmetric")
     widths = ("1", "(k, 0)", "((0, 1), (2, 1))", "9")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from numfuse.ops.elementwise import ROWS
-from tests.ops.samples import DTYPES, LAYOUTS, numbers, special_values
+from tests.ops.samples import DTYPES, numbers, special_values
 from tests.support.compare import assert_each, assert_expressions, assert_same, function_from
 
 OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "<", ">=", "==")
@@ -80,7 +80,6 @@ def test_powers_take_numpys_shortcuts():
     )
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_memory_order_of_results(layout):
     assert_expressions(
         """

@@ -3,17 +3,21 @@
 import copy
 import itertools
 import linecache
+import os
 import warnings
 
 import numpy as np
+
+import numfuse as nf
 from tests.support.reference import interpreted
 
 _serials = itertools.count()
 
 
 def compiled(fn):
-    """`fn` under numfuse, with no falling back to NumPy at compile time."""
-    return interpreted(fn)
+    """`fn` under numfuse: native code, or with NUMFUSE_TEST_INTERPRET=1 the HLO interpreter."""
+    interprets = os.environ.get("NUMFUSE_TEST_INTERPRET") == "1"
+    return interpreted(fn) if interprets else nf.jit(fn, strict=True)
 
 
 def _owner(a):
@@ -42,7 +46,7 @@ def _arrays_in(obj):
     return [a for item in items for a in _arrays_in(item)]
 
 
-def _observe(fn, args):
+def observe(fn, args):
     args, result, error = _cloned(args), None, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -102,7 +106,7 @@ def assert_equal(got, want, rtol=0, where="result"):
         assert got == want, f"{where}: {got!r} != {want!r}"
 
 
-def _sharing(args, result):
+def sharing(args, result):
     pairs = itertools.combinations(enumerate(_arrays_in((args, result))), 2)
     return {(i, j, a is b) for (i, a), (j, b) in pairs if a is b or np.shares_memory(a, b)}
 
@@ -112,13 +116,13 @@ def assert_same(fn, *args, rtol=0, wrap=compiled):
 
     Returns the exception that both raised, if they did.
     """
-    want_args, want, want_error, want_warnings = _observe(fn, args)
-    got_args, got, got_error, got_warnings = _observe(wrap(fn), args)
+    want_args, want, want_error, want_warnings = observe(fn, args)
+    got_args, got, got_error, got_warnings = observe(wrap(fn), args)
     if type(got_error) is not type(want_error):
         raise AssertionError(f"raised {got_error!r}, not {want_error!r}") from got_error
     assert_equal(got, want, rtol)
     assert_equal(got_args, want_args, rtol, "arguments")
-    assert _sharing(got_args, got) == _sharing(want_args, want), "memory is shared otherwise"
+    assert sharing(got_args, got) == sharing(want_args, want), "memory is shared otherwise"
     # Work that an exception makes pointless may drop its warning.
     same = got_warnings <= want_warnings if want_error else got_warnings == want_warnings
     assert same, f"warned of {sorted(got_warnings)}, not {sorted(want_warnings)}"
@@ -141,8 +145,12 @@ def _lines(text):
 
 
 def _assert_runs(lines, rtol, arguments):
-    error = assert_same(function_from(arguments, lines), *arguments.values(), rtol=rtol)
+    fn = function_from(arguments, lines)
+    twin = compiled(fn)
+    error = assert_same(fn, *arguments.values(), rtol=rtol, wrap=lambda _: twin)
     assert error is None, f"the case itself raises {error!r}"
+    handed_back = twin.restarts if hasattr(twin, "restarts") else twin.stats().fallback_calls
+    assert not handed_back, "the call was handed to the Python function"
 
 
 def assert_expressions(text, rtol=0, **arguments):

@@ -19,7 +19,7 @@ from numfuse.ops.conversion import (
 )
 from numfuse.ops.creation import positions, rounded_up_length
 from numfuse.ops.python_numbers import from_index, static_int, to_index
-from numfuse.ops.registry import implements, wraps, xp
+from numfuse.ops.registry import implements, lookup, wraps, xp
 from numfuse.ops.selection import side_by_side, unravelled
 from numfuse.ops.sizes import larger, require, require_equal, to_sequence, to_shape
 from numfuse.ops.tracing import Traced, Unsupported
@@ -60,7 +60,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
 
 @implements(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
-    return function(*indices(shape, dtype))
+    return (lookup(function) or function)(*indices(shape, dtype))
 
 
 @implements(np.ix_)

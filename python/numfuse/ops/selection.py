@@ -30,7 +30,7 @@ from numfuse.ops.conversion import (
 from numfuse.ops.creation import copy_into, positions
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.rearranging import flattened, placed, reshaped
-from numfuse.ops.registry import attribute, implements, xp
+from numfuse.ops.registry import attribute, implements, lookup, xp
 from numfuse.ops.sizes import (
     at_most_value,
     broadcast_shapes,
@@ -112,7 +112,9 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
 
     for mask, piece in zip(masks, funclist, strict=True):
         if callable(piece):
-            builder().branch(mask.any().read(), functools.partial(apply, piece, mask))
+            builder().branch(
+                mask.any().read(), functools.partial(apply, lookup(piece) or piece, mask)
+            )
         else:
             result[mask] = piece
     return result
