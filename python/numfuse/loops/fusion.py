@@ -147,6 +147,8 @@ def _in_one_trip(program: Program, loop: For, statement: Statement) -> For | Non
         axis, offset = rows[buffer]
 
         def relocate(index: Shape) -> tuple[Buffer, Shape]:
+            if index[axis] - offset != trip:  # Another row, which both only read.
+                return buffer, index
             return buffer, (*index[:axis], loop.var.expr + offset, *index[axis + 1 :])
 
         return relocate

@@ -1,0 +1,1 @@
+"""Random NumPy programs, and the means to judge and shrink them. `families.generate` makes one."""

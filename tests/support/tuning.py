@@ -1,0 +1,101 @@
+"""Lets small programs reach the transformations that are meant for large ones, on any ISA."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+from numfuse import _native, flags
+from numfuse.backends.cpu import host, machine_code
+from numfuse.loops import interchange, ir, jamming, lanes, pipeline, skewing, threads
+
+ISAS = ("AVX2", "SSE4_2", "AVX512")
+# For each: the percentage of generated programs that use it, and the constants that it replaces.
+TUNINGS = {
+    "threads": (60, [(host, "PARALLEL_WORK", 40), (threads, "_WORK_PER_PARTIAL", 1)]),
+    "skewing": (80, [(skewing, "_SMALL_BYTES", 0), (skewing, "_BLOCK_BYTES", 48)]),
+    "tiny cache": (50, [(host, "_cache_bytes", lambda: 1024)]),
+    "strips": (40, [(interchange, "_STRIP_BYTES", 32), (interchange, "_FEW_ROWS", 4)]),
+    "interchange": (50, [(interchange, "_TOLERANCE", 100), (interchange, "SHORT_AXIS", 4)]),
+    "jamming": (70, [(jamming, "_MIN_WORK", 0)]),
+    "outer lanes": (50, [(lanes, "_LOOP_ENTRY", 2000), (lanes, "_CHAIN_LATENCY", 500)]),
+}
+
+
+@contextlib.contextmanager
+def tuned(*names):
+    """Compiles with these `TUNINGS`. None of them may change a result."""
+    with contextlib.ExitStack() as stack:
+        for name in names:
+            for change in TUNINGS[name][1]:
+                stack.enter_context(mock.patch.object(*change))
+        yield
+
+
+@contextlib.contextmanager
+def instruction_set(isa):
+    """Compiles for `isa`. A lesser processor runs the same schedule and IR in narrower pieces."""
+    with flags.override(xla_cpu_max_isa=isa), contextlib.ExitStack() as stack:
+        real, machine_for = host.target(), machine_code._machine_for
+        if real.isa != isa:
+            with mock.patch.object(_native, "host_isa", lambda: isa):
+                wanted = host.target()
+            stack.enter_context(mock.patch.object(host, "target", lambda: wanted))
+            stack.enter_context(
+                mock.patch.object(machine_code, "_machine_for", lambda _: machine_for(real))
+            )
+        yield
+
+
+@contextlib.contextmanager
+def thread_count(count):
+    before = _native.get_num_threads()
+    _native.set_num_threads(count)
+    try:
+        yield
+    finally:
+        _native.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def watching_steps():
+    """Gives a set that collects what the loop scheduler does: its steps, and some of their kinds."""
+    seen = set()
+
+    def watched(step):
+        def run(program, machine):
+            result = step(program, machine)
+            if _outline(result) != _outline(program):
+                seen.add(step.__name__)
+                seen.update(_features(step.__name__, program, result))
+            return result
+
+        return run
+
+    with mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))):
+        yield seen
+
+
+def _outline(program):
+    def describe(s):
+        if isinstance(s, ir.For):
+            return [getattr(s, f.name) for f in dataclasses.fields(s) if f.name != "body"]
+        return type(s), isinstance(s, ir.Store) and len(s.index)
+
+    return list(map(describe, ir.walk(program.body)))
+
+
+def _features(step, before, after):
+    def count(program, kind):
+        return sum(isinstance(s, kind) for s in ir.walk(program.body))
+
+    loops = [s for s in ir.walk(after.body) if isinstance(s, ir.For)]
+    in_lanes = [inner for s in loops if s.lanes > 1 for inner in ir.walk(s.body)]
+    found = {
+        ("fuse", "under a guard"): count(after, ir.If) > count(before, ir.If),
+        ("interchange", "in strips"): count(after, ir.For) > count(before, ir.For),
+        ("parallelize", "in chunks"): count(after, ir.For) > count(before, ir.For),
+        ("vectorize", "an outer loop"): any(isinstance(s, ir.For) for s in in_lanes),
+        ("vectorize", "a branch"): any(isinstance(s, ir.If) for s in in_lanes),
+        ("vectorize", "an early exit"): any(isinstance(s, ir.Continue) for s in in_lanes),
+    }
+    return [" ".join(key) for key, holds in found.items() if holds and key[0] == step]
