@@ -67,3 +67,17 @@ def test_branches_and_inner_loops_pass_small_arrays_in_place(source):
 )
 def test_references_are_carried_where_a_copy_would_show(source):
     assert carries_references(source, 3)
+
+
+def test_a_large_stencil_with_a_full_reduction_is_not_copied_on_each_trip():
+    source = loop(["x = np.roll(x, 1) + x", "y[i] = x.sum()"])
+    assert carries_references(source, 300)
+
+
+def test_a_first_value_with_other_strides_is_copied_in():
+    assert not carries_references(loop(["x = x * 0.5 + y"], before="x = a[:, 0]"), 3)
+
+
+def test_a_loop_that_can_stop_early_keeps_its_array_in_place():
+    body = ["x = x * 0.5 + y", "if x[0] > 0.5: break"]
+    assert not carries_references(loop(body), 300)

@@ -69,7 +69,7 @@ def test_one_selection_guards_a_whole_chain():
         "y[rows] = y[rows] / y[rows].sum(axis=1, keepdims=True)",
         "y[m] -= y[m].mean()",
         "m[m] = x[m] > 1",
-        "return x[m].sum(), x[m].max(), np.sqrt(x[m]).prod(), (x[m] > 5).any()",
+        "return x[m].sum(), x[m].max(), np.sqrt(x[m]).min(), (x[m] > 5).any()",
         "return y[rows].mean(axis=0), y[:, rows].var(axis=1), y[rows].min()",
         "return x[none].max()",
         "return x[none].sum(), x[none].mean()",

@@ -226,3 +226,14 @@ def test_a_counter_is_computed_from_the_trip(proceed, carried):
         """
     after = run(simplify, text, (5, 9), (5, -2), (4 - 2**63, 3))
     assert len(first_loop(after).results) == carried
+
+
+def test_a_condition_is_checked_once():
+    text = """
+        def f(a: i64, b: i64):
+            c = bool.equal(a, b)
+            check(c, error='ValueError', message='first')
+            d = bool.equal(b, a)
+            check(d, error='IndexError', message='second')
+        """
+    assert opcodes(run(simplify, text, (1, 1), (1, 2)).body) == ["equal", "check"]

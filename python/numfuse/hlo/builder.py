@@ -140,6 +140,8 @@ class Builder(BlockBuilder):
 
         Unless `pairwise`, a sum need only be as accurate as one taken from left to right.
         """
+        if not axes and not where and x.dtype.kind in "biu":
+            return x
         shape = tuple(n for k, n in enumerate(x.shape) if k not in axes)
         attrs: dict[str, Any] = {"combiner": combiner, "axes": tuple(sorted(axes))}
         if not pairwise:
@@ -195,6 +197,7 @@ class Builder(BlockBuilder):
 
     def load(self, ref: Value) -> Value:
         """What `ref` holds now."""
+        ref = _plainest(ref)
         if known := self.recall(ref):
             return known
         base, index_map = root_and_map(ref)
@@ -207,13 +210,13 @@ class Builder(BlockBuilder):
 
     def store(self, ref: Value, x: Value) -> None:
         """Writes the finished value `x`, which has `ref`'s shape or is a scalar."""
-        x = self.broadcast(x, ref.shape)
+        ref, x = _plainest(ref), self.broadcast(x, ref.shape)
         if self.recall(ref) is x:
             return
         self.emit("store", [ref, x], [])
         # Where elements share an address, the last one stored is what all of them read.
         if folding.is_injective(ref):
-            self.remember(root(ref) if is_whole(ref) else ref, x)
+            self.remember(ref, x)
 
     def scatter(
         self, ref: Value, indices: Sequence[Value], x: Value, combiner: str | None = None
@@ -312,6 +315,10 @@ def view_strides(ref: Value, index_map: Sequence[Index], shape: Sequence[Index])
             return (0,) * len(shape) if 0 in shape else None
         strides.append(line[0])
     return tuple(strides)
+
+
+def _plainest(ref: Value) -> Value:
+    return root(ref) if is_whole(ref) else ref
 
 
 def _common_shape(operands: Sequence[Value]) -> Shape:

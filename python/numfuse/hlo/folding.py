@@ -82,6 +82,8 @@ def fold(b: Builder, name: str, xs: Sequence[Value], dtype: DType, quiet: bool) 
             return xs[1] if constants[0] else last
         if constants[1] is np.True_ and constants[2] is np.False_:
             return first
+        if constants[1] is np.False_ and constants[2] is np.True_:
+            return b.elementwise("bit_not", first)
         if first.op and first.op.opcode == "bit_not":
             return b.elementwise(name, first.op.operands[0], last, xs[1])
         if first.op and first.op.opcode in ("less", "less_equal") and dtype.kind in "iu":
@@ -105,6 +107,8 @@ def fold(b: Builder, name: str, xs: Sequence[Value], dtype: DType, quiet: bool) 
         if abs(mantissa) == 0.5 and abs(exponent) < 100:
             return b.elementwise("multiply", first, b.constant(1 / constants[1]), quiet=quiet)
     inner = first.op
+    if name == "bit_and" and (first.opcode, last.opcode) == ("not_equal", "less"):
+        return last if inner and last.op and inner.operands == last.op.operands else None
     if inner and inner.opcode == name and name in ("bit_not", "negate"):
         return inner.operands[0]
     if inner and inner.opcode == "complex" and name in ("real", "imag"):

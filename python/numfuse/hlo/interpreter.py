@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -46,7 +47,7 @@ def interpret(module: Module, arguments: Sequence[Any]) -> list[Any]:
 
 def evaluate(op: Op, operands: Sequence[Any]) -> list[Any]:
     """The results of a primitive or a `ufunc`, for operands of any shapes that broadcast."""
-    with np.errstate(all="ignore" if op.attrs.get("quiet") else None):
+    with np.errstate(all="ignore") if op.attrs.get("quiet") else contextlib.nullcontext():
         if op.opcode == "ufunc":
             signature = tuple(x.dtype for x in op.operands + op.results)
             results = op.attrs["ufunc"](*operands, signature=signature)
@@ -88,7 +89,7 @@ class _Interpreter:
             self.values[value] = content = content if value.is_ref else np.asarray(content)[()]
             if content.dtype != value.dtype or content.shape != self.numbers(value.shape):
                 raise InvalidProgram(f"{value} is {content.dtype}{content.shape}")
-            if value.is_ref and content.size:
+            if value.is_ref and content.size > 1:
                 declared = zip(
                     content.shape, content.strides, self.numbers(value.strides), strict=True
                 )
@@ -96,6 +97,8 @@ class _Interpreter:
                     raise InvalidProgram(f"{value} has strides {content.strides}")
 
     def number(self, e: Index, grid: Sequence[Any] = ()) -> Any:
+        if isinstance(e, int):
+            return e
         total: Any = 0
         for monomial, term in algebra.terms_of(e).items():
             for atom in monomial:
@@ -117,10 +120,12 @@ class _Interpreter:
         return content.shape[axis] if kind == "size" else content.strides[axis] // content.itemsize
 
     def numbers(self, indices: Sequence[Index]) -> tuple[int, ...]:
-        return tuple(self.number(e) for e in indices)
+        return tuple(map(self.number, indices))
 
     def mapped(self, index_map: Sequence[Index], result: Value) -> list[Any]:
         shape = self.numbers(result.shape)
+        if not shape:
+            return [np.int64(self.number(e)) for e in index_map]
         grid = np.indices(shape, sparse=True)
         return [np.broadcast_to(self.number(e, grid), shape) for e in index_map]
 
@@ -170,6 +175,8 @@ class _Interpreter:
         return memory if order == sorted(order) else memory.transpose(np.argsort(order))
 
     def view(self, op: Op, ref: Any) -> Any:
+        if not op.result.shape:
+            return ref[(*_checked(self.numbers(op.attrs["map"]), ref), ...)]
         index = _checked(self.mapped(op.attrs["map"], op.result), ref)
         first = [i.flat[0] if i.size else 0 for i in index]
         return self._strided(ref, int(np.dot(first, ref.strides)), op.result)
@@ -225,8 +232,9 @@ class _Interpreter:
 
 
 def _checked(indices: Sequence[Any], array: Any) -> tuple[Any, ...]:
-    indices = np.broadcast_arrays(*indices)
+    if any(isinstance(index, np.ndarray) for index in indices):
+        indices = np.broadcast_arrays(*indices)
     for index, size in zip(indices, array.shape, strict=True):
-        if np.any((index < 0) | (index >= size)):
+        if np.count_nonzero((index < 0) | (index >= size)):
             raise InvalidProgram(f"an index lies outside an axis of size {size}")
     return tuple(indices)

@@ -207,9 +207,7 @@ class Op:
     def inputs(self) -> tuple[Value, ...]:
         """The operands, and the values that the attributes and result types mention."""
         types = [result.declared for result in self.results]
-        mentioned = (s.source.value for e in indices_in((*self.attrs.values(), *types))
-                     for s in algebra.symbols(e))  # fmt: skip
-        return (*self.operands, *dict.fromkeys(v for v in mentioned if v is not None))
+        return (*self.operands, *mentioned((*self.attrs.values(), *types)))
 
     @cached_property
     def uses(self) -> tuple[Value, ...]:
@@ -292,3 +290,9 @@ def indices_in(item: Any) -> Iterator[Expr]:
         yield from indices_in(item.shape)
     elif isinstance(item, RefType):
         yield from indices_in(item.shape + item.strides)
+
+
+def mentioned(item: Any) -> list[Value]:
+    """The values whose symbols occur within an attribute or a type."""
+    found = (s.source.value for e in indices_in(item) for s in algebra.symbols(e))
+    return [value for value in dict.fromkeys(found) if value is not None]

@@ -139,6 +139,13 @@ def may_signal(op: Op) -> bool:
     return source.kind in "fc" and PRIMITIVES[op.attrs.get("combiner", op.opcode)].may_signal
 
 
+def is_harmless(op: Op) -> bool:
+    """Whether `op` is arithmetic that is safe and silent on any operands."""
+    if op.opcode in PRIMITIVES:
+        return op.opcode not in ("quotient", "remainder") and not may_signal(op)
+    return op.opcode in ("constant", "index")
+
+
 def identity(combiner: str, dtype: DType) -> np.generic:
     """The value of an empty reduction."""
     value: Any

@@ -10,8 +10,9 @@ from functools import cached_property
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Shape
-from numfuse.hlo.aliasing import Aliasing, root, written_refs
+from numfuse.hlo.aliasing import Aliasing, is_whole, root, written_refs
 from numfuse.hlo.ir import Module, Op, Region, Value, dense
+from numfuse.hlo.primitives import ELEMENTWISE
 from numfuse.passes.rewriter import Rewriter, contains, is_counted
 
 # Bytes up to which copying an array on each trip is cheaper than allocating it and handing on a
@@ -28,18 +29,28 @@ def carry_in_place(module: Module) -> Module:
     if not contains(module, "loop"):
         return module
     loops = (op for op in module.body.walk() if op.opcode == "loop")
-    if not any(_is_dense(x) for op in loops for x in op.results):
+    if not any(x.is_ref for op in loops for x in op.results):
         return module
     plan = _Plan(module)
     return _Carrier(module, plan).run() if plan.chosen else module
 
 
+def _layout(x: Value) -> Value:
+    """`x`, or the new array of each trip if `x` is a loop's result with strides of its own."""
+    if x.op and x.opcode == "loop" and x.fields and all(kind == "stride" for kind, _ in x.fields):
+        new = x.op.regions[0].results[x.op.results.index(x) + 1]
+        return new if new.opcode == "alloc" and new.shape == x.shape else x
+    return x
+
+
 def _order(x: Value) -> list[int]:
-    return sorted(range(len(x.shape)), key=lambda axis: -algebra.interval(x.strides[axis])[1])
+    strides = _layout(x).strides
+    return sorted(range(len(strides)), key=lambda axis: -algebra.interval(strides[axis])[1])
 
 
 def _is_dense(x: Value) -> bool:
-    """Whether `x` is a reference whose layout has no gaps, and is the same on every arrival."""
+    """Whether `x` is a reference whose layout has no gaps, and is the same after every trip."""
+    x = _layout(x)
     return x.is_ref and not x.fields and _has_strides(x, dense(x.dtype, x.shape, _order(x)).strides)
 
 
@@ -55,7 +66,8 @@ def _is_small(x: Value) -> bool:
 def _may_be_tiled(loop: Op) -> bool:
     """Whether the trips could overlap in time, which is worth a copy in each."""
     (body,) = loop.regions
-    totals = (op for op in body.walk() if op.opcode == "reduce" and not op.result.shape)
+    reductions = (op for op in body.walk() if op.opcode == "reduce")
+    totals = (algebra.product(op.result.shape) == 1 for op in reductions)
     return is_counted(loop) and body.opcodes.isdisjoint(("call", "check")) and not any(totals)
 
 
@@ -63,7 +75,11 @@ def _successor(loop: Op, k: int) -> Value | None:
     """The allocation that becomes the k-th carried array, if it can take over the same memory."""
     (body,) = loop.regions
     old, new = body.params[k + 1], body.results[k + 1]
-    if new.opcode != "alloc" or new.op not in body.ops or not _has_strides(new, old.strides):
+    if (
+        new.opcode != "alloc"
+        or new.op not in body.ops
+        or not _has_strides(new, _layout(loop.results[k]).strides)
+    ):
         return None
     ends = list(map(root, body.results))
     if old in ends or ends.count(new) > 1 or any(new in _handed_on(op) for op in body.ops):
@@ -71,6 +87,29 @@ def _successor(loop: Op, k: int) -> Value | None:
     writes = (k for k, op in enumerate(body.ops) if new in map(root, written_refs(op)))
     later = body.ops[next(writes, len(body.ops)) :]
     return None if any(root(x) is old for op in later for x in op.uses) else new
+
+
+def _is_updated_pointwise(loop: Op, k: int) -> bool:
+    """Whether each new element of the k-th carried array can overwrite the old one at once."""
+    if (new := _successor(loop, k)) is None:
+        return False
+    (body,) = loop.regions
+    stores = [op for op in body.walk() if op.opcode == "store" and root(op.operands[0]) is new]
+    seen = {(op.operands[1], op.operands[0] is new) for op in stores}
+    pending = list(seen)
+    while pending:
+        x, is_aligned = pending.pop()
+        if x.op is None or not x.shape or x.opcode in ("reduce", "matmul"):
+            continue
+        if x.opcode == "load":
+            (ref,) = x.op.operands
+            if root(ref) is body.params[k + 1] and not (is_aligned and is_whole(ref)):
+                return False
+            continue
+        fresh = {(y, is_aligned and x.opcode in ELEMENTWISE) for y in x.op.operands} - seen
+        seen |= fresh
+        pending += fresh
+    return True
 
 
 def _handed_on(op: Op) -> Iterator[Value]:
@@ -96,7 +135,7 @@ class _Plan:
 
     def _visit(self, region: Region) -> None:
         for position, op in enumerate(region.ops):
-            if op.opcode == "loop" and any(_is_dense(x) for x in set(op.results) - self.chosen):
+            if op.opcode == "loop" and any(x.is_ref for x in set(op.results) - self.chosen):
                 self._choose(op, set(region.ops[:position]))
             for inner in op.regions:
                 self._visit(inner)
@@ -110,9 +149,9 @@ class _Plan:
         mutable = self._mutable(loop.regions[0])
         wanted = {x for op in ops for x in op.results if _is_small(x)}
         for k, x in enumerate(loop.results):
-            if _is_dense(x) and (_successor(loop, k) or _may_be_tiled(loop)):
+            if _is_dense(x) and (_is_updated_pointwise(loop, k) or _may_be_tiled(loop)):
                 wanted.add(x)
-        chosen = {x for x in wanted if self._is_frozen(x, mutable)}
+        chosen = {x for x in wanted if self._is_frozen(x, mutable) and not self._shows_strides(x)}
         chosen -= {slot_of.get(root(op.operands[0])) for op in inside if op.opcode == "reinterpret"}
         local = {*slot_of, *(x for op in inside for x in op.results)}
         patched = set()
@@ -136,7 +175,9 @@ class _Plan:
             for x, initial in zip(loop.results, loop.operands, strict=True):
                 is_large = x in chosen and not _is_small(x)
                 if is_large and self._is_private(initial, loop, earlier):
-                    self.takes_initial.update([x] if _has_strides(initial, x.strides) else [])
+                    self.takes_initial.update(
+                        [x] if _has_strides(initial, _layout(x).strides) else []
+                    )
 
     def _mutable(self, body: Region) -> set[Value]:
         """The memory that `body` writes, but for its allocations before they are handed on."""
@@ -179,6 +220,14 @@ class _Plan:
                 yield from self._users(user.result)
             else:
                 yield user
+
+    def _shows_strides(self, x: Value) -> bool:
+        """Whether anything but a view depends on the strides that the carried array brings."""
+        if not (x.op and x.fields):
+            return False
+        names = x, x.op.regions[0].params[x.op.results.index(x) + 1]
+        users = [op for y in names for op in self._module.body.users.get(y, ())]
+        return any(isinstance(op, Op) and op.opcode not in ("view", "load") for op in users)
 
     def _is_only_read(self, x: Value) -> bool:
         users = list(self._users(x))
@@ -276,4 +325,6 @@ class _Carrier(Rewriter):
         if x not in self._plan.may_be_initial or count is None:
             return final()[0]
         ran = self.elementwise("less", self.index(0), self.index(count))
-        return self.branch(ran, final, lambda: [self.new(loop.operands[k])])[0]
+        with self.inside(self.block()) as block:
+            arms = [(block, final()), (self.block(), [self.new(loop.operands[k])])]
+        return self.cond(ran, arms, [self.translate(x.declared)])[0]

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from numfuse.hlo import algebra
 from numfuse.hlo.aliasing import Aliasing, is_whole, read_refs, root, written_refs
-from numfuse.hlo.ir import Module, Op, Region, Value, indices_in
+from numfuse.hlo.ir import Module, Op, Region, Value, mentioned
 from numfuse.passes.rewriter import Rewriter
 
 
@@ -83,7 +82,7 @@ class _Liveness:
         if parent := self._parents[op]:
             self._pending.append(parent)
         if op.opcode == "loop":
-            self._pending += (op.regions[0].results[0], *_mentioned(op.attrs["count"]))
+            self._pending += (op.regions[0].results[0], *mentioned(op.attrs["count"]))
         elif op.regions:
             self._pending += op.operands
         else:
@@ -95,7 +94,7 @@ class _Liveness:
         if (op, k) in self.slots:
             return
         self.slots.add((op, k))
-        self._pending += (op, *_mentioned(op.results[k].declared))
+        self._pending += (op, *mentioned(op.results[k].declared))
         if op.opcode == "loop":
             self._pending += (op.operands[k], op.regions[0].results[k + 1])
         else:
@@ -106,11 +105,6 @@ def _is_observable(op: Op) -> bool:
     if op.opcode == "loop":
         return op.attrs["count"] is None
     return op.opcode == "check" or (op.opcode == "call" and not op.attrs["routine"].stateless)
-
-
-def _mentioned(item: object) -> list[Value]:
-    found = (s.source.value for e in indices_in(item) for s in algebra.symbols(e))
-    return [value for value in found if value is not None]
 
 
 def _overwritten_stores(region: Region, aliasing: Aliasing, live: set[Op]) -> Iterable[Op]:

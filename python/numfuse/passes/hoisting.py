@@ -19,7 +19,7 @@ _COSTLY = frozenset({"check", "ufunc", "reduce", "arg_reduce", "matmul", "compre
 def hoist_invariants(module: Module) -> Module:
     """Hoists invariant checks, calls of ufuncs and arithmetic on arrays, with what they need.
 
-    Nothing passes a check that stays, and no check passes an effect that the caller can see. A
+    Nothing passes a check that stays, and no error passes an effect that the caller can see. A
     loop that may have no trips is put in a branch, so that hoisted ops run only if it does.
     """
     return _Hoister(module).run() if contains(module, "loop") else module
@@ -58,39 +58,34 @@ class _Hoister(Rewriter):
                 moves = False
             elif op.opcode == "load":
                 moves = not any(self.may_alias(root(op.operands[0]), ref) for ref in written)
+            elif op.opcode == "check":
+                moves = checks_may_move or op.attrs["error"] is None
             else:
-                moves = checks_may_move if op.opcode == "check" else op.opcode not in EFFECTS
+                moves = op.opcode not in EFFECTS
             if moves:
                 found.append(op)
             elif op.opcode == "check" or any("check" in region.opcodes for region in op.regions):
                 break
             else:
                 varying.update(op.results)
-                checks_may_move = checks_may_move and not self._is_visible(op)
+                checks_may_move = checks_may_move and not self.is_visible(op)
         return found
-
-    def _is_visible(self, op: Op) -> bool:
-        """Whether the caller could tell, after an error, that `op` has run."""
-        if op.regions:
-            endless = op.opcode == "loop" and op.attrs["count"] is None
-            return endless or any(self._is_visible(x) for region in op.regions for x in region.ops)
-        if op.opcode == "call" and not op.attrs["routine"].stateless:
-            return True
-        sources = (self.aliasing.sources(self.origin(root(ref))) for ref in written_refs(op))
-        return any(source.op is None for found in sources for source in found)
 
 
 def _worthwhile(invariants: Sequence[Op]) -> dict[Op, None]:
     """The costly ops and those that they need, in order."""
+    # Arithmetic on indices alone, such as a mask of borders, is cheaper than reading its result.
+    free: set[Value] = set()
+    for op in invariants:
+        if op.opcode not in _COSTLY and op.opcode not in ("load", "divide", "sqrt"):
+            if all(x in free or not x.shape or x.opcode == "index" for x in op.operands):
+                free.update(op.results)
     needed: set[Value] = set()
     chosen = []
     for op in reversed(invariants):
         computes = op.opcode in PRIMITIVES or op.opcode == "gather"
-        if (
-            op.opcode in _COSTLY
-            or (computes and op.result.shape)
-            or needed.intersection(op.results)
-        ):
+        is_costly = op.opcode in _COSTLY or (computes and op.result.shape and op.result not in free)
+        if is_costly or not needed.isdisjoint(op.results):
             needed.update(op.inputs)
             chosen.append(op)
     return dict.fromkeys(reversed(chosen))

@@ -10,6 +10,7 @@ from numfuse.hlo import verifier
 from numfuse.hlo.ir import Module
 from numfuse.passes.carrying import carry_in_place
 from numfuse.passes.dead_code import remove_dead_code
+from numfuse.passes.entry_checks import advance_checks
 from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
 from numfuse.passes.hoisting import hoist_invariants
 from numfuse.passes.predication import predicate_masks
@@ -22,21 +23,25 @@ from numfuse.passes.tabulation import tabulate
 Pass = Callable[[Module], Module]
 Observer = Callable[[str, Module, Module], None]
 
+# Most passes leave dead code, and most look at who uses a value, so its removal comes between them.
 PIPELINE: tuple[Pass, ...] = (
+    remove_dead_code,
     simplify,
     remove_dead_code,
     unroll_swaps,
     carry_in_place,
     promote_allocations,
+    expand_arg_reduce,
+    expand_matmul,
     simplify,
     remove_dead_code,
     predicate_masks,
     tabulate,
-    expand_arg_reduce,
-    expand_matmul,
     hoist_range_checks,
     remove_dead_code,
     hoist_invariants,
+    advance_checks,
+    remove_dead_code,
 )
 # The lowering relies on these, so they cannot be turned off.
 REQUIRED: frozenset[Pass] = frozenset({expand_arg_reduce, expand_matmul})

@@ -1,4 +1,4 @@
-"""Decides before a loop the checks that are linear in its counter."""
+"""Decides before a loop the checks that it would make on each trip."""
 
 from __future__ import annotations
 
@@ -10,15 +10,18 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.blocks import Block
 from numfuse.hlo.ir import INT64, Module, Op, Value
 from numfuse.passes.rewriter import Rewriter, contains
+from numfuse.passes.spreading import Spreader
 
 _MESSAGE = "a check fails on some trip of this loop"
 
 
 def hoist_range_checks(module: Module) -> Module:
-    """Tests the first and the last trip instead of each, where that frees a loop of its checks.
+    """Tests all the trips at once, where that frees a counted loop of its checks.
 
-    The new check fails exactly if an old one would have. The call then runs in Python, which
-    makes the earlier writes and raises the error.
+    A condition that is linear in the counter is tested on the first and the last trip. One on the
+    elements of an array that the loop only reads becomes a reduction.
+    If the new check fails, the call runs in Python, which makes the earlier writes and raises the
+    error.
     """
     if contains(module, "loop") and contains(module, "check"):
         return _Hoister(module).run()
@@ -50,7 +53,8 @@ class _Hoister(Rewriter):
         """The checks to hoist. There are none if another that varies would stay."""
         local = {*body.params, *(x for op in body.ops for x in op.results)}
         varying = set(body.params)
-        found = {}
+        found: dict[Op, _Always] = {}
+        spreader: Spreader | None = Spreader(self, body, local)
         for op in body.ops:
             if any("check" in region.opcodes for region in op.regions):
                 return {}
@@ -59,7 +63,11 @@ class _Hoister(Rewriter):
                 varying.update(op.results if varies else ())
             elif always := self._always(op.operands[0], True, body, local):
                 found[op] = always
-            elif varies:
+            elif not varies:
+                spreader = None  # This check stays, and the loads after it may rely on it.
+            elif spreader and (build := spreader.on_every_trip(op.operands[0])):
+                found[op] = _Always(build, True)
+            else:
                 return {}
         # Invariant checks alone are left to `hoist_invariants`, which keeps their errors.
         worthwhile = any(x.varies or op.attrs["error"] is None for op, x in found.items())
@@ -81,26 +89,43 @@ class _Hoister(Rewriter):
                 lambda: self.elementwise(name, a.build(), b.build()), a.varies or b.varies
             )
         if x.opcode in ("less", "less_equal") and x.op.operands[0].dtype == INT64:
-            sides = [folding.index_of(y) for y in x.op.operands]
-            return self._at_both_ends(x.opcode, sides, truth, body, local)
+            return self._at_both_ends(x.op, truth, body, local)
         return None
 
     def _at_both_ends(
-        self, name: str, sides: Sequence[Index], truth: bool, body: Block, local: set[Value]
+        self, test: Op, truth: bool, body: Block, local: set[Value]
     ) -> _Always | None:
         assert body.count is not None
         trip, last = body.params[0].symbol, algebra.last_iteration(body.count)
-        symbols = {symbol for e in sides for symbol in algebra.symbols(e)}
+        sides = [_offset_and_index(x, local) for x in test.operands]
+        symbols = {symbol for _, e in sides for symbol in algebra.symbols(e)}
         if any(symbol.source.value in local for symbol in symbols - {trip}):
             return None
-        if algebra.split_linear(sides[0] - sides[1], trip) is None:
+        if any(algebra.split_linear(e, trip) is None for _, e in sides):
             return None
 
         def at(end: Index) -> Value:
-            operands = (self.index(algebra.substitute(e, {trip: end})) for e in sides)
-            return self._is(self.elementwise(name, *operands), truth)
+            operands, result = [], self.constant(True)
+            for offset, e in sides:
+                x = self.index(algebra.substitute(e, {trip: end}))
+                if offset:
+                    wraps = self.elementwise("add_overflows", offset, x)
+                    result = self.elementwise("bit_and", result, self._is(wraps, False))
+                    x = self.elementwise("add", offset, x)
+                operands.append(x)
+            holds = self._is(self.elementwise(test.opcode, *operands), truth)
+            return self.elementwise("bit_and", result, holds)
 
         return _Always(lambda: self.elementwise("bit_and", at(0), at(last)), trip in symbols)
 
     def _is(self, x: Value, truth: bool) -> Value:
         return x if truth else self.elementwise("bit_not", x)
+
+
+def _offset_and_index(x: Value, local: set[Value]) -> tuple[Value | None, Index]:
+    """`x` as an expression, plus an outside value if adding that might overflow."""
+    if x in local and x.op and x.opcode == "add":
+        for offset, rest in (x.op.operands, x.op.operands[::-1]):
+            if offset not in local:
+                return offset, folding.index_of(rest)
+    return None, folding.index_of(x)

@@ -8,7 +8,7 @@ from typing import Any
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Apply, Atom, Expr, Index, Symbol
-from numfuse.hlo.aliasing import Aliasing, root_and_map
+from numfuse.hlo.aliasing import Aliasing, root, root_and_map, written_refs
 from numfuse.hlo.blocks import EFFECTS, Block
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Module, Op, RefType, Region, TensorType, Value
@@ -35,8 +35,9 @@ class Rewriter(Builder):
         self._shares = True
         self._original: Op | None = None  # The op being replayed, until it is reused.
 
-    def run(self) -> Module:
-        self.replay(self.module.body.ops)
+    def run(self, order: Iterable[Op] | None = None) -> Module:
+        """Makes the new module from the top-level ops, in their own order unless one is given."""
+        self.replay(self.module.body.ops if order is None else order)
         result = self.finish(self.module.name, self.all_new(self.module.body.results))
         return self.module if _same(result.body, self.module.body) else result
 
@@ -157,14 +158,19 @@ class Rewriter(Builder):
         self.bind(kept, body.params)
         return body
 
-    def copy_loop(self, op: Op, slots: Sequence[int], body: Block | None = None) -> Sequence[Value]:
-        """Copies the loop, and gives the results numbered `slots`. The others are not carried."""
-        (region,) = op.regions
-        with self.inside(body or self.open_loop(op, slots)) as body:
-            proceed, *updated = self.inline(region)
+    def close_loop(
+        self, op: Op, slots: Sequence[int], body: Block, results: Sequence[Value]
+    ) -> Sequence[Value]:
+        """`results` stand for all of the old body's."""
         self._original, self.location = op, op.location
         initial = [self.new(op.operands[k]) for k in slots]
-        return self.loop(body, initial, proceed, [updated[k] for k in slots])
+        return self.loop(body, initial, results[0], [results[k + 1] for k in slots])
+
+    def copy_loop(self, op: Op, slots: Sequence[int]) -> Sequence[Value]:
+        """Copies the loop, and gives the results numbered `slots`. The others are not carried."""
+        with self.inside(self.open_loop(op, slots)) as body:
+            results = self.inline(op.regions[0])
+        return self.close_loop(op, slots, body, results)
 
     def copy_arms(self, op: Op, slots: Sequence[int]) -> Sequence[Value]:
         """Likewise for a `cond` or an `errstate`."""
@@ -198,6 +204,16 @@ class Rewriter(Builder):
 
     def may_alias(self, a: Value, b: Value) -> bool:
         return self.aliasing.may_alias(self.origin(a), self.origin(b))
+
+    def is_visible(self, op: Op) -> bool:
+        """Whether the caller could tell, after an error, that `op` has run."""
+        if op.regions:
+            endless = op.opcode == "loop" and op.attrs["count"] is None
+            return endless or any(self.is_visible(x) for region in op.regions for x in region.ops)
+        if op.opcode == "call" and not op.attrs["routine"].stateless:
+            return True
+        sources = (self.aliasing.sources(self.origin(root(ref))) for ref in written_refs(op))
+        return any(source.op is None for found in sources for source in found)
 
     def remember(self, ref: Value, contents: Value) -> None:
         """A plain copy does not follow the contents of memory."""

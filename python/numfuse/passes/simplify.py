@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.builder import Builder
-from numfuse.hlo.ir import INT64, Module, Op, Region, Value
-from numfuse.hlo.primitives import PRIMITIVES, may_signal
+from numfuse.hlo.ir import BOOL, INT64, DType, Module, Op, Region, TensorType, Value, op_key
+from numfuse.hlo.primitives import PRIMITIVES, is_harmless
+from numfuse.passes.ranges import Ranges, limits
 from numfuse.passes.rewriter import Rewriter
 
 # Scalar ops in an arm that cost less than a mispredicted jump. An estimate.
@@ -25,6 +26,34 @@ def simplify(module: Module) -> Module:
 class _Simplifier(Rewriter):
     remember = Builder.remember
 
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self._ranges = Ranges()
+
+    def append(self, op: Op, key: Hashable) -> None:
+        super().append(op, key)
+        self._ranges.visit(op)
+
+    def elementwise(
+        self, name: str, *operands: Value, dtype: DType | None = None, quiet: bool = False
+    ) -> Value:
+        if (known := self._ranges.decide(name, operands)) is not None:
+            return self.broadcast(self.constant(known), operands[0].shape or operands[1].shape)
+        first, last = operands[0], operands[-1]
+        if (
+            name == "less"
+            and first.op
+            and first.opcode == "bit_xor"
+            and self._ranges.of(last) == (0, 0)
+        ):
+            x, y = first.op.operands
+            if self._ranges.of(y)[0] >= 0:
+                return self.broadcast(self.elementwise(name, x, last), first.shape or last.shape)
+        if name == "equal" and first.dtype.kind in "iu" and not first.shape and not last.shape:
+            if swapped := self.current.find(op_key(name, (last, first), [TensorType(BOOL)], {})):
+                return swapped.result
+        return super().elementwise(name, *operands, dtype=dtype, quiet=quiet)
+
     def rewrite(self, op: Op) -> Sequence[Value] | None:
         match op.opcode:
             case "load":
@@ -32,25 +61,57 @@ class _Simplifier(Rewriter):
             case "store":
                 self.store(*self.all_new(op.operands))
                 return None
+            case "check":
+                # One that has passed settles the rest on its condition, whatever their errors.
+                passed = "passed", self.new(op.operands[0])
+                if not self.current.find(passed):
+                    self.rebuild(op)
+                    self.current.shared[passed] = op
+                return None
             case "cond":
                 return self._cond(op)
             case "loop":
                 return self._loop(op)
-        return (
-            self.rebuild(op) if op.opcode in PRIMITIVES or op.opcode == "check" else self.copy(op)
-        )
+        if op.opcode in PRIMITIVES:
+            return [self._bounded(op.result, *self.rebuild(op))]
+        return self.copy(op)
+
+    def _bounded(self, old: Value, x: Value) -> Value:
+        """Tells the integer algebra the range of a scalar that sizes or indices mention."""
+        if x.dtype != INT64 or x.shape or x.opcode not in PRIMITIVES:
+            return x
+        low, high = self._ranges.of(x)
+        if (low, high) == limits(INT64):
+            return x
+        users = self.module.body.users.get(old, ())
+        is_mentioned = any(isinstance(op, Op) and old not in op.operands for op in users)
+        return self.index(self.assume(x, low, high)) if is_mentioned else x
 
     def _cond(self, op: Op) -> Sequence[Value] | None:
         condition = self.new(op.operands[0])
         if (known := folding.constant_of(condition)) is not None:
             return self.inline(op.regions[not known])
-        if all(map(_may_speculate, op.regions)) and not any(result.is_ref for result in op.results):
-            arms = zip(*map(self.inline, op.regions), strict=True)
-            return [self.elementwise("select", condition, *pair) for pair in arms]
+        if all(map(_may_speculate, op.regions)) and op.results:
+            return self._choose(op, condition)
         pairs = list(zip(*(region.results for region in op.regions), strict=True))
         slots = [k for k, (x, y) in enumerate(pairs) if self.new(x) is not self.new(y)]
         merged = dict(zip(slots, self.copy_arms(op, slots), strict=True))
         return [merged.get(k) or self.new(x) for k, (x, _) in enumerate(pairs)]
+
+    def _choose(self, op: Op, condition: Value) -> list[Value]:
+        """Runs both arms. Scalars are then selected, and only references still need the branch."""
+        yes, no = map(self.inline, op.regions)
+        refs = [k for k, x in enumerate(yes) if x.is_ref and x is not no[k]]
+        merged: dict[int, Value] = {}
+        if refs:
+            self._original, self.location = op, op.location
+            arms = [(self.block(), [values[k] for k in refs]) for values in (yes, no)]
+            types = [self.translate(op.results[k].declared) for k in refs]
+            merged.update(zip(refs, self.cond(condition, arms, types), strict=True))
+        return [
+            merged.get(k, x) if x.is_ref else self.elementwise("select", condition, x, no[k])
+            for k, x in enumerate(yes)
+        ]
 
     def _loop(self, op: Op) -> Sequence[Value] | None:
         (region,), initial = op.regions, self.all_new(op.operands)
@@ -80,7 +141,14 @@ class _Simplifier(Rewriter):
             scalars = {ref: x for ref, x in views.items() if not x.shape or folding.splat_of(x)}
             if scalars and not any(self.may_alias(base, other) for other in written):
                 body.contents[base] = scalars
-        merged = dict(zip(slots, self.copy_loop(op, slots, body), strict=True))
+        with self.inside(body):
+            again, *values = self.inline(region)
+        for k in slots:
+            onward = _when_true(values[k], again)
+            # What the last trip hands on matters only if the loop's result is used.
+            if onward and op.results[k] not in self.module.body.users:
+                values[k] = onward
+        merged = dict(zip(slots, self.close_loop(op, slots, body, [again, *values]), strict=True))
         if count is not None and folding.constant_of(self.new(proceed)) is np.True_:
             for k, step in steps.items():
                 merged[k] = self._advance(initial[k], step, self.index(algebra.maximum(count, 0)))
@@ -90,14 +158,24 @@ class _Simplifier(Rewriter):
         return self.elementwise("add", start, self.elementwise("multiply", trips, self.index(step)))
 
 
+def _when_true(x: Value, condition: Value) -> Value | None:
+    """What `x` is if `condition` holds, where `x` is a choice that hangs on it."""
+    op = x.op
+    if op is None or op.opcode not in ("select", "cond"):
+        return None
+    is_negated = condition.op and condition.opcode == "bit_not"
+    if op.operands[0] is not (
+        condition.op.operands[0] if condition.op and is_negated else condition
+    ):
+        return None
+    if op.opcode == "select":
+        return op.operands[2 if is_negated else 1]
+    arm = op.regions[1 if is_negated else 0]
+    return None if arm.ops else arm.results[op.results.index(x)]
+
+
 def _may_speculate(arm: Region) -> bool:
     """Whether the arm is cheap and harmless enough to run even when it is not taken."""
-
-    def is_harmless(op: Op) -> bool:
-        if op.opcode in PRIMITIVES:
-            return op.opcode not in ("quotient", "remainder") and not may_signal(op)
-        return op.opcode in ("constant", "index")
-
     return len(arm.ops) <= _MAX_SPECULATED and all(
         is_harmless(op) and not op.result.shape for op in arm.ops
     )
