@@ -56,11 +56,19 @@ class Mean:
         self.total += v
 
 
+class Doubled(Mean):
+    def add(self, v):
+        super().add(2 * v)
+
+
+CLIPPED = np.vectorize(lambda v: v if v > 0 else 0)
+
+
 @case
 def jumps_and_loop_else(x, n):
     total = 0
     for i, v in enumerate(x):
-        if v < 0:
+        if v < 0 or i == 1:
             continue
         if total > n:
             break
@@ -364,6 +372,31 @@ def triangular_loops_may_not_run(x, n):
                 count += 1
         out[i] = s / (i + 1)
     return out, count, count / len(x)
+
+
+@case
+def table_of_lists(x, n):
+    common = [[0] * 5 for _ in range(5)]
+    for i in range(1, 5):
+        for j in range(1, 5):
+            best = max(common[i - 1][j], common[i][j - 1])
+            common[i][j] = common[i - 1][j - 1] + 1 if x[i % len(x)] > j - n else best
+    return common[-1][-1]
+
+
+@case
+def numpy_functions_that_call_back(x, n):
+    table = np.outer(x, x + n)
+    spans = np.apply_along_axis(lambda row, k: row[:2] * k, 0, table, 3)
+    return spans, CLIPPED(table), np.vectorize(max, [float])(x, n), np.fromiter(table.flat, int)
+
+
+@case
+def list_methods_and_super(x, n):
+    items, mean = [x[0], 2.0, x[-1]], Doubled()
+    items.sort(reverse=True)
+    mean.add(items[0])
+    return items, items.index(2.0), items.count(2.0), n in {0, 5}, mean.total
 
 
 CALLS = [

@@ -39,7 +39,7 @@ def block(rng, depth, in_loop):
                 lines.append(rng.choice(["for k in range(n):", "for k in range(k % 4):",
                                          f"for {name} in x:", "for k in (1, 2):"]))  # fmt: skip
             else:
-                lines += [f"while fuel < 9 and {condition(rng, 0)}:", "    fuel += 1"]
+                lines += [f"while fuel < 9 and ({condition(rng, 0)}):", "    fuel += 1"]
             lines += [f"    {line}" for line in block(rng, depth - 1, in_loop or looping)]
             if rng.random() < 0.3:
                 lines += ["else:", *(f"    {line}" for line in block(rng, depth - 1, in_loop))]

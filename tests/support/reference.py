@@ -33,6 +33,9 @@ def interpreted(function):
                 array[...] = before
             run.restarts += 1
             return function(*args, **kwargs)
+        # Equal views are one value in HLO, but are separate objects.
+        results = zip(trace.module.body.results, values, strict=True)
+        values = [x.view() if result.opcode == "view" else x for result, x in results]
         leaves = list(map(_leaf, trace.outputs, values))
         return _assemble(trace.result, leaves, _registers(trace.steps, [*args, *kwargs.values()]))
 

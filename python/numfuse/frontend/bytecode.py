@@ -98,11 +98,12 @@ class _Structure:
         return None
 
     def block(
-        self, node: Node | None, stop: Node | None, loop: _Loop, top: bool = False
+        self, start: Node | None, stop: Node | None, loop: _Loop, top: bool = False
     ) -> list[Any]:
-        """The statements from `node` to `stop`. If `top`, they start at the head of `loop`."""
+        """The statements from `start` to `stop`. If `top`, they start at the head of `loop`."""
         body: list[Any] = []
-        while node is not None and node is not stop:
+        following = start
+        while (node := following) is not None and node is not stop:
             self._statements += 1
             if self._statements > _MAX_STATEMENTS:
                 raise ValueError("too many statements")
@@ -110,9 +111,9 @@ class _Structure:
                 return [*body, ast.Continue() if node is loop.head else ast.Break()]
             cycle = [] if top else self._cycle(node, loop)
             if cycle:
-                statement, node = self._while(node, cycle, loop)
+                statement, following = self._while(node, cycle, loop)
             else:
-                statement, node = self._statement(node, stop, loop)
+                statement, following = self._statement(node, stop, loop)
             # Dropping the iterator of a loop that is left is implied by the jump that follows.
             body += [] if isinstance(statement, ast.Pass) else [statement]
             top = False

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from numfuse import _native
 from numfuse.frontend import choices, library, objects, prelude
 from numfuse.frontend.bridge import call_ops, contents, evaluate, usable
@@ -85,6 +87,11 @@ def _call_outside(
         return call(m, member("__wrapped__"), args, kwargs)
     if isinstance(obj, MethodType):
         return call(m, member("__func__"), (member("__self__"), *args), kwargs)
+    if type(obj) is np.vectorize and member("signature") is None and not obj.excluded:
+        m.reader.check("is", m.reader.attr(function, "cache"), obj.cache)
+        m.reader.check("is", m.reader.attr(function, "excluded"), obj.excluded)
+        if not obj.cache:
+            return call(m, library.vectorize(m, member("pyfunc"), member("otypes")), args, kwargs)
     if type(obj) is functools.partial:
         named = contents(m, member("keywords")) | dict(kwargs)
         return call(m, member("func"), (*member("args"), *args), named)
@@ -172,8 +179,9 @@ def _construct(m: Machine, cls: Any, args: Sequence[Any], kwargs: Mapping[str, A
     if not plain or hasattr(cls, "__del__") or inspect.isabstract(cls):
         raise Unsupported(f"making a {cls.__name__} does not compile")
     instance = m.new(cls, {})
-    if dataclasses.is_dataclass(cls) and _is_generated(cls.__init__):
-        given = m.state[instance] = _fields(m, cls.__init__, args, kwargs)
+    initialise = objects.class_member(cls, "__init__")
+    if hasattr(cls, "__dataclass_fields__") and _is_generated(initialise):
+        given = m.state[instance] = _fields(m, initialise, args, kwargs)
         if list(given) != [field.name for field in dataclasses.fields(cls)]:
             raise Unsupported(f"{cls.__name__} has fields that are not arguments, or are not kept")
         if method := objects.special_method(m, instance, "__post_init__"):

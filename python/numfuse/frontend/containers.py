@@ -89,7 +89,7 @@ def _position(m: Machine, key: Any, count: Index, what: str) -> Index:
 def _in_memory(m: Machine, held: Items | GrowingList, *more: Any) -> GrowingList:
     at = m.outlook()
     if isinstance(held, GrowingList):
-        return held.admitting(*more, at) if more else held
+        return held.admitting(more[0], at) if more else held
     distinct = {id(value): value for value in (*held.values, *more)}.values()
     element = element_form([at.form_of(value) for value in distinct])
     return GrowingList.of(held, element, len(held.values), at)

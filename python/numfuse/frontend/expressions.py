@@ -14,7 +14,7 @@ from numfuse.frontend.bridge import contents, evaluate, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.operators import as_bool, negated, truth
 from numfuse.frontend.regions import Tree
-from numfuse.frontend.syntax import Function, assigned
+from numfuse.frontend.syntax import Function, Peek, assigned
 from numfuse.frontend.values import (
     UNBOUND,
     Cell,
@@ -97,6 +97,9 @@ class Expressions:
             self.at(node)
             value = self._bound(cell, value)
         return value
+
+    def _peek(self, node: Peek) -> Any:
+        return self.m.state[self.scope.cells[node.id]]
 
     def _bound(self, cell: Cell, value: Any) -> Any:
         kind, error = (
@@ -184,11 +187,14 @@ class Expressions:
         operands = [self.value(node.left)]
 
         def link(k: int) -> Any:
-            operands[k + 1 :] = [self.value(node.comparators[k])]
+            right = node.comparators[k]
+            if isinstance(right, ast.Set) and isinstance(node.ops[k], ast.In | ast.NotIn):
+                right = ast.Tuple(right.elts, ast.Load())
+            operands[k + 1 :] = [self.value(right)]
             self.at(node)
             return self._comparison(node.ops[k], operands[k], operands[k + 1])
 
-        return self._short_circuit([lambda k=k: link(k) for k in range(len(node.ops))], True)  # type: ignore[misc]
+        return self._short_circuit([lambda k=k: link(k) for k in range(len(node.ops))], True)
 
     def _comparison(self, op: ast.cmpop, x: Any, y: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
@@ -218,6 +224,8 @@ class Expressions:
 
     def _call(self, node: ast.Call) -> Any:
         function, args = self.value(node.func), self._spread(node.args)
+        if function is super:
+            return self._super(*args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value)
@@ -227,6 +235,16 @@ class Expressions:
             kwargs |= more
         self.at(node)
         return self.m.call(function, args, kwargs)
+
+    def _super(self, cls: Any = None, instance: Any = None) -> objects.Super:
+        if cls is None:
+            function, reader = self.scope.function, self.m.reader
+            code = function.obj.__code__
+            if self.scope.parent or "__class__" not in code.co_freevars or not code.co_argcount:
+                raise Unsupported("super() compiles only directly in a method")
+            cls = reader.value(reader.cell(function, "__class__"))
+            instance = usable(self.m.state[self.scope.cells[code.co_varnames[0]]])
+        return objects.Super(cls, instance)
 
     # Displays.
 
@@ -250,6 +268,9 @@ class Expressions:
     def _list(self, node: ast.List) -> Any:
         values = self._spread(node.elts)
         return self.m.new(list, Items(values))
+
+    def _set(self, node: ast.Set) -> Any:
+        raise Unsupported("a set compiles only after `in`; use a tuple")
 
     def _dict(self, node: ast.Dict) -> Any:
         items: dict[Any, Any] = {}

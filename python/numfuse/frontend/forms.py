@@ -27,7 +27,7 @@ from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Index
 from numfuse.hlo.ir import INT64, DType, Op, RefType, TensorType, Type, Value
 from numfuse.ops import python_numbers as numbers
 from numfuse.ops.array import Array, Scalar
-from numfuse.ops.python_ints import EXACT_IN_FLOAT, FLOAT64
+from numfuse.ops.python_ints import EXACT_IN_FLOAT, FLOAT64, is_simple
 from numfuse.ops.tracing import TracedNumber, builder
 
 Slots: TypeAlias = "list[Value | None]"
@@ -204,6 +204,8 @@ class Int(Form):
         slot, low, high = next(slots), within.low, within.high
         if low == high:
             return numbers.from_index(low)
+        low = low if is_simple(low) else algebra.interval(low)[0]
+        high = high if is_simple(high) else algebra.interval(high)[1]
         # A bound whose own range passes 64 bits would make the value seem to.
         low = low if algebra.interval(low)[0] >= INT64_MIN else INT64_MIN
         high = high if algebra.interval(high)[1] <= INT64_MAX else INT64_MAX

@@ -19,7 +19,7 @@ _ENDS = ("RETURN_VALUE", "RAISE_VARARGS")
 
 @dataclass(eq=False)
 class Node:
-    """`next` has the way on; for `BRANCH` true then false, for `FOR_ITER` the body then the exit."""
+    """`next` is the way on: for `BRANCH` true then false, for `FOR_ITER` body then exit."""
 
     name: str
     arg: Any
@@ -95,7 +95,7 @@ def representatives(nodes: Sequence[Node]) -> dict[Node, Node]:
 
 
 def same_code(a: CodeType, b: CodeType) -> bool:
-    """Whether they run the same operations on every path. Layout and copies of blocks may differ."""
+    """Whether they run the same operations on every path, however their blocks are laid out."""
     pending, seen = [(graph(a)[0], graph(b)[0])], set()
     while pending:
         x, y = pair = pending.pop()

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import GeneratorType
 from typing import Any
 
+import numpy as np
+
 from numfuse.frontend import choices, loops
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.growing import GrowingList, length_of
@@ -20,7 +22,7 @@ from numfuse.ops import python_ints as ints
 from numfuse.ops import sizes
 from numfuse.ops.array import Array
 from numfuse.ops.python_numbers import from_index, static_int, to_index
-from numfuse.ops.tracing import AlwaysRaises, Unsupported, builder
+from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported, builder
 
 _SPENT = Lost("an iterator is used a second time; make a list of it")
 
@@ -75,6 +77,9 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
             return Run(len(value), lambda i: _item_of_range(start, stop, step, i), True)
         case Array():
             return Run(to_index(value.length()), lambda i: value[from_index(i)], True)
+        case Traced() if type_of(value) is np.flatiter:
+            flat: Any = value
+            return Run(flat[:].sizes[0], lambda i: flat[from_index(i)], True)
         case Choice():
             raise Unsupported("the type of what this iterates over is known only at run time")
     if method := special_method(m, value, "__iter__"):

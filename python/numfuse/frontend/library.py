@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ from numfuse.ops.python_numbers import from_index, kind_of, to_index
 from numfuse.ops.tracing import Unsupported
 
 _MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
+_TRACED_METHODS: dict[tuple[type, str], Callable[..., Any]] = {
+    (list, "sort"): prelude.sort,
+    (list, "index"): prelude.index_of,
+    (tuple, "index"): prelude.index_of,
+    (list, "count"): prelude.count_of,
+    (tuple, "count"): prelude.count_of,
+}
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,8 @@ def _getattr(m: Machine, value: Any, name: Any, *default: Any) -> Any:
 def attribute(m: Machine, value: Any, name: str) -> Any:
     if isinstance(value, Choice):
         return choices.split(m, value, lambda option: attribute(m, option, name))
+    if (type_of(value), name) in _TRACED_METHODS and not is_plain(value):
+        return Partial(_TRACED_METHODS[type_of(value), name], (value,))
     return containers.method_of(m, value, name) or objects.attribute(m, value, name)
 
 
@@ -163,6 +173,20 @@ def _index_enumerate(m: Machine, array: Any) -> Any:
     assert isinstance(indices, Stream)
     pairs = Stream(lambda body: indices.drive(lambda index: body((index, array[index]))))
     return iteration.iterator(m, pairs)
+
+
+def vectorize(m: Machine, pyfunc: Any, otypes: Any = None) -> Partial:
+    dtypes = [None] if otypes is None else iteration.elements(m, otypes)
+    if len(dtypes) != 1:
+        raise Unsupported("np.vectorize compiles for functions with one result")
+
+    def single(*args: Any) -> Any:
+        result = m.call(pyfunc, args, {})
+        if _by_type(m, result, lambda cls: issubclass(cls, Number | np.generic)) is not True:
+            raise Unsupported("np.vectorize compiles for functions that return one number")
+        return result
+
+    return Partial(prelude.vectorized, (Native(single), dtypes[0]))
 
 
 def _next(m: Machine, iterator: Any, *default: Any) -> Any:
@@ -231,6 +255,9 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     copy.copy: _copy,
     copy.deepcopy: _deep_copy,
     np.errstate: _errstate,
+    np.vectorize: vectorize,
+    np.apply_along_axis: _traced(prelude.apply_along_axis),
+    np.fromiter: _traced(prelude.from_iterable),
     np.ndindex: _index_range,
     np.ndenumerate: _index_enumerate,
 }

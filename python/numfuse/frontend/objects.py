@@ -12,7 +12,7 @@ from types import (
     MemberDescriptorType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,14 @@ from numfuse.ops.array import Scalar
 from numfuse.ops.tracing import Traced, Unsupported, builder
 
 _MISSING = object()
-_FIELD = type(collections.namedtuple("_", "field").field)
+_FIELD = type(vars(collections.namedtuple("_", "field"))["field"])
+
+
+class Super(NamedTuple):
+    """`super(cls, instance)`."""
+
+    cls: type
+    instance: Any
 
 
 def is_user_class(cls: type) -> bool:
@@ -43,9 +50,12 @@ def is_user_class(cls: type) -> bool:
     return bool(cls.__flags__ & 1 << 9) and not is_library(cls.__module__)  # Py_TPFLAGS_HEAPTYPE
 
 
-def class_member(cls: type, name: str, after: type | None = None) -> Any:
-    classes = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-    return next((vars(c)[name] for c in classes if name in vars(c)), _MISSING)
+def class_member(cls: type, name: str) -> Any:
+    return next((vars(c)[name] for c in cls.__mro__ if name in vars(c)), _MISSING)
+
+
+def is_overridden(cls: type, name: str) -> bool:
+    return class_member(cls, name) is not vars(object)[name]
 
 
 def special_method(m: Machine, value: Any, name: str) -> Any | None:
@@ -73,6 +83,8 @@ def _of_class(m: Machine, cls: type, name: str) -> Any:
 def attribute(m: Machine, value: Any, name: str) -> Any:
     if isinstance(value, Choice):
         return choices.split(m, value, lambda option: attribute(m, option, name))
+    if isinstance(value, Super):
+        return _inherited(m, value, name)
     if isinstance(value, np.number | np.bool_) and name not in ("dtype", "shape", "ndim"):
         value = Scalar(builder().constant(value))
     if isinstance(value, Traced):
@@ -88,7 +100,7 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
         return _of_class(m, value, name)
     if isinstance(value, enum.Enum) and name in ("name", "value"):
         return constant(m, getattr(value, name))
-    if isinstance(value, Outside | Mutable) or is_user_class(type(value)):
+    if isinstance(value, Outside | Mutable) or is_user_class(type(value)) or _is_record(value):
         return _of_instance(m, value, name)
     if not (is_plain(value) or is_atom(value)) or not hasattr(value, name):
         raise Unsupported(f"the attribute '{name}' of a {type_of(value).__name__} does not compile")
@@ -96,6 +108,21 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
     if isinstance(member, BuiltinFunctionType) and not is_atom(member):
         return Native(lambda *args, **kwargs: _plain_method(m, member, args, kwargs))
     return constant(m, member)
+
+
+def _inherited(m: Machine, proxy: Super, name: str) -> Any:
+    classes = type_of(proxy.instance).__mro__
+    later = classes[classes.index(proxy.cls) + 1 :] if proxy.cls in classes else ()
+    owner = next((cls for cls in later if name in vars(cls)), None)
+    if owner is object and name == "__init__":
+        return Native(lambda: None)
+    if owner is None or not _is_method(vars(owner)[name]):
+        raise Unsupported("super() compiles only for calling an inherited method")
+    return Partial(_of_class(m, owner, name), (proxy.instance,))
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
 def constant(m: Machine, obj: Any) -> Any:
@@ -149,7 +176,7 @@ def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
     slot = isinstance(member, MemberDescriptorType)
     intercepted = hasattr(type(member), "__set__") and not slot
     has_room = slot or isinstance(class_member(cls, "__dict__"), GetSetDescriptorType)
-    if cls.__setattr__ is not object.__setattr__ or intercepted or not has_room:
+    if is_overridden(cls, "__setattr__") or intercepted or not has_room:
         raise Unsupported(f"setting {cls.__name__}.{name} runs code that does not compile")
     update(m, owner, contents(m, owner) | {name: value})
 

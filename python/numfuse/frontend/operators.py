@@ -12,7 +12,7 @@ import numpy as np
 from numfuse.frontend import choices, containers, iteration
 from numfuse.frontend.bridge import call_ops, contents, evaluate
 from numfuse.frontend.machine import Machine
-from numfuse.frontend.objects import is_user_class, special_method
+from numfuse.frontend.objects import is_overridden, is_user_class, special_method
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import Choice, Mutable, Outside, Run, is_plain, type_of
 from numfuse.hlo import folding
@@ -128,7 +128,7 @@ def _on_objects(m: Machine, function: Callable[..., Any], name: str, x: Any, y: 
         return _on_sequences(m, plain, x, y)
     if left is right is dict and name == "or":
         return m.new(dict, contents(m, x) | contents(m, y))
-    if name in ("eq", "ne") and not any(is_user_class(cls) and cls.__eq__ is not object.__eq__
+    if name in ("eq", "ne") and not any(is_user_class(cls) and is_overridden(cls, "__eq__")
                                         for cls in (left, right)):  # fmt: skip
         if {left, right} & {type(None), str, tuple, list} or is_atom(x) and is_atom(y):
             return function(x, y) if is_atom(x) and is_atom(y) else name == "ne"

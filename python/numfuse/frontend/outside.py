@@ -11,7 +11,7 @@ import numpy as np
 
 from numfuse.frontend.history import History
 from numfuse.frontend.parameters import ArrayParameters, is_numeric
-from numfuse.frontend.values import Lost, Outside, is_plain
+from numfuse.frontend.values import UNBOUND, Lost, Outside, is_plain
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import INT64, DType, TensorType, Value
@@ -34,6 +34,8 @@ def is_library(module: str | None) -> bool:
 
 def is_atom(obj: Any) -> bool:
     """Whether an object stands for itself while tracing, under a guard on its identity."""
+    if callable(obj) and registry.lookup(obj):
+        return True
     if isinstance(obj, BuiltinFunctionType):
         return obj.__self__ is None or isinstance(obj.__self__, ModuleType | type | np.ufunc)
     if isinstance(obj, ModuleType):
@@ -62,7 +64,7 @@ class Reader:
 
     def read(self, step: Step, obj: Any, path: str) -> Outside:
         """The one way to reach an outside object: `step` fetches `obj` into a register."""
-        key = ("constant", id(obj)) if step[0] == "constant" else (*step, type(step[-1]))
+        key: Any = ("constant", id(obj)) if step[0] == "constant" else (*step, type(step[-1]))
         if key not in self._reads:
             self.steps.append(step)
             self._reads[key] = Outside(obj, self._count, path)
@@ -130,6 +132,9 @@ class Reader:
 
     def _value(self, source: Outside) -> Any:
         obj, cls = source.obj, type(source.obj)
+        if obj is UNBOUND:
+            self.check("is", source, obj)
+            return obj
         if cls in (float, complex):
             return from_value(self._pass(source, np.dtype(cls), cls.__name__))
         if cls in (bool, int):

@@ -1,4 +1,4 @@
-"""Python's own functions that loop, written in the Python that the frontend traces.
+"""Library functions that loop or call back, written in the Python that the frontend traces.
 
 These are never run. They may use only what compiles, and no global that is not constant.
 """
@@ -9,6 +9,8 @@ import math
 import operator
 import sys
 from typing import Any
+
+import numpy as np
 
 NOTHING: Any = ...
 _COMPENSATED = sys.version_info >= (3, 12)
@@ -77,6 +79,25 @@ def search(iterable: Any, wanted: Any) -> bool:
     return False
 
 
+def index_of(items: Any, wanted: Any, /) -> int:
+    for position, x in enumerate(items):
+        if x == wanted:
+            return position
+    raise ValueError("the value is not in the sequence")
+
+
+def count_of(items: Any, wanted: Any, /) -> Any:
+    count = 0
+    for x in items:
+        if x == wanted:
+            count += 1
+    return count
+
+
+def sort(items: Any, /, **options: Any) -> None:
+    items[:] = sorted(items, **options)
+
+
 def first(iterable: Any, default: Any = NOTHING, /) -> Any:
     for x in iterable:
         return x
@@ -123,6 +144,46 @@ def ordered(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
             a, b = pairs[k - 1], pairs[k]
             pairs[k - 1], pairs[k] = (b, a) if (a[0] < b[0] if reverse else b[0] < a[0]) else (a, b)
     return [x for _, x in pairs]
+
+
+def vectorized(function: Any, dtype: Any, /, *args: Any) -> Any:
+    """`np.vectorize`, which passes Python numbers, after one call that finds the dtype."""
+    arrays = np.broadcast_arrays(*args)
+    if dtype is None:
+        if not arrays[0].size:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = np.asarray(function(*[a[(0,) * a.ndim] for a in arrays])).dtype
+    return _filled(np.empty_like(arrays[0], dtype), function, arrays)
+
+
+def _filled(out: Any, function: Any, arrays: Any) -> Any:
+    for index in np.ndindex(out.shape):
+        out[index] = function(*[a[index].item() for a in arrays])
+    return out
+
+
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    outer, axis = lines.shape[:-1], axis % lines.ndim
+    if 0 in outer:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    one = np.asarray(func1d(lines[(0,) * len(outer)], *args, **kwargs))
+    out = np.zeros(outer + one.shape, one.dtype)
+    for index in np.ndindex(outer):
+        if any(index):
+            out[(*index, ...)] = func1d(lines[index], *args, **kwargs)
+        else:
+            out[(*index, ...)] = one
+    return np.moveaxis(out, tuple(range(len(outer), out.ndim)), tuple(range(axis, axis + one.ndim)))
+
+
+def from_iterable(iter: Any, dtype: Any) -> Any:
+    """`np.fromiter`."""
+    cell, items = np.empty(1, dtype), []
+    for x in iter:
+        cell[0] = x
+        items.append(cell[0])
+    return np.array(items, dtype)
 
 
 def gcd(*integers: Any) -> Any:

@@ -84,7 +84,7 @@ def fork(tree: Fork) -> Tree:
         return tree
     b, k = builder(), dead.index(True)
     doomed, location = tree.arms[k].block, b.location
-    *before, last = doomed.ops or [None]
+    before, last = doomed.ops[:-1], doomed.ops[-1] if doomed.ops else None
     with b.inside(tree.block):
         if last and _always_fails(last) and _harmless(before):
             tree.block.ops += before
@@ -102,11 +102,10 @@ def _always_fails(op: Op) -> bool:
     return op.opcode == "check" and folding.constant_of(op.operands[0]) is not None
 
 
-def _harmless(ops: Sequence[Op | None]) -> bool:
+def _harmless(ops: Sequence[Op]) -> bool:
     """Whether these may run even when their arm is not taken."""
 
-    def harmless(op: Op | None) -> bool:
-        assert op is not None
+    def harmless(op: Op) -> bool:
         if op.opcode in PRIMITIVES and op.opcode not in ("quotient", "remainder"):
             exact = all(x.dtype.kind in "biu" for x in op.operands) and op.result.dtype.char != "e"
             return not op.result.shape and (exact or not PRIMITIVES[op.opcode].may_signal)
@@ -125,7 +124,11 @@ def placeholder(declared: Type) -> Value:
         return 0 if isinstance(atom, algebra.Symbol) and atom.source.value is None else None
 
     declared = declared.map_indices(lambda e: algebra.rewrite(e, empty))
-    return b.reinterpret(b.alloc(declared.dtype, (1,)), declared)
+    # A pass may copy it, so its memory must exist.
+    reach = [stride * (n - 1) for stride, n in zip(declared.strides, declared.shape, strict=True)]
+    below, above = (sum(algebra.maximum(sign * e, 0) for e in reach) for sign in (-1, 1))
+    memory = b.alloc(declared.dtype, (below + above + 1,))
+    return b.reinterpret(memory, declared, below * declared.dtype.itemsize)
 
 
 def filled(slots: Slots, types: Sequence[Type]) -> Iterator[Value]:

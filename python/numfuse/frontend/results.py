@@ -14,6 +14,7 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.structures import identity
 from numfuse.frontend.values import (
+    UNBOUND,
     Choice,
     Items,
     Mutable,
@@ -119,7 +120,7 @@ class Results:
                 return self._choice(value)
             case Mutable():
                 return self._container(value)
-        if is_plain(value) or is_atom(value):
+        if is_plain(value) or is_atom(value) or value is UNBOUND:
             return "constant", value
         if type(value) is tuple:
             return "tuple", self._nodes(value)

@@ -8,6 +8,7 @@ import functools
 import linecache
 import sys
 import warnings
+import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -17,10 +18,19 @@ from numfuse.frontend.syntax import Function
 from numfuse.ops.tracing import Unsupported
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
+_declared: dict[int, Function] = {}  # By identity, as code that does nothing is all equal.
+
+
+def declare(code: CodeType, node: Function) -> None:
+    """Makes `node` what is traced for functions with this very code."""
+    _declared[id(code)] = node
+    weakref.finalize(code, _declared.pop, id(code), None)
 
 
 def syntax_of(function: FunctionType) -> Function:
     code, names = function.__code__, function.__globals__
+    if id(code) in _declared:
+        return _declared[id(code)]
     texts = tuple(_texts(code.co_filename, names))
     return _find(code, code.co_filename, texts, "@pytest_ar" in names)
 
@@ -87,7 +97,7 @@ def _definitions(text: str) -> dict[tuple[int, str], list[tuple[int, Function]]]
     for number, statement in enumerate(ast.parse(text).body):
         for node in ast.walk(statement):
             if isinstance(node, ast.FunctionDef):
-                line = min(part.lineno for part in (node, *node.decorator_list))
+                line = min([node.lineno, *(part.lineno for part in node.decorator_list)])
                 found.setdefault((line, node.name), []).append((number, node))
             elif isinstance(node, ast.Lambda):
                 found.setdefault((node.lineno, "<lambda>"), []).append((number, node))

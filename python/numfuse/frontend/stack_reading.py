@@ -187,6 +187,8 @@ def _constant(value: Any) -> ast.expr:
         return ast.Slice(*(None if part is None else ast.Constant(part) for part in parts))
     if isinstance(value, tuple) and "slice" in repr(value):
         return ast.Tuple(list(map(_constant, value)), _LOAD)
+    if type(value) is int and value < 0:  # Python 3.14 folds `a[::1]` otherwise than `a[::-1]`.
+        return ast.UnaryOp(ast.USub(), ast.Constant(-value))
     return ast.Constant(value)
 
 

@@ -212,7 +212,7 @@ class _Frame(Expressions):
     def _import_statement(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             name = node.module if isinstance(node, ast.ImportFrom) else alias.name
-            if not name or not is_library(name) or getattr(node, "level", 0):
+            if not name or not is_library(name) or vars(node).get("level"):
                 raise Unsupported(f"importing {name} does not compile; import it at the top")
             if name not in sys.modules:
                 raise Unsupported(f"{name} has not been imported yet; import it at the top")

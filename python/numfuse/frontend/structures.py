@@ -42,7 +42,7 @@ from numfuse.ops.python_numbers import PyInt, kind_of, to_index
 from numfuse.ops.tracing import TracedNumber
 
 
-def identity(value: Any) -> Hashable:
+def identity(value: Any) -> Any:
     """Equal for two values only if nothing can tell them apart."""
     if isinstance(value, PyInt):
         return value.index

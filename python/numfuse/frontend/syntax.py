@@ -14,6 +14,10 @@ _NONE: Names = frozenset()
 _COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
+class Peek(ast.Name):
+    """Reads a variable that may be unbound, giving `values.UNBOUND` instead of an error."""
+
+
 def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
     """The nodes under these, but not those in nested functions or comprehension targets."""
     pending = list(roots)
@@ -39,21 +43,21 @@ def assigned(*roots: ast.AST) -> list[str]:
     return names
 
 
-def _read(*roots: ast.AST) -> Names:
+def names_read(*roots: ast.AST) -> Names:
     found: set[str] = set()
     for root in roots:
         if isinstance(root, _COMPREHENSIONS):
             own = assigned(*(clause.target for clause in root.generators))
-            found |= _read(*ast.iter_child_nodes(root)).difference(own)
-            found |= _read(root.generators[0].iter)
+            found |= names_read(*ast.iter_child_nodes(root)).difference(own)
+            found |= names_read(root.generators[0].iter)
         elif isinstance(root, ast.Name):
             found |= set() if isinstance(root.ctx, ast.Store) else {root.id}
         elif isinstance(root, ast.FunctionDef | ast.Lambda):
             inner = analyse(root)
-            found |= _read(*inner.body).difference(inner.variables) | inner.nonlocals
-            found |= _read(root.args, *getattr(root, "decorator_list", ()))
+            found |= names_read(*inner.body).difference(inner.variables) | inner.nonlocals
+            found |= names_read(root.args, *getattr(root, "decorator_list", ()))
         else:
-            found |= _read(*ast.iter_child_nodes(root))
+            found |= names_read(*ast.iter_child_nodes(root))
     return frozenset(found)
 
 
@@ -81,7 +85,9 @@ class Analysis:
         # If it is used later, the variables that it needs are absent, which is refused.
         passed = {a for n in nodes if isinstance(n, ast.Call) for a in n.args}
         inner = ast.FunctionDef | ast.Lambda | ast.GeneratorExp
-        self.captured = _read(*(n for n in nodes if isinstance(n, inner) and n not in passed))
+        self.captured = names_read(*(n for n in nodes if isinstance(n, inner) and n not in passed))
+        if any(isinstance(n, ast.Name) and n.id == "super" for n in nodes):
+            self.captured |= frozenset(self.variables[:1])
         self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
         self.again: dict[ast.stmt, Names] = {}  # For a loop: live at the end of a trip.
@@ -90,7 +96,7 @@ class Analysis:
 
     def _read(self, node: ast.AST) -> Names:
         if node not in self._reads:
-            self._reads[node] = _read(node)
+            self._reads[node] = names_read(node)
         return self._reads[node]
 
     def _block(self, body: Sequence[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:

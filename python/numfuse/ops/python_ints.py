@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Apply, Index
+from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Apply, Index, Symbol
 from numfuse.hlo.ir import Value
 from numfuse.ops.tracing import Unsupported, builder
 
@@ -44,6 +44,20 @@ def value_of(e: Index) -> Value:
 
 def _size(e: Index) -> int:
     return sum(1 + _size(a.a) + _size(a.b) if isinstance(a, Apply) else 1 for a in algebra.atoms(e))
+
+
+def is_simple(e: Index) -> bool:
+    """Whether `e` may serve as a bound. Long chains of bounds make proofs exponentially slow."""
+    pending = [e]
+    for _ in range(2 * _MAX_ATOMS):
+        for atom in algebra.atoms(pending.pop()):
+            if isinstance(atom, Apply):
+                pending += [atom.a, atom.b]
+            elif isinstance(atom, Symbol):
+                pending += [atom.low, atom.high]
+        if not pending:
+            return True
+    return False
 
 
 def _tame(e: Index) -> Index:
