@@ -7,6 +7,7 @@ python -m tools.fuzz --reduce failures/123.py
 import argparse
 import collections
 import faulthandler
+import functools
 import multiprocessing
 import os
 import pickle
@@ -20,13 +21,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.programs.case import Case
 from tests.support.programs.checking import Verdict, judge
 from tests.support.programs.choices import Choices
-from tests.support.programs.families import generate
+from tests.support.programs.families import FAMILIES, generate
 from tests.support.programs.reduction import reduce
 
 # Seconds of processor time after which a program counts as hanging.
 _CPU_LIMIT = 30
 # Programs that one process judges in a row.
 _BATCH = 100
+_FAMILIES = {family.__name__: family for family in FAMILIES}
 
 
 def isolated(cases: Sequence[Case]) -> Iterator[Verdict]:
@@ -59,8 +61,8 @@ def _judge_and_exit(cases: Iterable[Case], descriptor: int) -> None:
     os._exit(0)
 
 
-def _judge_seeds(seeds: range) -> list[tuple[int, Case, Verdict]]:
-    cases = [generate(Choices.seeded(seed)) for seed in seeds]
+def _judge_seeds(family: str | None, seeds: range) -> list[tuple[int, Case, Verdict]]:
+    cases = [generate(Choices.seeded(seed), family=_FAMILIES.get(family)) for seed in seeds]
     return list(zip(seeds, cases, isolated(cases), strict=True))
 
 
@@ -72,12 +74,12 @@ def _reduced(case: Case, verdict: Verdict) -> Case:
     return reduce(case, still_fails)
 
 
-def _run(seeds: range, jobs: int, out: Path, reductions: int) -> int:
+def _run(seeds: range, family: str | None, jobs: int, out: Path, reductions: int) -> int:
     statuses, steps, kinds = (collections.Counter[str]() for _ in range(3))
     batches = [seeds[k : k + _BATCH] for k in range(0, len(seeds), _BATCH)]
     out.mkdir(parents=True, exist_ok=True)
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        for batch in pool.imap(_judge_seeds, batches):
+        for batch in pool.imap(functools.partial(_judge_seeds, family), batches):
             for seed, case, verdict in batch:
                 statuses[verdict.status] += 1
                 steps.update(verdict.steps)
@@ -97,6 +99,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
+    parser.add_argument("--family", choices=_FAMILIES, help="of programs; by default, a mixture")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("fuzz-failures"))
     parser.add_argument("--reductions", type=int, default=2, help="of each kind of failure")
@@ -117,7 +120,7 @@ def main() -> int:
     if options.replay or options.reduce:
         return 0
     seeds = range(options.seed, options.seed + options.programs)
-    return _run(seeds, options.jobs, options.out, options.reductions)
+    return _run(seeds, options.family, options.jobs, options.out, options.reductions)
 
 
 if __name__ == "__main__":

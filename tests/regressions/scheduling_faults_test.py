@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.compare import assert_same
+from tests.support.tuning import thread_count, tuned
 
 
 def ramp(*shape, dtype=float):
@@ -16,3 +17,12 @@ def test_a_statement_fused_into_one_row_still_reads_other_rows():
         return a
 
     assert_same(fn, ramp(67, 18))
+
+
+def test_a_skewed_loop_inside_lanes_uses_no_threads():
+    def fn(a, steps):
+        for _ in range(steps):
+            a[1:-1] = a[2:]
+
+    with tuned("threads", "skewing"), thread_count(3):
+        assert_same(fn, ramp(34, 35), 3)

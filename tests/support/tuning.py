@@ -7,6 +7,7 @@ from unittest import mock
 from numfuse import _native, flags
 from numfuse.backends.cpu import host, machine_code
 from numfuse.loops import interchange, ir, jamming, lanes, pipeline, skewing, threads
+from numfuse.passes import carrying, expansion, tabulation
 
 ISAS = ("AVX2", "SSE4_2", "AVX512")
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
@@ -17,6 +18,9 @@ TUNINGS = {
     "strips": (40, [(interchange, "_STRIP_BYTES", 32), (interchange, "_FEW_ROWS", 4)]),
     "interchange": (50, [(interchange, "_TOLERANCE", 100), (interchange, "SHORT_AXIS", 4)]),
     "jamming": (70, [(jamming, "_MIN_WORK", 0)]),
+    "library products": (30, [(expansion, "SMALL_PRODUCT", 0)]),
+    "large carried arrays": (60, [(carrying, "MAX_CARRIED_BYTES", 0)]),
+    "tables": (80, [(tabulation, "_MIN_ELEMENTS", 1)]),
     "outer lanes": (50, [(lanes, "_LOOP_ENTRY", 2000), (lanes, "_CHAIN_LATENCY", 500)]),
 }
 
@@ -58,7 +62,7 @@ def thread_count(count):
 
 @contextlib.contextmanager
 def watching_steps():
-    """Gives a set that collects what the loop scheduler does: its steps, and some of their kinds."""
+    """Gives a set that collects the scheduler's steps that change a program, and their kinds."""
     seen = set()
 
     def watched(step):

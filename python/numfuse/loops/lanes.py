@@ -24,7 +24,6 @@ _NEW_LINE = 6  # For an access that moves to another cache line on each trip.
 _HORIZONTAL = 14  # To combine the lanes of an accumulator.
 _LOOP_ENTRY = 6
 _LIBRARY_CALL = 60  # To call one of NumPy's loops, whatever the length.
-_CACHE_LINE = 64
 _MAX_LANES = 64
 # Bytes that the lanes' own buffers may take before they crowd the first-level cache.
 _PRIVATE_BYTES = 24 * 1024
@@ -105,13 +104,20 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
 
 
 def _scalar(body: Body) -> Body:
-    return ir.map_loops(body, lambda loop: [replace(loop, lanes=1) if loop.lanes > 1 else loop])
+    """The loops inside lanes have neither lanes nor threads of their own."""
+
+    def plain(loop: For) -> list[For]:
+        return [replace(loop, lanes=1, threaded=False) if loop.lanes > 1 or loop.threaded else loop]
+
+    return ir.map_loops(body, plain)
 
 
-def is_repeatable(loop: For) -> bool:
+def is_repeatable(loop: For, but_for_sums: bool = False) -> bool:
     """Whether running a trip twice is the same as running it once."""
-    read = {access.buffer for access in loop.accesses if not access.writes or access.combiner}
-    return read.isdisjoint(loop.written)
+    sums = [access for access in loop.accesses if access.combiner]
+    if sums and not (but_for_sums and all(a.buffer in dependence.accumulated(loop) for a in sums)):
+        return False
+    return loop.written.isdisjoint(access.buffer for access in loop.accesses if not access.writes)
 
 
 def _latency(loop: For) -> int:
@@ -148,7 +154,7 @@ class _Estimate:
         for s in body:
             if isinstance(s, For):
                 each = max(self.body(s.body, s) + 1, _latency(s))
-                diverges = not s.counted or self.varying.indices(s.indices())
+                diverges = s.must_stop or self.varying.indices(s.indices())
                 total += _LOOP_ENTRY + cost.trips(s) * each * (2 if diverges else 1)
             elif isinstance(s, ir.Alloc):
                 self.private_bytes += (
@@ -237,4 +243,4 @@ class _Estimate:
 
 
 def _is_far(step: Index | None, itemsize: int) -> bool:
-    return step is not None and cost.estimate(step) * itemsize >= 4 * _CACHE_LINE
+    return step is not None and cost.estimate(step) * itemsize >= 4 * cost.CACHE_LINE

@@ -12,9 +12,6 @@ from numfuse import _native
 from tests.support import compare, tuning
 from tests.support.programs.exactness import is_exact
 
-# For sums of positive terms in another order, by the width of the floats.
-_SUM_RTOL = 1e-4
-
 
 class Verdict(NamedTuple):
     """`status` is `exact`, `inexact` (it differs, and may), `refused` or `failed`."""
@@ -46,7 +43,7 @@ def judge(case, wrap=strictly):
             jitted = wrap(function)
             exact = [_judge_call(case, call, function, jitted) for call in case.calls]
         except nf.UncompilableError as refusal:
-            return Verdict("refused", str(refusal).splitlines()[-1].strip(), str(refusal))
+            return Verdict("refused", refusal.problems[0].reason, str(refusal))
         except _Fault as fault:
             return Verdict("failed", *fault.args)
     if _blocks_in_use() != before:

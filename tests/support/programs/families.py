@@ -1,9 +1,11 @@
 """Whole programs. Each family leans towards the shapes of code that some optimisation looks for."""
 
+import contextlib
 import re
 
+from tests.support.programs import idioms
 from tests.support.programs.case import Case
-from tests.support.programs.scope import Axis, K, M, N, Variable
+from tests.support.programs.scope import Axis, Counter, K, M, N, Variable
 from tests.support.programs.statements import Writer
 from tests.support.tuning import ISAS, TUNINGS
 
@@ -86,11 +88,11 @@ def stencil(w):
         grid = choose.pick(grids)
         if not wraps:
             return w.view(grid, inner)
-        return f"np.roll({grid.name}, {choose.pick([1, -1, 2, 0])}, {choose.below(len(axes))})"
+        return f"np.roll({grid.name}, {choose.pick([1, -1, 2, 0])}, {choose.pick([0, 0, -1])})"
 
     def stage():
         inner = axes if wraps else tuple(a._replace(cut=choose.pick([2, 2, 1, 0, 4])) for a in axes)
-        grid, terms = choose.pick(grids), [neighbour(inner) for _ in range(choose.between(1, 3))]
+        grid, terms = choose.pick(grids), [neighbour(inner) for _ in range(choose.between(2, 3))]
         value = f"({choose.pick([' + ', ' - ']).join(terms)}) * 0.5"
         if inner == axes and choose.chance(50):
             w.line(f"{grid.name} = {value}")
@@ -104,8 +106,9 @@ def stencil(w):
         with w.loop(N, 1, 1), w.hiding(grid := choose.pick(grids)):
             w.store(grid, axes[1:])
 
-    with w.loop():
-        for _ in range(choose.between(1, 3)):
+    with w.block("for t in range(steps):", Counter("t", ""), True):
+        stage()
+        for _ in range(choose.between(0, 3)):
             steps = {stage: 10, border: 3, by_element: 2, lambda: w.branch(stage): 1}
             choose.weighted({**steps, w.swap: 1, w.assign: 1})()
         if choose.chance(25):
@@ -212,6 +215,18 @@ def algebra(w):
             w.store()
 
 
+def products(w):
+    """Sums of products that share operands, for register tiles."""
+    _take_some(w, "ag", "xwbehc")
+    w.structure, w.rare, w.wild = 15, 4, 4
+    for _ in range(w.choose.between(1, 2)):
+        axes = tuple(map(w.part, w.choose.pick([(N,), (M,), (N, M), (N, K), (K, M), ()])))
+        kind = "i" if w.readable("i")[1:] and w.choose.chance(40) else "f"
+        w.bind(kind, axes, w.choose.pick([w.product, w.product, w.reduction])(kind, axes, 2))
+    if w.choose.chance(40):
+        w.store()
+
+
 def sums(w):
     """Long reductions, for chunks and pairwise summation."""
     arrays = _take(w, w.choose.pick(["xy", "xu", "ab", "acq", "hw", "ex", "xz"]))
@@ -224,17 +239,56 @@ def sums(w):
         w.line(f"{w.fresh('r')} = {operand}.{name}(axis={summed})")
 
 
+def rebinding(w):
+    """Arrays that are handed from trip to trip."""
+    choose = w.choose
+    _, kind, axes = _take(w, choose.pick(["xy", "xy", "ab", "e"]))[0]
+    w.structure, w.rare = 8, 5
+    for _ in range(choose.below(3)):
+        w.assign(axes, kind)
+
+    def steps(depth):
+        def nested():
+            with w.loop():
+                steps(depth + 1)
+
+        for _ in range(choose.between(1, 3 - depth)):
+            weights = {lambda: idioms.hand_over(w): 8, w.rebind: 3, w.store: 3, w.leave: 1}
+            weights |= {lambda: w.branch(lambda: steps(2)): 2 * (depth < 2), nested: depth < 1}
+            choose.weighted({**weights, lambda: w.assign(axes, kind): 2})()
+
+    with w.loop():
+        steps(0)
+    if choose.chance(50):
+        w.store(depth=1)
+
+
+def idiomatic(w):
+    _take_some(w, "x", "abyu")
+    w.structure = 10
+    with contextlib.ExitStack() as stack:
+        if w.choose.chance(35):
+            stack.enter_context(w.loop(w.choose.pick([None, N])))
+        for _ in range(w.choose.between(1, 2)):
+            w.choose.pick([*idioms.IDIOMS, idioms.clamped, idioms.packed])(w)
+            if w.choose.chance(25):
+                w.statement()
+
+
 FAMILIES = {
     free: 5,
     vectors: 2,
     formulas: 3,
     chains: 2,
-    stencil: 3,
+    stencil: 4,
     sweeps: 2,
     recurrences: 3,
-    kernels: 2,
-    algebra: 1,
+    kernels: 3,
+    algebra: 2,
+    products: 2,
     sums: 2,
+    rebinding: 4,
+    idiomatic: 7,
 }
 
 
@@ -247,7 +301,8 @@ def generate(choose, extras=(), family=None):
         w.statements(2)
     locals_ = re.findall(r"^    ([a-z]\d+) = ", "\n".join(w.lines), re.MULTILINE)
     results = [name for name in dict.fromkeys(locals_) if family is formulas or choose.chance(70)]
-    rebound = re.findall(r"^ +([a-z])(?:, [a-z]\d*)? [-+*]?= ", "\n".join(w.lines), re.MULTILINE)
+    targets = re.findall(r"^ +([\w, ]+) [-+*]?= ", "\n".join(w.lines), re.MULTILINE)
+    rebound = [name for name in re.findall(r"\b[a-z]\b", " ".join(targets)) if choose.chance(70)]
     w.line(f"return ({''.join(f'{name}, ' for name in [*results, *dict.fromkeys(rebound)])})")
     source, calls = with_arguments(w, family)
     return Case(
