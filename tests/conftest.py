@@ -10,6 +10,9 @@ import pytest
 hypothesis.settings.register_profile("numfuse", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("numfuse")
 
+# Before numfuse is imported, so that no test, or process that it starts, uses the user's cache.
+os.environ["NUMFUSE_CACHE_DIR"] = ""
+
 
 def pytest_configure(config):
     """Lets a Python that a test starts import what the test can."""

@@ -28,7 +28,7 @@ class EntryList {
     for (size_t index = 0; index < handles_.size();) {
       const EntryHandle handle = handles_[index];  // Keeps it alive.
       const uint64_t version = version_;
-      const Entry::Outcome outcome = handle.entry->Try(call, result);
+      const Entry::Outcome outcome = TryOne(handle, call, result);
       if (outcome != Entry::Outcome::kMiss) {
         if (index > 0 && version == version_) MoveToFront(index);
         return outcome;
@@ -56,12 +56,20 @@ class EntryList {
   const std::vector<EntryHandle>& handles() const { return handles_; }
 
  private:
+  // On kReview, `result` is the entry.
+  static Entry::Outcome TryOne(const EntryHandle& handle, const Call& call,
+                               py::object& result) {
+    const Entry::Outcome outcome = handle.entry->Try(call, result);
+    if (outcome == Entry::Outcome::kReview) result = handle.object;
+    return outcome;
+  }
+
   // The list changed during the search, so go through a copy of it.
   Entry::Outcome TryRest(const Call& call, py::object& result,
                          const Entry* tried) const {
     for (const EntryHandle& handle : std::vector(handles_)) {
       if (handle.entry == tried) continue;
-      const Entry::Outcome outcome = handle.entry->Try(call, result);
+      const Entry::Outcome outcome = TryOne(handle, call, result);
       if (outcome != Entry::Outcome::kMiss) return outcome;
     }
     return Entry::Outcome::kMiss;
@@ -94,6 +102,8 @@ struct Dispatcher {
   PyObject* on_miss;
   long long compiled_calls;
   long long fallback_calls;
+  long long ignored_misses;
+  PyObject* fallback;
   EntryList* entries;
 };
 
@@ -101,8 +111,9 @@ Dispatcher& Self(py::handle object) {
   return *reinterpret_cast<Dispatcher*>(object.ptr());
 }
 
-// Returns whether the entries are worth another try.
-bool ReportMiss(const Dispatcher& self, const Call& call) {
+// Returns callback(args, kwargs[, entry]).
+py::object Report(py::object callback, const Call& call,
+                  py::handle entry = {}) {
   const py::tuple args(call.positional);
   for (Py_ssize_t i = 0; i < call.positional; ++i) {
     args[i] = py::handle(call.arguments[i]);
@@ -112,11 +123,22 @@ bool ReportMiss(const Dispatcher& self, const Call& call) {
     kwargs[PyTuple_GET_ITEM(call.keywords, i)] =
         py::handle(call.arguments[call.positional + i]);
   }
-  const py::object on_miss = Share(self.on_miss);
-  return py::bool_(Own(WithoutUnwinding([&] {
-    return PyObject_CallFunctionObjArgs(on_miss.ptr(), args.ptr(), kwargs.ptr(),
-                                        nullptr);
-  })));
+  return Own(WithoutUnwinding([&] {
+    return PyObject_CallFunctionObjArgs(callback.ptr(), args.ptr(),
+                                        kwargs.ptr(), entry.ptr(), nullptr);
+  }));
+}
+
+// Gives reviews their turn, until an entry runs or none matches.
+Entry::Outcome TryEntries(Dispatcher& self, const Call& call,
+                          py::object& result) {
+  Entry::Outcome outcome;
+  while ((outcome = self.entries->Try(call, result)) ==
+         Entry::Outcome::kReview) {
+    const py::object entry = std::move(result);
+    Report(py::handle(&self.base).attr("_on_review"), call, entry);
+  }
+  return outcome;
 }
 
 Entry::Outcome TryCompiled(Dispatcher& self, const Call& call,
@@ -125,22 +147,35 @@ Entry::Outcome TryCompiled(Dispatcher& self, const Call& call,
     throw py::type_error("Dispatcher.__init__ has not been called");
   }
   if (!ErrorStateAllowsCompiledCode()) return Entry::Outcome::kRunPython;
-  const Entry::Outcome outcome = self.entries->Try(call, result);
-  if (outcome != Entry::Outcome::kMiss || !ReportMiss(self, call)) {
-    return outcome;
-  }
-  return self.entries->Try(call, result);
+  py::object answer;
+  do {
+    const Entry::Outcome outcome = TryEntries(self, call, result);
+    if (outcome != Entry::Outcome::kMiss) return outcome;
+    if (self.ignored_misses > 0) {
+      --self.ignored_misses;
+      if (self.fallback && self.fallback != Py_None)
+        result = Share(self.fallback);
+      return outcome;
+    }
+    answer = Report(self.on_miss ? Share(self.on_miss)
+                                 : py::handle(&self.base).attr("_on_miss"),
+                    call);
+  } while (answer.is(py::ellipsis()));
+  return py::bool_(answer) ? TryEntries(self, call, result)
+                           : Entry::Outcome::kMiss;
 }
 
 // Kept out of line so that a recursive Python function does not pay for the
-// frames of compiled calls on the C stack.
+// frames of compiled calls on the C stack. If it returns false, `result` is the
+// fallback to call, or null.
 [[gnu::noinline]] bool CallCompiled(Dispatcher& self, const Call& call,
                                     PyObject*& result) {
   try {
     py::object value;
-    if (TryCompiled(self, call, value) != Entry::Outcome::kDone) return false;
-    ++self.compiled_calls;
+    const bool done = TryCompiled(self, call, value) == Entry::Outcome::kDone;
+    self.compiled_calls += done;
     result = value.release().ptr();
+    return done;
   } catch (const std::exception&) {
     py::detail::try_translate_exceptions();
   }
@@ -153,9 +188,9 @@ PyObject* Vectorcall(PyObject* object, PyObject* const* arguments,
   const Call call{arguments, PyVectorcall_NARGS(count_and_flag), keywords};
   PyObject* result = nullptr;
   if (CallCompiled(self, call, result)) return result;
-  ++self.fallback_calls;
+  self.fallback_calls += result == nullptr;
   // No destructor here: Python may unwind a daemon thread through this frame.
-  PyObject* function = Py_NewRef(self.function);
+  PyObject* function = result ? result : Py_NewRef(self.function);
   result = PyObject_Vectorcall(function, arguments, count_and_flag, keywords);
   Py_DECREF(function);
   return result;
@@ -182,13 +217,13 @@ PyObject* New(PyTypeObject* type, PyObject*, PyObject*) {
 
 int Init(PyObject* object, PyObject* args, PyObject* kwargs) {
   static const char* names[] = {"function", "on_miss", nullptr};
-  PyObject *function, *on_miss;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO:Dispatcher",
+  PyObject *function, *on_miss = nullptr;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:Dispatcher",
                                    const_cast<char**>(names), &function,
                                    &on_miss)) {
     return -1;
   }
-  Py_XSETREF(Self(object).on_miss, Py_NewRef(on_miss));
+  Py_XSETREF(Self(object).on_miss, Py_XNewRef(on_miss));
   Py_XSETREF(Self(object).function, Py_NewRef(function));
   return 0;
 }
@@ -199,6 +234,7 @@ int Traverse(PyObject* object, visitproc visit, void* arg) {
   Py_VISIT(self.dict);
   Py_VISIT(self.function);
   Py_VISIT(self.on_miss);
+  Py_VISIT(self.fallback);
   for (const EntryHandle& handle : self.entries->handles()) {
     Py_VISIT(handle.object.ptr());
   }
@@ -209,6 +245,7 @@ int Clear(PyObject* object) {
   Dispatcher& self = Self(object);
   Py_CLEAR(self.function);
   Py_CLEAR(self.on_miss);
+  Py_CLEAR(self.fallback);
   Py_CLEAR(self.dict);
   self.entries->Clear();
   return 0;
@@ -274,6 +311,9 @@ PyMemberDef members[] = {
      nullptr},
     {"fallback_calls", T_LONGLONG, offsetof(Dispatcher, fallback_calls), 0,
      nullptr},
+    {"ignored_misses", T_LONGLONG, offsetof(Dispatcher, ignored_misses), 0,
+     nullptr},
+    {"fallback", T_OBJECT, offsetof(Dispatcher, fallback), 0, nullptr},
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(Dispatcher, vectorcall),
      READONLY, nullptr},
     {"__dictoffset__", T_PYSSIZET, offsetof(Dispatcher, dict), READONLY,

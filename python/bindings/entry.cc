@@ -46,7 +46,8 @@ void SupportGarbageCollection(PyHeapTypeObject* heap_type) {
 Entry::Entry(int positional, int64_t flags_id, uintptr_t address,
              py::object keywords, py::object keepalive, py::object steps,
              py::object snapshot, py::object outputs, py::object result,
-             py::object on_error, std::string name)
+             py::object on_error, std::string name, py::object fallback,
+             py::object before_run, py::object after_run)
     : positional_(NotNegative(positional)),
       keywords_(std::move(keywords)),
       argument_count_(positional + keywords_.size()),
@@ -56,7 +57,10 @@ Entry::Entry(int positional, int64_t flags_id, uintptr_t address,
       steps_(std::move(steps), argument_count_),
       results_(std::move(outputs), result, steps_.frame_size().registers),
       on_error_(std::move(on_error)),
-      name_(std::move(name)) {
+      name_(std::move(name)),
+      fallback_(std::move(fallback)),
+      before_run_(std::move(before_run)),
+      after_run_(std::move(after_run)) {
   for (py::handle index : snapshot) {
     snapshot_.push_back(ToInt64(index));
     if (!steps_.PassesArray(snapshot_.back())) {
@@ -79,7 +83,16 @@ Entry::Outcome Entry::Try(const Call& call, py::object& result) const {
   if (!Applies(call)) return Outcome::kMiss;
   Frame frame(steps_.frame_size(), call.arguments, argument_count_);
   if (steps_.Run(frame) != Steps::kAllPassed) return Outcome::kMiss;
-  return code_ == nullptr ? Outcome::kRunPython : Run(frame, result);
+  if (code_ == nullptr) {
+    if (!fallback_.is_none()) result = fallback_;
+    return Outcome::kRunPython;
+  }
+  if (review_at >= 0 && calls >= review_at) {
+    review_at = -1;
+    return Outcome::kReview;
+  }
+  if (!before_run_.is_none()) before_run_(frame.Registers());
+  return Run(frame, result);
 }
 
 Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
@@ -100,7 +113,10 @@ Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
   // A signal handler or one of NumPy's loops raised, whatever the status says.
   if (PyErr_Occurred()) return Outcome::kDone;
   if (status == xla::kGuardFailed) return Outcome::kMiss;
+  ++calls;
   if (status == xla::kRestart) {
+    ++restarts;
+    if (review_at >= 0) review_at = calls;
     for (size_t i = 0; i < copies.size(); ++i) {
       Checked(
           PyArray_CopyInto(AsArray(frame[snapshot_[i]]), AsArray(copies[i])));
@@ -109,7 +125,9 @@ Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
   }
   try {
     result = Finish(status, fp_flags, context, slots.data(), frame);
+    if (result && !after_run_.is_none()) after_run_(frame.Registers(), result);
   } catch (py::error_already_set& error) {
+    result = py::object();
     error.restore();
   }
   return Outcome::kDone;
@@ -139,20 +157,33 @@ py::object Entry::Finish(xla::Status status, int32_t fp_flags,
 
 py::object Entry::FirstFailure(const py::tuple& args,
                                const py::dict& kwargs) const {
+  return Probe(args, kwargs).first;
+}
+
+py::tuple Entry::Registers(const py::tuple& args,
+                           const py::dict& kwargs) const {
+  return Probe(args, kwargs).second;
+}
+
+std::pair<py::object, py::tuple> Entry::Probe(const py::tuple& args,
+                                              const py::dict& kwargs) const {
   const py::tuple keywords(kwargs);
   const py::tuple arguments = args + py::tuple(kwargs.attr("values")());
   const Call call{PySequence_Fast_ITEMS(arguments.ptr()),
                   static_cast<Py_ssize_t>(args.size()), keywords.ptr()};
-  if (!Applies(call)) return py::int_(-1);
+  if (!Applies(call)) return {py::int_(-1), arguments};
   Frame frame(steps_.frame_size(), call.arguments, argument_count_);
   const int failed = steps_.Run(frame);
-  if (failed == Steps::kAllPassed) return py::none();
-  return py::int_(failed);
+  if (failed == Steps::kAllPassed) return {py::none(), frame.Registers()};
+  return {py::int_(failed), frame.Registers()};
 }
 
 int Entry::Traverse(visitproc visit, void* arg) const {
   Py_VISIT(keepalive_.ptr());
   Py_VISIT(on_error_.ptr());
+  Py_VISIT(fallback_.ptr());
+  Py_VISIT(before_run_.ptr());
+  Py_VISIT(after_run_.ptr());
   if (const int result = steps_.Traverse(visit, arg)) return result;
   return results_.Traverse(visit, arg);
 }
@@ -172,13 +203,20 @@ void BindEntry(py::module_& module) {
   py::class_<Entry>(module, "Entry", py::is_final(),
                     py::custom_type_setup(SupportGarbageCollection))
       .def(py::init<int, int64_t, uintptr_t, object, object, object, object,
-                    object, object, object, std::string>(),
+                    object, object, object, std::string, object, object,
+                    object>(),
            py::kw_only(), "positional"_a, "flags_id"_a, "address"_a,
            "keywords"_a = py::tuple(), "keepalive"_a = py::none(),
            "steps"_a = py::tuple(), "snapshot"_a = py::tuple(),
            "outputs"_a = py::tuple(),
            "result"_a = py::make_tuple("constant", py::none()),
-           "on_error"_a = py::none(), "name"_a = "compiled function")
+           "on_error"_a = py::none(), "name"_a = "compiled function",
+           "fallback"_a = py::none(), "before_run"_a = py::none(),
+           "after_run"_a = py::none())
+      .def_readonly("calls", &Entry::calls)
+      .def_readonly("restarts", &Entry::restarts)
+      .def_readwrite("review_at", &Entry::review_at)
+      .def("registers", &Entry::Registers, "args"_a, "kwargs"_a)
       .def("first_failure", &Entry::FirstFailure, "args"_a, "kwargs"_a);
 }
 

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "python/bindings/frame.h"
@@ -29,28 +30,41 @@ struct Call {
 
 class Entry {
  public:
-  enum class Outcome { kMiss, kRunPython, kDone };
+  enum class Outcome { kMiss, kRunPython, kReview, kDone };
 
   Entry(int positional, int64_t flags_id, uintptr_t address,
         py::object keywords, py::object keepalive, py::object steps,
         py::object snapshot, py::object outputs, py::object result,
-        py::object on_error, std::string name);
+        py::object on_error, std::string name, py::object fallback,
+        py::object before_run, py::object after_run);
 
   // Runs the code if the guards hold. On kDone, `result` is the call's value,
-  // or null with a Python exception set.
+  // or null with a Python exception set. On kRunPython, it is the fallback if
+  // there is one.
   Outcome Try(const Call& call, py::object& result) const;
 
   // The index of the step that fails, None, or -1 for the call's shape or the
   // flags.
   py::object FirstFailure(const py::tuple& args, const py::dict& kwargs) const;
 
+  // The registers that are filled before a step fails.
+  py::tuple Registers(const py::tuple& args, const py::dict& kwargs) const;
+
   // For the garbage collector.
   int Traverse(visitproc visit, void* arg) const;
+
+  // Guarded by the GIL.
+  mutable int64_t calls = 0;
+  mutable int64_t restarts = 0;
+  mutable int64_t review_at = -1;
 
  private:
   using Code = xla::Status (*)(xla::Context*, int64_t* args, int64_t* results);
 
   bool Applies(const Call& call) const;
+  // Runs the steps alone, and gives FirstFailure and Registers.
+  std::pair<py::object, py::tuple> Probe(const py::tuple& args,
+                                         const py::dict& kwargs) const;
   Outcome Run(const Frame& frame, py::object& result) const;
   py::object Finish(xla::Status status, int32_t fp_flags,
                     const xla::Context& context, const int64_t* slots,
@@ -67,6 +81,9 @@ class Entry {
   Results results_;
   py::object on_error_;
   std::string name_;
+  py::object fallback_;
+  py::object before_run_;
+  py::object after_run_;
 };
 
 // Adds the class Entry.

@@ -55,6 +55,14 @@ class Frame {
 
   PyObject* operator[](int index) const { return registers_[index]; }
 
+  py::tuple Registers() const {
+    const py::tuple tuple(register_count_);
+    for (int i = 0; i < register_count_; ++i) {
+      tuple[i] = py::handle(registers_[i]);
+    }
+    return tuple;
+  }
+
   // Steals the reference.
   void AddRegister(PyObject* value) { registers_[register_count_++] = value; }
 

@@ -1,5 +1,6 @@
 # Imports run one way, and each folder's visibility lists who may import it:
 #
+#   cli -> jit
 #   jit -> frontend -> ops -> hlo
 #   jit -> passes -> hlo
 #   jit -> backends -> loops -> hlo
@@ -13,6 +14,7 @@ py_library(
     visibility = ["//visibility:public"],
     deps = [
         ":base",
+        "//python/numfuse/cli",
         "//python/numfuse/jit",
     ],
 )

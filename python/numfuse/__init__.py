@@ -1,8 +1,38 @@
 """numfuse: an XLA-style compiler for ordinary NumPy code."""
 
+from typing import TYPE_CHECKING, Any
+
 from numfuse import flags
 from numfuse._native import build_info, get_num_threads, set_num_threads
-from numfuse.frontend import UncompilableError
-from numfuse.jit.function import jit
+from numfuse.jit.activity import add_activity_listener
+from numfuse.jit.custom_passes import register_pass
+from numfuse.jit.decorator import jit
+from numfuse.jit.faults import FallbackWarning
 
-__all__ = ["UncompilableError", "build_info", "flags", "get_num_threads", "jit", "set_num_threads"]
+if TYPE_CHECKING:
+    from numfuse.frontend import UncompilableError
+
+__all__ = [
+    "FallbackWarning",
+    "UncompilableError",
+    "add_activity_listener",
+    "build_info",
+    "flags",
+    "get_num_threads",
+    "jit",
+    "register_pass",
+    "set_num_threads",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the frontend only when it is needed, since that takes longer than all the rest."""
+    if name == "UncompilableError":
+        from numfuse.frontend import UncompilableError
+
+        return UncompilableError
+    raise AttributeError(f"module 'numfuse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

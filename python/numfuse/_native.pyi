@@ -108,9 +108,22 @@ class Entry:
         snapshot: Registers of passed arrays to copy before the call and restore on a restart.
         on_error: Given a failed check's number and four details, returns the exception to raise.
         name: Stands for the ufunc in floating-point warnings.
+        fallback: With address 0, is called in place of the Python function.
+        before_run: Is given the registers before the code runs. What it raises ends the call.
+        after_run: Likewise, is given the registers and the result after the code has succeeded.
 
     Raises:
         ValueError, TypeError: The description is malformed.
+    """
+
+    @property
+    def calls(self) -> int:
+        """How often the code has run, restarts included."""
+    @property
+    def restarts(self) -> int: ...
+    review_at: int
+    """Unless it is -1, the next match after so many `calls`, or after a restart, sets it to -1 and
+    calls the dispatcher's method ``_on_review(args, kwargs, entry)``. The search then starts again.
     """
 
     def __new__(
@@ -127,31 +140,39 @@ class Entry:
         result: tuple[Any, ...] = ("constant", None),
         on_error: Callable[[int, tuple[int, ...]], BaseException] | None = None,
         name: str = "compiled function",
+        fallback: Callable[..., Any] | None = None,
+        before_run: Callable[[tuple[Any, ...]], None] | None = None,
+        after_run: Callable[[tuple[Any, ...], Any], None] | None = None,
     ) -> Self: ...
     def first_failure(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
         """The index of the step that fails, or None; -1 if the call's shape or flags differ."""
+    def registers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The registers that are filled before a step fails."""
 
 class Dispatcher:
     """Calls the first entry whose guards hold, else asks ``on_miss``, else calls ``function``.
 
     ``on_miss(args, kwargs)`` returns True if it added an entry, and the entries are then tried once
-    more. While ``np.errstate`` asks for more than a warning, or for anything on underflow, calls go
-    straight to ``function``.
+    more. If it returns ``...``, they are tried and it may be asked again. By default it is the
+    method ``_on_miss``, which unlike a bound method makes no reference cycle. While ``np.errstate``
+    asks for more than a warning, or for anything on underflow, calls go straight to ``function``.
 
-    A Python subclass is called just as fast, provided that it does not define ``__call__``. It
-    passes both arguments to ``super().__init__``. Instances have a ``__dict__``, can be weakly
-    referenced, and bind as methods.
+    A Python subclass is called just as fast, provided that it does not define ``__call__``.
+    Instances have a ``__dict__``, can be weakly referenced, and bind as methods.
     """
 
     compiled_calls: int
     """Calls that compiled code finished, with a result or an exception."""
     fallback_calls: int
-    """Calls that ran ``function``, restarts included."""
+    """Calls that ran ``function``, restarts included. Calls of a ``fallback`` count as neither."""
+    ignored_misses: int
+    """So many of the next misses skip ``on_miss``, and call `fallback` or else ``function``."""
+    fallback: Callable[..., Any] | None
 
     def __init__(
         self,
         function: Callable[..., Any],
-        on_miss: Callable[[tuple[Any, ...], dict[str, Any]], bool],
+        on_miss: Callable[[tuple[Any, ...], dict[str, Any]], object] = ...,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...

@@ -1,6 +1,7 @@
 #include "xla/flags/flags.h"
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <vector>
 
@@ -8,6 +9,15 @@
 
 namespace xla {
 namespace {
+
+// NUMFUSE_CACHE_DIR, else a folder in the user's cache folder, else none.
+std::string DefaultCacheDirectory() {
+  if (const char* chosen = std::getenv("NUMFUSE_CACHE_DIR")) return chosen;
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache && *cache == '/') return std::string(cache) + "/numfuse";
+  const char* home = std::getenv("HOME");
+  return home && *home == '/' ? std::string(home) + "/.cache/numfuse" : "";
+}
 
 // Owns every Flags object that was ever current, since a reader may still hold
 // any of them. Equal settings share one object, so switching back and forth

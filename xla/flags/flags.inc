@@ -26,5 +26,65 @@ XLA_FLAG(std::string, xla_dump_to, "", kKeepsCode,
          "A folder that receives each stage of each compilation, or - for "
          "standard output.")
 
+XLA_FLAG(bool, xla_dump_hlo_as_text, false, kKeepsCode,
+         "Dumps HLO as text, which is also the format when none is chosen.")
+
+XLA_FLAG(bool, xla_dump_hlo_as_dot, false, kKeepsCode,
+         "Dumps HLO as a Graphviz graph.")
+
 XLA_FLAG(std::string, xla_dump_hlo_pass_re, "", kKeepsCode,
          "Also dumps the HLO around passes that match this regular expression.")
+
+XLA_FLAG(bool, xla_hlo_profile, false, kChangesCode,
+         "Reports the time of each kernel, with its source lines, after each "
+         "compiled call.")
+
+XLA_FLAG(int64_t, tf_xla_auto_jit, 0, kChangesCode,
+         "-1 turns all compiling off, 0 and 1 cluster likely wins, and 2 "
+         "compiles all that it can.",
+         -1, 2)
+
+XLA_FLAG(bool, tf_xla_cpu_global_jit, false, kKeepsCode,
+         "With tf_xla_auto_jit above 0, compiles the hot undecorated functions "
+         "of your own modules.")
+
+XLA_FLAG(int64_t, tf_xla_min_cluster_size, 4, kChangesCode,
+         "The fewest ops in a cluster that has no loop and is not a whole "
+         "function.",
+         0)
+
+XLA_FLAG(int64_t, tf_xla_max_cluster_size, INT32_MAX, kChangesCode,
+         "The most ops in a cluster.", 0)
+
+XLA_FLAG(StringList, tf_xla_cluster_exclude_ops, StringList(), kChangesCode,
+         "Ops to keep in NumPy, separated by commas.")
+
+XLA_FLAG(int64_t, tf_xla_clustering_fuel, INT64_MAX, kChangesCode,
+         "Limits how much is clustered, for bisecting a fault.", 0)
+
+XLA_FLAG(bool, tf_xla_clustering_debug, false, kKeepsCode,
+         "Dumps the clusters of each function.")
+
+XLA_FLAG(bool, tf_xla_enable_lazy_compilation, true, kKeepsCode,
+         "After a function's first compilation, a new signature compiles only "
+         "on its second request. False compiles every miss.")
+
+XLA_FLAG(bool, tf_xla_async_compilation, false, kKeepsCode,
+         "Compiles in the background, and runs NumPy meanwhile.")
+
+XLA_FLAG(bool, tf_xla_always_defer_compilation, false, kChangesCode,
+         "Forms clusters, but never compiles them.")
+
+XLA_FLAG(bool, tf_xla_check_cluster_input_numerics, false, kChangesCode,
+         "Raises if an input of compiled code holds NaN or infinity.")
+
+XLA_FLAG(bool, tf_xla_check_cluster_output_numerics, false, kChangesCode,
+         "Raises if an output of compiled code holds NaN or infinity.")
+
+XLA_FLAG(std::string, tf_xla_persistent_cache_directory,
+         DefaultCacheDirectory(), kKeepsCode,
+         "The folder that keeps machine code between processes. Empty turns "
+         "that off.")
+
+XLA_FLAG(bool, tf_xla_persistent_cache_read_only, false, kKeepsCode,
+         "Loads from the disk cache, but never writes to it.")

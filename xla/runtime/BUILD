@@ -10,6 +10,7 @@ xla_cc_library(
         ":fp_state",
         ":matmul",
         ":parallel",
+        ":profile",
         ":symbols",
     ],
 )
@@ -65,6 +66,16 @@ xla_cc_library(
         ":context",
         ":fp_state",
         ":parallel",
+    ],
+    alwayslink = True,
+)
+
+xla_cc_library(
+    name = "profile",
+    srcs = ["profile.cc"],
+    deps = [
+        ":context",
+        ":symbols",
     ],
     alwayslink = True,
 )

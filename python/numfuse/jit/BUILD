@@ -2,7 +2,10 @@ load("//xla:xla.bzl", "xla_py_library")
 
 xla_py_library(
     name = "jit",
-    visibility = ["//python/numfuse:__pkg__"],
+    visibility = [
+        "//python/numfuse:__pkg__",
+        "//python/numfuse/cli:__pkg__",
+    ],
     deps = [
         "//python/numfuse:base",
         "//python/numfuse/backends",

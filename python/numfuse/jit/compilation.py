@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
+from numfuse import flags
 from numfuse.backends.cpu import entry, host, machine_code
 from numfuse.backends.cpu.unit import Unit
 from numfuse.hlo import dot, printer
 from numfuse.hlo.ir import Module
+from numfuse.jit import custom_passes, failures
 from numfuse.jit.dumping import Dump
+from numfuse.jit.executable import Executable, dump_destination
+from numfuse.jit.faults import reaching_caller
+from numfuse.jit.profiling import Profile
 from numfuse.loops import pipeline as loop_pipeline
 from numfuse.loops import printer as loop_printer
 from numfuse.loops.ir import Program
@@ -19,31 +23,56 @@ STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm")
 
 
 class Compilation:
-    def __init__(self, module: Module, dump: Dump | None = None) -> None:
-        self.module, self.dump = module, dump
+    """With `dump_as`, the stages are dumped under that name if the flags ask for it."""
+
+    def __init__(self, module: Module, dump_as: str | None = None) -> None:
+        self.module = module
         self.target = host.target()
         self.machine = host.machine(self.target)
+        self._dump = Dump(dump_as, dump_destination() if dump_as else "")
+        self._profile = Profile(dump_as or module.name) if flags.xla_hlo_profile else None
 
     @cached_property
     def optimized(self) -> Module:
-        return pipeline.optimize(self.module, self.dump.around_pass if self.dump else None)
+        passes = [
+            *custom_passes.at_stage("before_optimizations"),
+            *pipeline.PIPELINE,
+            *custom_passes.at_stage("after_optimizations"),
+        ]
+        with reaching_caller():
+            optional = dict.fromkeys(p.__name__ for p in passes if p not in pipeline.REQUIRED)
+            flags.checked_items("xla_disable_hlo_passes", optional)
+        self._dump.hlo("before_optimizations", self.module)
+        optimized = pipeline.optimize(self.module, self._dump.around_pass, passes=passes)
+        self._dump.hlo("cpu_after_optimizations", optimized)
+        return optimized
 
     @cached_property
     def program(self) -> Program:
-        return loop_pipeline.schedule(self.optimized, self.machine)
+        program = loop_pipeline.schedule(self.optimized, self.machine)
+        self._dump.write("loops.txt", lambda: loop_printer.to_text(program))
+        return program
 
     @cached_property
     def unit(self) -> Unit:
-        return entry.generate(self.program, self.machine, self.target)
+        program = self._profile.instrument(self.program) if self._profile else self.program
+        return entry.generate(program, self.machine, self.target)
 
-    def _llvm_module(self) -> Any:
-        return machine_code.optimize(str(self.unit.module), self.target)
-
-    def load(self) -> machine_code.Loaded:
-        if self.dump:
-            self.dump.stages(self.text)
-        code = machine_code.object_code(self._llvm_module(), self.target)
-        return machine_code.load(code, self.unit.imports)
+    def executable(self) -> Executable:
+        text = str(self.unit.module)
+        self._dump.write("ir-no-opt.ll", lambda: text)
+        with machine_code.optimized(text, self.target) as module:
+            self._dump.write("ir-with-opt.ll", lambda: str(module))
+            code = machine_code.object_code(module, self.target)
+        self._dump.write("o", lambda: code)
+        saved = failures.written_before_restart(self.optimized)
+        return Executable(
+            code,
+            self.unit.imports,
+            list(map(failures.failure_of, entry.checks_of(self.optimized))),
+            [k for k, param in enumerate(self.optimized.body.params) if param in saved],
+            self._profile.report if self._profile else None,
+        )
 
     def text(self, stage: str) -> str:
         match stage:
@@ -55,8 +84,10 @@ class Compilation:
                 return dot.to_dot(self.optimized)
             case "loops":
                 return loop_printer.to_text(self.program)
-            case "llvm":
-                return str(self._llvm_module())
-            case "asm":
-                return machine_code.assembly(self._llvm_module(), self.target)
+            case "llvm" | "asm":
+                with machine_code.optimized(str(self.unit.module), self.target) as module:
+                    is_ir = stage == "llvm"
+                    return str(module) if is_ir else machine_code.assembly(module, self.target)
+            case "ptx":
+                raise ValueError("there is no PTX yet: numfuse has no GPU backend; use stage='asm'")
         raise ValueError(f"there is no stage {stage!r}; choose from {', '.join(STAGES)}")

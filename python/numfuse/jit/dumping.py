@@ -1,4 +1,4 @@
-"""Writes the stages of each compilation where `xla_dump_to` says."""
+"""Writes the stages of each compilation where `xla_dump_to` says, under XLA's file names."""
 
 from __future__ import annotations
 
@@ -8,40 +8,52 @@ from collections.abc import Callable
 from pathlib import Path
 
 from numfuse import flags
-from numfuse.hlo import printer
+from numfuse.hlo import dot, printer
 from numfuse.hlo.ir import Module
+from numfuse.jit.faults import reaching_caller
 
-_FILES = {
-    "hlo": "before_optimizations.txt",
-    "optimized_hlo": "cpu_after_optimizations.txt",
-    "loops": "loops.txt",
-    "llvm": "ir-with-opt.ll",
-}
 _module_numbers = itertools.count()
 
 
 class Dump:
-    def __init__(self, name: str) -> None:
-        self._prefix = (
-            f"module_{next(_module_numbers):04d}.{re.sub(r'[^A-Za-z0-9_]', '_', name)[:100]}"
-        )
+    """Writes to a folder, to standard output for `-`, or nowhere if `destination` is empty."""
+
+    def __init__(self, name: str | None, destination: str) -> None:
+        self._destination = destination
+        number = next(_module_numbers) if destination else 0
+        self._prefix = f"module_{number:04d}.{_file_name(name or '')}"
         self._pass_numbers = itertools.count()
 
-    def stages(self, text_of: Callable[[str], str]) -> None:
-        for stage, suffix in _FILES.items():
-            self._write(suffix, text_of(stage))
+    def hlo(self, label: str, module: Module) -> None:
+        if flags.xla_dump_hlo_as_text or not flags.xla_dump_hlo_as_dot:
+            self.write(f"{label}.txt", lambda: printer.to_text(module))
+        if flags.xla_dump_hlo_as_dot:
+            self.write(f"{label}.dot", lambda: dot.to_dot(module))
 
     def around_pass(self, name: str, before: Module, after: Module) -> None:
         number, pattern = next(self._pass_numbers), flags.xla_dump_hlo_pass_re
-        if pattern and re.search(pattern, name):
-            self._write(f"{number:04d}.before_{name}.txt", printer.to_text(before))
-            self._write(f"{number:04d}.after_{name}.txt", printer.to_text(after))
+        with reaching_caller():
+            try:
+                wanted = pattern and re.search(pattern, name)
+            except re.error as error:
+                message = f"xla_dump_hlo_pass_re={pattern!r} is no regular expression: {error}"
+                raise ValueError(message) from None
+        if wanted:
+            self.hlo(f"{number:04d}.before_{_file_name(name)}", before)
+            self.hlo(f"{number:04d}.after_{_file_name(name)}", after)
 
-    def _write(self, suffix: str, text: str) -> None:
-        name = f"{self._prefix}.{suffix}"
-        if flags.xla_dump_to == "-":
-            print(f"*** {name} ***\n{text}")
+    def write(self, suffix: str, contents: Callable[[], str | bytes]) -> None:
+        if not self._destination:
             return
-        folder = Path(flags.xla_dump_to)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
+        name, data = f"{self._prefix}.{suffix}", contents()
+        with reaching_caller():
+            if self._destination != "-":
+                folder = Path(self._destination)
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+            elif isinstance(data, str):
+                print(f"*** Begin {name} ***\n{data}\n*** End {name} ***")
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", name)[:100]

@@ -1,22 +1,31 @@
-"""`jit`, and the object that it returns."""
+"""The object that `jit` returns, and what it does when no compiled version fits a call."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from numfuse import _native, flags, frontend
-from numfuse.backends.cpu.entry import checks_of
-from numfuse.jit import failures
-from numfuse.jit.compilation import Compilation
-from numfuse.jit.dumping import Dump
+from numfuse import _native, flags
+from numfuse.jit import activity, exclusion, faults, pickling
+from numfuse.jit.guards import Call, Signature, describe_miss, matches
+from numfuse.jit.policy import Policy
+from numfuse.jit.versions import CALLS_BEFORE_REVIEW, Version, Versions
 
-# Compiled versions that one function keeps; the least recently used goes first.
-_MAX_ENTRIES = 64
-_compiling = threading.RLock()
+if TYPE_CHECKING:
+    from numfuse.frontend import History, Trace, UncompilableError
+    from numfuse.jit.cache_key import Fingerprint
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+_SUSPENDING = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
 @dataclass(frozen=True)
@@ -27,69 +36,262 @@ class Stats:
     fallback_calls: int
 
 
-class JittedFunction(_native.Dispatcher):
-    """Behaves as the function that it wraps, and compiles it for the arguments that it meets."""
+class JittedFunction(_native.Dispatcher, Generic[P, R]):
+    """Behaves as the function that it wraps, and compiles it for the arguments that it meets.
 
-    __wrapped__: Callable[..., Any]
+    A cluster is a subclass with its own `judge`, `refused` and `compiled`, listed in its parent's
+    `clusters`. Most of the compiler is imported by the first call, so that importing stays quick.
+    """
 
-    def __init__(self, function: Callable[..., Any], strict: bool) -> None:
-        super().__init__(function, self._on_miss)
-        functools.update_wrapper(self, function)
-        self._strict = strict
-        self._history = frontend.History()
-        self._compiles = 0
+    # Slots keep all this out of `__dict__`, which another decorator may copy.
+    __slots__ = (
+        "_background",
+        "_background_error",
+        "_compiles",
+        "_disk_hits",
+        "_history",
+        "_pickled",
+        "_policy",
+        "_versions",
+        "_warned",
+        "clusters",
+        "label",
+        "last_recompile",
+        "strict",
+    )
+    __wrapped__: Callable[P, R]
+    __name__: str
+    __qualname__: str
+
+    def __init__(
+        self, function: Callable[P, R], strict: bool = False, label: str | None = None
+    ) -> None:
+        super().__init__(function)
+        functools.update_wrapper(
+            self, function, updated=["__dict__"] * inspect.isfunction(function)
+        )
+        self.strict = strict
+        self.label: str = label or str(getattr(function, "__name__", type(function).__name__))
+        self.clusters: list[JittedFunction[..., Any]] = []
+        self.last_recompile: str | None = None  # The failed guard, in words.
+        self._history: History | None = None
+        self._pickled: Callable[..., Any] | None = None
+        self._policy, self._versions = Policy(), Versions()
+        self._compiles = self._disk_hits = 0
+        self._warned: set[str] = set()
+        self._background: threading.Thread | None = None
+        self._background_error: Exception | None = None
+        if not strict and any(test(function) for test in _SUSPENDING):
+            self.ignored_misses = sys.maxsize
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    # With these, `inspect` sees a generator or coroutine function for what it is.
+    __code__ = property(lambda self: self.__wrapped__.__code__)
+    __defaults__ = property(lambda self: self.__wrapped__.__defaults__)
+    __kwdefaults__ = property(lambda self: self.__wrapped__.__kwdefaults__)
+    __globals__ = property(lambda self: self.__wrapped__.__globals__)
+
+    _twin = property(pickling.twin)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return pickling.reduce(self)
+
+    def __deepcopy__(self, memo: object = None) -> JittedFunction[P, R]:
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        return f"<jitted {self.__wrapped__!r}>"
 
     def stats(self) -> Stats:
-        return Stats(self._compiles, 0, self.compiled_calls, self.fallback_calls)
+        """Counts since the function was decorated, with those of its clusters."""
+        own = self._compiles, self._disk_hits, self.compiled_calls, self.fallback_calls
+        parts = [astuple(cluster.stats()) for cluster in self.clusters]
+        return Stats(*map(sum, zip(own, *parts, strict=True)))
 
-    def compiler_ir(self, *args: Any, stage: str = "hlo", **kwargs: Any) -> str:
-        """The program for these arguments, as text, at one stage of compilation."""
-        with _compiling:
-            trace = frontend.trace(self.__wrapped__, args, kwargs, frontend.History())
-            return Compilation(trace.module).text(stage)
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A report of what compiles for these arguments, and of what does not and why."""
+        from numfuse.jit.explain import explain
 
-    def _on_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        with _compiling:
-            call = {
-                "positional": len(args),
-                "keywords": tuple(kwargs),
-                "flags_id": flags.codegen_id(),
-            }
-            try:
-                description = self._compile(
-                    frontend.trace(self.__wrapped__, args, kwargs, self._history)
-                )
-            except frontend.UncompilableError as refusal:
-                if self._strict:
-                    raise
-                description = {"address": 0, "steps": refusal.steps}
-            for stale in self.entries[_MAX_ENTRIES - 1 :]:
-                self.remove_entry(stale)
-            self.add_entry(_native.Entry(**call, **description))
+        with exclusion.compiler():
+            return explain(self, args, kwargs)
+
+    def compiler_ir(self, /, *args: Any, stage: str = "hlo", **kwargs: Any) -> str:
+        """The whole function for these arguments, as text, at one stage of compilation."""
+        from numfuse import frontend
+        from numfuse.jit.compilation import Compilation
+
+        with exclusion.compiler():
+            module = frontend.trace(self.__wrapped__, args, kwargs, frontend.History()).module
+            return exclusion.on_deep_stack(lambda: Compilation(module).text(stage))
+
+    def judge(self, trace: Trace) -> None:
+        """Unless strict, may refuse a trace by raising `UncompilableError` with its steps."""
+        from numfuse.jit import clustering
+
+        clustering.judge(self, trace)
+
+    def refused(self, refusal: UncompilableError, call: Call) -> Callable[..., Any] | None:
+        """What is to run such calls in place of the function, if anything."""
+        from numfuse.jit import clustering
+
+        for problem in refusal.problems:
+            self.remark("unsupported", str(problem))
+        driver = clustering.driver_for(self, refusal, *call)
+        if driver is None:
+            self._warn_once("refusal", f"{refusal}\nNo part of it compiles, so it runs in NumPy.")
+        return driver
+
+    def compiled(self, trace: Trace) -> None:
+        """Follows each compilation."""
+        from numfuse.jit import clustering
+
+        activity.broadcast(activity.Clustering(self.label, (clustering.size_of(trace.module),)))
+
+    def remark(self, topic: activity.Topic, message: str) -> None:
+        activity.broadcast(activity.Remark(self.label, topic, message))
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            faults.warn(self.__wrapped__, message)
+
+    def _on_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        call, additions = Call(args, kwargs), self._versions.additions
+        if error := self._background_error:
+            self._background_error = None
+            raise error
+        if not self.strict and self._must_wait():
+            return False
+        with exclusion.freeing_cycles(), exclusion.compiler():
+            if additions != self._versions.additions:
+                return ...  # Another thread may have compiled just what this call needs.
+            if flags.tf_xla_auto_jit < 0:
+                return self._leave_to_python(Signature.of(call))
+            return self._surviving_faults(call, functools.partial(self._specialize, call))
+
+    def _must_wait(self) -> bool:
+        """Whether this call should run in NumPy, and leave compiling to a later one."""
+        if exclusion.is_inside() or not exclusion.has_room_to_trace():
             return True
+        if self._background and self._background.is_alive():
+            return True
+        return bool(flags.tf_xla_async_compilation and exclusion.is_busy())
 
-    def _compile(self, trace: frontend.Trace) -> dict[str, Any]:
-        module = trace.module
-        compilation = Compilation(module, Dump(module.name) if flags.xla_dump_to else None)
-        loaded = compilation.load()
-        self._compiles += 1
-        saved = failures.written_before_restart(compilation.optimized)
-        registers = zip(module.body.params, trace.registers, strict=True)
-        checks = list(map(failures.failure_of, checks_of(compilation.optimized)))
-        return {
-            "address": loaded.address,
-            "keepalive": loaded.library,
-            "steps": trace.steps,
-            "snapshot": [register for param, register in registers if param in saved],
-            "outputs": trace.outputs,
-            "result": trace.result,
-            "on_error": functools.partial(failures.exception, checks),
-            "name": module.name,
-        }
+    def _surviving_faults(self, call: Call, work: Callable[[], object]) -> object:
+        try:
+            return work()
+        except Exception as error:
+            if self.strict or not faults.is_fault(error):
+                raise
+            details = "".join(traceback.format_exception(error))
+            summary = f"{type(error).__name__}: {error}"
+        self._leave_to_python(Signature.of(call).for_types_of(call))
+        self._note_fruitless_trace()
+        self.remark("fault", details)
+        message = f"numfuse failed while compiling {self.label}, so it runs in NumPy ({summary})"
+        self._warn_once("fault", f"{message}. Please report this; strict=True shows the traceback.")
+        return True
 
+    def _specialize(self, call: Call) -> object:
+        from numfuse import frontend
 
-def jit(function: Callable[..., Any] | None = None, *, strict: bool = False) -> Any:
-    """Compiles a NumPy function. What cannot be compiled runs as it is, or raises if `strict`."""
-    if function is None:
-        return functools.partial(jit, strict=strict)
-    return JittedFunction(function, strict)
+        signature = Signature.of(call)
+        runs = self.compiled_calls + self.fallback_calls
+        if not self.strict and (reason := self._policy.megamorphism(runs)):
+            self.ignored_misses = sys.maxsize
+            self.remark("megamorphic", f"{reason}, so new signatures now run in NumPy")
+            return False
+        self._history = self._history or frontend.History()
+        try:
+            trace = frontend.trace(self.__wrapped__, *call, self._history)
+            if not self.strict:
+                self.judge(trace)
+        except frontend.UncompilableError as refusal:
+            if self.strict:
+                raise
+            self._note_fruitless_trace()
+            driver = self.refused(refusal, call)
+            self.fallback = driver or self.fallback
+            return self._leave_to_python(signature._replace(steps=refusal.steps), driver)
+        return self._request(signature._replace(steps=trace.steps), trace, call)
+
+    def _request(self, signature: Signature, trace: Trace, call: Call) -> object:
+        from numfuse.jit.cache_key import Fingerprint
+
+        if not matches(signature.entry(), call):
+            reason = describe_miss(self.__wrapped__, [signature], call)
+            raise RuntimeError(f"the guards of {self.label} fail on their own call: {reason}")
+        fingerprint = Fingerprint(trace.module)
+        if self._versions.has(fingerprint.digest, call):
+            self._note_fruitless_trace()
+            return True
+        if not self.strict and flags.tf_xla_always_defer_compilation:
+            return self._leave_to_python(signature.for_any_size())
+        if not self.strict and self._policy.defers(signature, call):
+            self._note_fruitless_trace()
+            return False
+        if earlier := self._versions.compiled_signatures():
+            self.last_recompile = describe_miss(self.__wrapped__, earlier, call)
+            self.remark("recompile", self.last_recompile)
+        only_sizes = any(matches(known.for_any_size().entry(), call) for known in earlier)
+        work = functools.partial(self._compile, signature, trace, fingerprint, only_sizes)
+        if self.strict or not flags.tf_xla_async_compilation:
+            return work()
+        self._background = exclusion.start_thread(lambda: self._in_background(call, work))
+        return False
+
+    def _in_background(self, call: Call, work: Callable[[], object]) -> None:
+        with exclusion.compiler():
+            try:
+                self._surviving_faults(call, work)
+            except Exception as error:
+                self._background_error = error
+
+    def _compile(
+        self, signature: Signature, trace: Trace, fingerprint: Fingerprint, only_sizes: bool
+    ) -> object:
+        from numfuse.jit import executable, linking
+
+        start = time.perf_counter()
+        built = executable.obtain(fingerprint, self.label, signature.flags_id)
+        if built is None:
+            return ...  # Another thread has changed the flags meanwhile.
+        version = linking.link(self.__wrapped__, self.label, signature, trace, built)
+        version.digest = fingerprint.digest
+        if not self.strict:
+            version.entry.review_at = CALLS_BEFORE_REVIEW
+        self._versions.add(self, version)
+        self._policy.note_compile(signature, only_sizes)
+        self._disk_hits += built.from_disk
+        self._compiles += not built.from_disk
+        count, seconds = self._compiles + self._disk_hits, time.perf_counter() - start
+        if not self.strict:
+            self.compiled(trace)
+        activity.broadcast(activity.Compile(self.label, count, seconds, built.from_disk))
+        return True
+
+    def _note_fruitless_trace(self) -> None:
+        if not self.strict:
+            self.ignored_misses = self._policy.note_fruitless_trace()
+
+    def _leave_to_python(
+        self, signature: Signature, fallback: Callable[..., Any] | None = None
+    ) -> bool:
+        self._versions.add(self, Version(signature, signature.entry(fallback=fallback)))
+        return True
+
+    def _on_review(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], entry: _native.Entry
+    ) -> None:
+        from numfuse.jit import review
+
+        version = self._versions.get(entry)
+        if version and (verdict := review.verdict(self.__wrapped__, version, Call(args, kwargs))):
+            with exclusion.compiler():
+                self._versions.demote(self, version)
+                self.remark(*verdict)

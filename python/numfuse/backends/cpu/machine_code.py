@@ -1,26 +1,22 @@
-"""Runs LLVM: optimises IR, turns it into an object file, and loads that into the process."""
+"""Runs LLVM: optimises IR and turns it into an object file."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from llvmlite import binding as llvm
 
-from numfuse import _native, flags
-from numfuse.backends.cpu.unit import ENTRY
+from numfuse import flags
+from numfuse.backends.cpu.loader import ENTRY, Loaded
 from numfuse.backends.llvm_builder import Target
 
 # The features to switch off for a lower instruction set, and the level to use on a lesser host.
 _CAPS = {"SSE4_2": ("avx", "fma", "f16c", "vaes", "vpclmul", "xop"), "AVX2": ("avx512", "avx10")}
 _library_numbers = itertools.count()
-
-
-class Loaded(NamedTuple):
-    address: int
-    library: Any  # The code is unloaded when this is dropped.
 
 
 @functools.cache
@@ -41,21 +37,29 @@ def _machine_for(target: Target) -> Any:
     return _target_machine(target.isa, flags.xla_backend_optimization_level)
 
 
-def optimize(text: str, target: Target) -> Any:
-    """Parses and tidies IR. Vectors, hoisting and sharing are explicit in it, so little is left."""
+@contextlib.contextmanager
+def optimized(text: str, target: Target) -> Iterator[Any]:
+    """Parses and tidies IR, into a module that lasts as long as the block."""
     machine = _machine_for(target)
-    context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    if flags.xla_backend_optimization_level:
-        passes = llvm.create_new_module_pass_manager()
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        if flags.xla_backend_optimization_level:
+            _tidy(module, machine)
+        yield module
+
+
+def _tidy(module: Any, machine: Any) -> None:
+    """Vectors, hoisting and sharing are explicit in our IR, so little is left to do."""
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
-        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
-            passes.run(module, builder)
-    return module
+        passes.run(module, builder)
 
 
 def assembly(module: Any, target: Target) -> str:
@@ -75,9 +79,10 @@ def _engine() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=True)
 
 
-def load(code: bytes, imports: Mapping[str, int]) -> Loaded:
+def load(code: bytes, addresses: Mapping[str, int]) -> Loaded:
+    """For the processors whose object files `loader` cannot link by itself."""
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in {**_native.runtime_symbols(), **imports}.items():
+    for name, address in addresses.items():
         builder.import_symbol(name, address)
     library = builder.export_symbol(ENTRY).link(_engine(), f"numfuse.{next(_library_numbers)}")
     return Loaded(library[ENTRY], library)

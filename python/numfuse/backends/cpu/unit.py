@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from numfuse import _native
 from numfuse.backends import llvm_builder
+from numfuse.backends.cpu.loader import Import, UfuncLoop
 from numfuse.backends.llvm_builder import PTR, Function, Value
 from numfuse.hlo.ir import DType, Op, Routine
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Program
-
-ENTRY = "entry"
 
 
 class Status(IntEnum):
@@ -34,7 +32,7 @@ class Unit:
     machine: Machine
     module: llvm_builder.Module
     checks: dict[Op, int]  # The number by which each HLO check reports its failure.
-    imports: dict[str, int] = field(default_factory=dict)  # The address of each outside datum.
+    imports: dict[str, Import] = field(default_factory=dict)  # By the name of the symbol.
 
     def table(self, f: Function, contents: np.ndarray[Any, Any]) -> Value:
         data = contents.tobytes()
@@ -48,16 +46,14 @@ class Unit:
         return Value(f, PTR, name)
 
     def ufunc_loop(self, f: Function, ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Value:
-        address = _native.ufunc_loop(ufunc, dtypes)
-        assert address, f"{ufunc} has no loop for {dtypes}"
-        return self._imported(f, address)
+        return self._imported(f, UfuncLoop(ufunc, tuple(dtype.char for dtype in dtypes)))
 
     def routine_data(self, f: Function, routine: Routine) -> Value:
-        return self._imported(f, routine.data) if routine.data else Value(f, PTR, "null")
+        return self._imported(f, routine) if routine.data else Value(f, PTR, "null")
 
-    def _imported(self, f: Function, address: int) -> Value:
-        known = [name for name, other in self.imports.items() if other == address]
+    def _imported(self, f: Function, item: Import) -> Value:
+        known = [name for name, other in self.imports.items() if other == item]
         name = known[0] if known else f"import.{len(self.imports)}"
-        self.imports[name] = address
+        self.imports[name] = item
         self.module.declarations[name] = f"@{name} = external constant i8"
         return Value(f, PTR, f"@{name}")

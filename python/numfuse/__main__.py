@@ -1,0 +1,6 @@
+"""`python -m numfuse`."""
+
+from numfuse.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Runs one of numfuse's commands.
+
+usage: numfuse [FLAGS] COMMAND [FLAGS] [ARGUMENTS]
+
+  run [--report] SCRIPT [ARGUMENTS]   Runs a script, and compiles its hot functions and loops.
+  cache info                          Shows where the disk cache is, and how full.
+  cache clear                         Empties it.
+  flags                               Lists the flags, with their present values.
+
+Any of those flags may be given here, as in --xla_dump_to=dumps. -v 1 logs what the compiler does.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+
+from absl import app
+from absl import flags as absl_flags
+
+from numfuse import flags
+from numfuse.cli import flag_parsing
+from numfuse.jit import disk_cache
+
+
+def _run(arguments: Sequence[str]) -> int | None:
+    status: int | None = importlib.import_module("numfuse.cli.run").main(list(arguments))
+    return status
+
+
+def _cache(arguments: Sequence[str]) -> int | None:
+    if list(arguments) not in (["info"], ["clear"]):
+        raise app.UsageError("say `numfuse cache info` or `numfuse cache clear`", exitcode=2)
+    cache = disk_cache.DiskCache(flags.tf_xla_persistent_cache_directory)
+    if not cache.folder:
+        print("The disk cache is off: tf_xla_persistent_cache_directory is empty.")
+        return None
+    try:
+        if arguments[0] == "clear":
+            print(f"Removed {cache.trim(0, 0)} entries from {cache.folder}")
+            return None
+        files = cache.files()
+    except OSError as error:
+        print(f"numfuse cache: {error}", file=sys.stderr)
+        return 1
+    print(f"folder:  {cache.folder}")
+    print(f"entries: {len(files)} (at most {disk_cache.MAX_ENTRIES})")
+    print(f"bytes:   {sum(file.size for file in files)} (at most {disk_cache.MAX_BYTES})")
+    if obstacle := cache.obstacle():
+        print(f"It is not used: {obstacle}")
+    return None
+
+
+def _flags(arguments: Sequence[str]) -> None:
+    if arguments:
+        raise app.UsageError("`numfuse flags` takes no arguments", exitcode=2)
+    for name, flag in flags.DECLARED.items():
+        value, default = map(flag_parsing.spelling, (getattr(flags, name), flag.default))
+        print(f"--{name}={value}" + (f"  (default: {default or 'empty'})" * (value != default)))
+        print(textwrap.fill(flag.help, 100, initial_indent="    ", subsequent_indent="    "))
+
+
+_COMMANDS: dict[str, Callable[[Sequence[str]], int | None]] = {
+    "run": _run,
+    "cache": _cache,
+    "flags": _flags,
+}
+
+
+def _parse(argv: list[str]) -> list[str]:
+    """The command and its arguments. Those of `run` may be a script's, so they stay as they are."""
+    if not {"-h", "--help", "--helpshort", "--helpfull"}.isdisjoint(argv[1:2]):
+        print(__doc__.partition("\n\n")[2], end="")
+        sys.exit(0)
+    words = flag_parsing.parse_leading(argv[1:])
+    if not words or words[0] not in _COMMANDS:
+        given = f"there is no command {words[0]!r}" if words else "a command is needed"
+        raise absl_flags.Error(f"{given}; choose from {', '.join(_COMMANDS)}")
+    command, *rest = words
+    return [command, *flag_parsing.parse_leading(rest, anywhere=command != "run")]
+
+
+def main() -> None:
+    try:
+        command, *arguments = _parse(sys.argv)
+        sys.exit(_COMMANDS[command](arguments))
+    except (absl_flags.Error, app.UsageError) as error:
+        print(f"numfuse: {error}\nTry `numfuse --help`.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,50 @@
+"""Pickles a jitted function as `pickle` and `cloudpickle` would the plain one."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numfuse.jit.function import JittedFunction
+
+
+def reduce(jitted: JittedFunction[..., Any]) -> str | tuple[Any, ...]:
+    name = getattr(jitted, "__qualname__", "")
+    if _find(jitted.__module__, name) is not jitted:
+        return type(jitted), (jitted.__wrapped__, jitted.strict)
+    if jitted.__module__ != "__main__" or not isinstance(jitted.__wrapped__, FunctionType):
+        return name
+    return _from_twin, (type(jitted), twin(jitted), name, jitted.strict)
+
+
+def twin(jitted: JittedFunction[..., Any]) -> Callable[..., Any]:
+    """A copy of the plain function, under a name that leads to it.
+
+    The decorated function has taken the original's name. `pickle` saves the twin by name, and
+    `cloudpickle`, for a process with another `__main__`, saves it by value.
+    """
+    if jitted._pickled is None:
+        f: Any = jitted.__wrapped__
+        copy = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        copy.__kwdefaults__, copy.__doc__ = f.__kwdefaults__, f.__doc__
+        copy.__qualname__ = f"{jitted.__qualname__}._twin"
+        vars(copy).update(vars(f))
+        jitted._pickled = copy
+    return jitted._pickled
+
+
+def _from_twin(cls: Any, function: Any, name: str, strict: bool) -> Any:
+    owner = _find(function.__module__, name)
+    if getattr(owner, "_pickled", None) is function:
+        return owner
+    function.__qualname__ = name
+    return cls(function, strict)
+
+
+def _find(module: str, name: str) -> object:
+    start = sys.modules.get(module)
+    return functools.reduce(lambda obj, part: getattr(obj, part, None), name.split("."), start)
