@@ -138,6 +138,7 @@ def test_errors():
         np.array([a[0], 1])
         np.split(a, 2)
         np.pad(a, -1)
+        np.pad(a[0, 0], -1)
         np.pad(a.astype(np.int8), 1, constant_values=np.array(300))
         np.repeat(a, -1)
         np.repeat(a, [1, 2], 0)

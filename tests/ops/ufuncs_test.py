@@ -55,7 +55,7 @@ def test_promotion(dtype):
     arguments["f"] = np.ones(4, np.float32)
     others = ("2", "True", "0.5", "2j", "k", "x", "s", "f", "[1, 2, 3, 4]")
     lines = [f"a {op} {other}" for op in OPERATORS for other in others]
-    lines += [f"{other} {op} a[1]" for op in ("-", "/", "<") for other in others[:-1]]
+    lines += [f"{other} {op} a[1]" for op in ("-", "/", "!=") for other in others[:-1]]
     assert_expressions([x for x in lines if numpy_accepts(x, **arguments)], 1e-6, **arguments)
 
 

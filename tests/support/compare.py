@@ -14,10 +14,13 @@ from tests.support.reference import interpreted
 _serials = itertools.count()
 
 
+def _interprets():
+    return os.environ.get("NUMFUSE_TEST_INTERPRET") == "1"
+
+
 def compiled(fn):
     """`fn` under numfuse: native code, or with NUMFUSE_TEST_INTERPRET=1 the HLO interpreter."""
-    interprets = os.environ.get("NUMFUSE_TEST_INTERPRET") == "1"
-    return interpreted(fn) if interprets else nf.jit(fn, strict=True)
+    return interpreted(fn) if _interprets() else nf.jit(fn, strict=True)
 
 
 def _owner(a):
@@ -108,7 +111,10 @@ def assert_equal(got, want, rtol=0, where="result"):
 
 def sharing(args, result):
     pairs = itertools.combinations(enumerate(_arrays_in((args, result))), 2)
-    return {(i, j, a is b) for (i, a), (j, b) in pairs if a is b or np.shares_memory(a, b)}
+    # The interpreter gives one object for equal views, so there only arguments have an identity.
+    known = len(_arrays_in(args if _interprets() else (args, result)))
+    found = ((i, j, a is b and i < known, np.shares_memory(a, b)) for (i, a), (j, b) in pairs)
+    return {entry for entry in found if any(entry[2:])}
 
 
 def assert_same(fn, *args, rtol=0, wrap=compiled):

@@ -11,7 +11,7 @@ import numpy as np
 from numfuse.hlo.ir import BOOL, Value
 from numfuse.ops import ufuncs
 from numfuse.ops.array import Array, Scalar, Tensor
-from numfuse.ops.conversion import is_scalar, operand, value_as, weak_type
+from numfuse.ops.conversion import is_scalar, operand, result_type, value_as, weak_type
 from numfuse.ops.elementwise import COMPARISONS, scalar_power
 from numfuse.ops.python_numbers import from_value
 from numfuse.ops.registry import METHODS, implements, traced
@@ -79,6 +79,13 @@ def _reflected(name: str, ufunc: np.ufunc, right: Tensor, left: Any) -> Any:
     return _binary(ufunc, left, right)
 
 
+def _compare(ufunc: np.ufunc, left: Tensor, right: Any) -> Any:
+    if ufunc not in (np.equal, np.not_equal) and is_scalar(left) and is_scalar(right):
+        if result_type(left, operand(right)).kind == "c":
+            raise Unsupported("ordering complex scalars does not compile; compare abs() or .real")
+    return ufuncs.call(ufunc, left, right)
+
+
 def _in_place(ufunc: np.ufunc, left: Array, right: Any) -> Any:
     return _binary(ufunc, left, right, out=left)
 
@@ -101,6 +108,6 @@ for _name, _ufunc in ARITHMETIC.items():
     METHODS[f"__r{_name}__"] = functools.partial(_reflected, _name, _ufunc)
     METHODS[f"__i{_name}__"] = functools.partial(_in_place, _ufunc)
 for _name, _ufunc in zip(("eq", "ne", "lt", "le", "gt", "ge"), COMPARISONS, strict=True):
-    METHODS[f"__{_name}__"] = functools.partial(ufuncs.call, _ufunc)
+    METHODS[f"__{_name}__"] = functools.partial(_compare, _ufunc)
 for _name, _ufunc in UNARY.items():
     METHODS[f"__{_name}__"] = functools.partial(_unary, _ufunc)

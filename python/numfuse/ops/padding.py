@@ -120,7 +120,8 @@ def pad(
     if constant_values is not None and mode != "constant":
         fail(ValueError(f"unsupported keyword argument for mode '{mode}': constant_values"))
     message = "index can't contain negative values"
-    widths = [[to_size(to_index(w), message) for w in pair] for pair in _pairs(pad_width, a.ndim)]
+    pairs = _pairs(pad_width, max(a.ndim, 1))
+    widths = [[to_size(to_index(w), message) for w in pair] for pair in pairs][: a.ndim]
     starts = [before for before, _ in widths]
     shape = tuple(before + n + after for n, (before, after) in zip(a.sizes, widths, strict=True))
     order = layout.named_order("A", a.ndim, a.ref)
