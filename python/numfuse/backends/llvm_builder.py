@@ -222,11 +222,43 @@ class Value:
         text = f"shufflevector {self}, {other or f'{self.type} poison'}, {mask}"
         return self.function.emit(Type(self.type.element, len(picks)), text)
 
+    def as_mask(self, element: str) -> Value:
+        """This condition as 32-bit or 64-bit integers with all bits set where it holds."""
+        mask = self.cast("sext", element)
+        if not mask.has_wide_masks:
+            return mask
+        # The fence costs nothing, and keeps LLVM from turning the mask back into a condition,
+        # which it would pack into bytes.
+        floats = mask.cast("bitcast", "float" if element == "i32" else "double")
+        return self.function.intrinsic("arithmetic.fence", floats).cast("bitcast", element)
+
     def any(self) -> Value:
         """Whether this condition holds in some lane."""
         if self.type.lanes == 1:
             return self
         return self.function.call(f"llvm.vector.reduce.or.{self.type.suffix}", I1, self)
+
+
+def select_by_comparison(predicate: str, x: Value, y: Value, yes: Value, no: Value) -> Value:
+    """`yes if x <predicate> y else no`, for floats of one type.
+
+    For scalars LLVM would branch, and a branch on data is hard to predict.
+    """
+    f = x.function
+    if any(v.type.lanes > 1 for v in (x, y, yes, no)) or f.module.target.isa not in (
+        "AVX2",
+        "AVX512",
+    ):
+        return x.compare(predicate, "", y).select(yes, no)
+    if predicate == "ogt":
+        predicate, x, y = "olt", y, x
+    kind, letter = Type(x.type.element, 128 // x.type.bits), "s" if x.type.bits == 32 else "d"
+    x, y, yes, no = (
+        f.emit(kind, f"insertelement {kind} poison, {v}, i64 0") for v in (x, y, yes, no)
+    )
+    name = f"llvm.x86.{'sse' if letter == 's' else 'sse2'}.cmp.s{letter}"
+    mask = f.call(name, kind, x, y, f"i8 {_X86_PREDICATES[predicate]}")
+    return f.call(f"llvm.x86.sse41.blendvp{letter}", kind, no, yes, mask).lane(0)
 
 
 def _compare_by_register(predicate: str, x: Value, y: Value) -> Value:

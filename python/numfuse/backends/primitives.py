@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numfuse.backends.llvm_builder import Function, Type, Value
+from numfuse.backends.llvm_builder import Function, Type, Value, select_by_comparison
 from numfuse.hlo.ir import DType
 
 Number: TypeAlias = tuple[Value, ...]
@@ -188,7 +188,7 @@ def _integer_rules(sign: str) -> dict[str, Callable[..., Value]]:
 def _extremum(keeps_first: str) -> Callable[[Value, Value], Value]:
     def extremum(a: Value, b: Value) -> Value:
         # Two selects compile better than one on the union of two conditions.
-        return a.compare("uno", "", a).select(a, a.compare(keeps_first, "", b).select(a, b))
+        return select_by_comparison("uno", a, a, a, select_by_comparison(keeps_first, a, b, a, b))
 
     return extremum
 

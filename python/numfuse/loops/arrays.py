@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Shape
+from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
-from numfuse.hlo.ir import INT64, Op, Routine, Value
+from numfuse.hlo.ir import BOOL, INT64, Op, Routine, Value
 from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
 from numfuse.loops.ir import Statement, View
@@ -198,43 +198,59 @@ class Arrays:
 
     def _compress(self, op: Op, into: Place | None) -> Place:
         (source, mask), axis = op.operands, op.attrs["axis"]
-        into = into or self._temporary(op.result)
+        place = into or self._temporary(op.result)
 
-        def copy(nest: Nest, packed: Shape) -> Statement:
-            return ir.Store(*into.element(packed), self.element(source, nest.index, nest))
+        def copy(nest: Nest, packed: Shape, selected: Node) -> Statement:
+            # An element that is not selected is overwritten by the next one that is.
+            value = self.element(source, nest.index, nest)
+            return ir.Store(*place.element(packed), value, location=op.location)
 
         self._walk_mask(source.shape, mask, axis, op.result.shape[axis], copy)
-        return into
+        return place
 
     def _expand(self, op: Op, into: Place | None) -> Place:
         (source, mask, rest), axis = op.operands, op.attrs["axis"]
-        into = into or self._temporary(op.result)
+        place = into or self._temporary(op.result)
         nest = Nest(rest.shape)
-        store = ir.Store(*into.element(nest.index), self.element(rest, nest.index, nest))
+        store = ir.Store(*place.element(nest.index), self.element(rest, nest.index, nest))
         self.body += nest.finish([store], nest.order([store]))
 
-        def copy(nest: Nest, packed: Shape) -> Statement:
-            return ir.Store(*into.element(nest.index), self.element(source, packed, nest))
+        def copy(nest: Nest, packed: Shape, selected: Node) -> Statement:
+            target, new = place.element(nest.index), self.element(source, packed, nest)
+            value = nodes.primitive("select", new.dtype, selected, new, nodes.load(*target))
+            return ir.Store(*target, value, location=op.location)
 
         self._walk_mask(rest.shape, mask, axis, source.shape[axis], copy)
-        return into
+        return place
 
-    def _walk_mask(self, shape: Shape, mask: Value, axis: int, count: algebra.Index, copy) -> None:  # type: ignore[no-untyped-def]
-        """Runs `copy` on each element that the mask selects, with its index among those."""
+    def _walk_mask(
+        self,
+        shape: Shape,
+        mask: Value,
+        axis: int,
+        count: Index,
+        copy: Callable[[Nest, Shape, Node], Statement],
+    ) -> None:
+        """Runs `copy` on the elements that the mask selects, with their indices among those.
+
+        A branch on a mask is hard to predict, so single elements are all visited, with the
+        index of the next selected one and a node that tells which they are.
+        """
         end = axis + len(mask.shape)
         nest = Nest(shape)
         selected = self.element(mask, nest.index[axis:end], nest)
         mask_lets, nest.lets, nest.memo = nest.lets, [], {}
         counter, position = nodes.temporary(INT64), algebra.Symbol(None, 0, count - 1)
-        moved = copy(nest, (*nest.index[:axis], position.expr, *nest.index[end:]))
+        visited = nodes.primitive("less", BOOL, nodes.load(counter), nodes.index(count))
+        if algebra.product(shape[end:]) != 1:
+            visited, selected = nodes.primitive("bit_and", BOOL, selected, visited), nodes.TRUE
+        moved = copy(nest, (*nest.index[:axis], position.expr, *nest.index[end:]), selected)
         moving = nest.wrap([moved], range(end, len(shape)))
-        advance = ir.Store(counter, (), nodes.index(position.expr + 1))
-        # Another thread could change the mask after it was counted.
-        room = nodes.primitive("less", selected.dtype, nodes.load(counter), nodes.index(count))
-        selected = nodes.primitive("bit_and", selected.dtype, selected, room)
-        taken = (ir.Let(position, nodes.load(counter)), *nest.lets, *moving, advance)
+        step = nodes.primitive("convert", INT64, selected)
+        advance = ir.Store(counter, (), nodes.primitive("add", INT64, nodes.load(counter), step))
+        taken = (ir.Let(position, nodes.load(counter)), *nest.lets, advance, *moving)
         nest.lets = []
-        walk = nest.wrap([*mask_lets, ir.If(selected, taken)], range(axis, end), independent=False)
+        walk = nest.wrap([*mask_lets, ir.If(visited, taken)], range(axis, end), independent=False)
         start = ir.Alloc(counter), ir.Store(counter, (), nodes.index(0))
         self.body += nest.finish([*start, *walk], range(axis))
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Shape
-from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops import dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, If, Program, Statement
+from numfuse.loops.nests import memory_order
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, can_copy
 
@@ -69,7 +70,7 @@ def _contracted(loop: For, buffer: Buffer) -> tuple[Buffer, Relocation] | None:
     if loop.var not in moving:
         return None
     kept = [axis for axis, is_fixed in enumerate(fixed) if not is_fixed]
-    order = sorted(range(len(kept)), key=lambda k: -cost.estimate(buffer.strides[kept[k]]))
+    order = [kept.index(axis) for axis in memory_order(buffer) if axis in kept]
     smaller = nodes.temporary(buffer.dtype, [buffer.shape[axis] for axis in kept], order)
 
     def relocate(index: Shape) -> tuple[Buffer, Shape]:

@@ -16,8 +16,11 @@ from numfuse.loops.nodes import Node
 
 # The value assumed for a size that is known only at run time.
 TYPICAL_SIZE = 500
+CACHE_LINE = 64
 # The trips assumed for a loop that ends on a condition.
 TYPICAL_TRIPS = 20
+# The trips assumed for a row of a sparse matrix.
+SEGMENT_TRIPS = 7
 # In simple instructions: reciprocal throughputs on Zen 3, relative to an addition.
 _PRIMITIVE_COSTS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "constant": 0}
 # Likewise, for one element in one of NumPy's loops that calls the C library.
@@ -57,6 +60,8 @@ def estimate(e: Index | None) -> int:
 
 def trips(loop: For) -> int:
     """A plausible trip count."""
+    if loop.ragged:
+        return min(SEGMENT_TRIPS, estimate(loop.extent))
     return estimate(loop.extent) if loop.counted else min(estimate(loop.extent), TYPICAL_TRIPS)
 
 

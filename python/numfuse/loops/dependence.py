@@ -64,7 +64,16 @@ def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
 
 def disjoint(a: Access, b: Access, inner: Set[Atom] = frozenset()) -> bool:
     """Whether the accesses never meet, whatever values the `inner` symbols take."""
-    return any(_below(x, y, inner) or _below(y, x, inner) for x, y in _coordinates(a, b))
+    return any(
+        _below(x, y, inner) or _below(y, x, inner) or _differ_in_parity(x, y, inner)
+        for x, y in _coordinates(a, b)
+    )
+
+
+def _differ_in_parity(x: Index, y: Index, inner: Set[Atom]) -> bool:
+    if not inner.isdisjoint(algebra.leaves(x) | algebra.leaves(y)):
+        return False
+    return all(c % 2 == 0 for c in algebra.terms_of(x - y - 1).values())
 
 
 def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:
@@ -161,4 +170,11 @@ def must_precede(program: Program, first: Statement, second: Statement) -> bool:
         return True
     if ir.Call in first.kinds and is_observable(program, second):
         return True
-    return writes_any(program, first, second.buffers) or writes_any(program, second, first.buffers)
+    if not (
+        writes_any(program, first, second.buffers) or writes_any(program, second, first.buffers)
+    ):
+        return False
+    inner = first.bound | second.bound
+    return not all(
+        disjoint(a, b, inner) for a, b in clashes(program, first.accesses, second.accesses)
+    )

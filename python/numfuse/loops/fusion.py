@@ -8,7 +8,7 @@ from dataclasses import replace
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import BOOL
-from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Body, For, If, Program, Statement
 from numfuse.loops.nests import at_most
@@ -25,8 +25,14 @@ def mark_independent(program: Program, machine: Machine) -> Program:
     """Finds the user's loops whose trips could run in any order."""
 
     def mark(loop: For) -> list[Statement]:
-        found = loop.independent or dependence.trips_are_independent(program, loop)
-        return [loop if found == loop.independent else replace(loop, independent=True)]
+        if loop.independent or not dependence.trips_are_independent(program, loop):
+            return [loop]
+        read = lanes.Varying(loop).symbols - {loop.var}
+
+        def mark_ragged(inner: For) -> list[Statement]:
+            return [replace(inner, ragged=not read.isdisjoint(nodes.leaves_of(inner.indices())))]
+
+        return [replace(loop, independent=True, body=ir.map_loops(loop.body, mark_ragged))]
 
     return replace(program, body=ir.map_loops(program.body, mark))
 

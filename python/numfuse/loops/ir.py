@@ -258,6 +258,7 @@ class Continue(Statement):
     """The last statement of a loop's body: the loop ends unless the condition holds."""
 
     condition: Node
+    optional: bool = False  # Whether further trips would be harmless.
 
     def operands(self) -> tuple[Node, ...]:
         return (self.condition,)
@@ -281,6 +282,7 @@ class For(Statement):
     body: Body
     # Trips share no element that one of them writes, except to accumulate in it.
     independent: bool = False
+    ragged: bool = False  # Whether it walks one of many rows whose lengths are read from data.
     # The schedule, which changes no result but the order of accumulation.
     lanes: int = 1
     piece: Piece | None = None
@@ -295,6 +297,12 @@ class For(Statement):
 
     def indices(self) -> Shape:
         return () if self.extent is None else (self.extent,)
+
+    @property
+    def must_stop(self) -> bool:
+        """Whether a condition, rather than `extent`, can forbid the next trip."""
+        last = self.body[-1] if self.body else None
+        return isinstance(last, Continue) and not last.optional
 
     @property
     def counted(self) -> bool:

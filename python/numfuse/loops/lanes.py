@@ -20,6 +20,7 @@ from numfuse.loops.nodes import Buffer, Node
 # All in simple instructions, of which Zen 3 runs two to three in a cycle.
 _ADD_LATENCY = 8  # Before an accumulator can take its next term.
 _CHAIN_LATENCY = 20  # Of a typical recurrence, through memory.
+_DIVIDE_LATENCY = 35
 _NEW_LINE = 6  # For an access that moves to another cache line on each trip.
 _HORIZONTAL = 14  # To combine the lanes of an accumulator.
 _LOOP_ENTRY = 6
@@ -78,7 +79,9 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
     if varying is None:
         return best
     per_register = max(machine.vector_bytes // cost.widest(loop), 1)
-    size = cost.code_size(machine, loop.body)
+    inner = [s for s in ir.walk(loop.body) if isinstance(s, For)]
+    size = max(cost.straight_cost(machine, s.body) for s in (loop, *inner))
+    small = 50 if any(not s.independent for s in inner) else 24  # Recurrences need more at once.
     calls = any(
         n.kind == "ufunc" and not cost.inline_cost(machine, n)
         for n in nodes.walk(cost.operands_in(loop.body))
@@ -86,7 +89,7 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
     accumulators = len(
         {a for a in loop.accesses if a.combiner and not varying.indices(a.index or ())}
     )
-    most = 8 if calls and size < 150 else 4 if size <= 24 and accumulators <= 2 else 2
+    most = 8 if calls and size < 150 else 4 if size <= small and accumulators <= 2 else 2
     if accumulators > machine.registers // 3 or size > 1000:
         most = 1
     for lanes in (2**k for k in range(1, _MAX_LANES.bit_length())):
@@ -122,7 +125,8 @@ def is_repeatable(loop: For, but_for_sums: bool = False) -> bool:
 
 def _latency(loop: For) -> int:
     if not loop.independent:
-        return _CHAIN_LATENCY
+        found = nodes.walk(cost.operands_in(loop.body))
+        return _CHAIN_LATENCY + _DIVIDE_LATENCY * any(n.kind in ("divide", "sqrt") for n in found)
     chained = (a.combiner and a.buffer.dtype.kind in "fc" for a in loop.accesses
                if loop.var not in nodes.leaves_of(a.index or ()))  # fmt: skip
     return _ADD_LATENCY if any(chained) else 0
@@ -130,6 +134,9 @@ def _latency(loop: For) -> int:
 
 def _legal(loop: For) -> Varying | None:
     if not loop.independent or loop.threaded or not loop.kinds.isdisjoint(_SCALAR_ONLY):
+        return None
+    # Rows of unlike lengths idle most lanes, and a short row of gathers gains nothing from them.
+    if any(isinstance(s, For) and s.ragged and ir.Let in s.kinds for s in ir.walk((loop,))):
         return None
     varying, shared = Varying(loop), dependence.accumulated(loop)
     for access in loop.accesses:

@@ -9,7 +9,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.folding import is_injective
 from numfuse.hlo.ir import INT64, Module, Op, Region, Value, indices_in
-from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops import dependence, ir, nodes
 from numfuse.loops.arrays import Arrays, whole
 from numfuse.loops.ir import Body, Program, View
 from numfuse.loops.nests import Nest
@@ -177,8 +177,7 @@ class _Lowering(Arrays):
                 return
         if not self.try_store(op):
             # The overlap is resolved by copying the smaller side.
-            size = cost.estimate(algebra.product(value.shape))
-            small = [x for x in overlapping if 2 * cost.estimate(algebra.product(x.shape)) <= size]
+            small = [x for x in overlapping if _is_smaller(x, value)]
             for operand in small:
                 self.materialize(operand)
             if not (small and self.try_store(op)):
@@ -265,6 +264,13 @@ class _Lowering(Arrays):
         body = self.region(region, zip(params, carriers, strict=True), end)
         self.body.append(ir.For(trip.symbol, op.attrs["count"], body, location=op.location))
         self.receive(zip(op.results, carriers, strict=True))
+
+
+def _is_smaller(a: Value, b: Value) -> bool:
+    ranks = [sum(n != 1 for n in x.shape) for x in (a, b)]
+    return ranks[0] < ranks[1] or algebra.nonnegative(
+        algebra.product(b.shape) - 2 * algebra.product(a.shape)
+    )
 
 
 def _assignment(variable: Buffer, value: nodes.Node) -> ir.Store:

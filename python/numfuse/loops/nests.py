@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Index, Shape, Symbol
 from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.ir import Access, Body, Statement
-from numfuse.loops.nodes import Node
+from numfuse.loops.nodes import Buffer, Node
 
 # Axes up to this long are unrolled or held in registers, rather than vectorised along.
 SHORT_AXIS = 16
@@ -34,6 +34,36 @@ def slope(offset: Index, var: Symbol) -> Index | None:
     line = algebra.split_linear(offset, var)
     line = line or algebra.split_linear(algebra.rewrite(offset, straighten), var)
     return line[0] if line else None
+
+
+def memory_order(buffer: Buffer) -> list[int]:
+    """The buffer's axes, outermost first."""
+    return sorted(range(len(buffer.shape)), key=lambda axis: -cost.estimate(buffer.strides[axis]))
+
+
+def strides_along(accesses: Iterable[Access], loops: Mapping[int, Symbol]) -> list[dict[int, int]]:
+    """For each access, about how far it moves with each of the numbered loops that moves it."""
+    result = []
+    for access in accesses:
+        offset = algebra.offset_of(access.index, access.buffer.strides) if access.index else 0
+        slopes = {
+            k: slope(offset, var) for k, var in loops.items() if var in algebra.leaves(offset)
+        }
+        result.append({k: cost.estimate(s) for k, s in slopes.items() if s is not None})
+    return result
+
+
+def memory_ranks(steps: Sequence[Mapping[int, int]], sizes: Mapping[int, int]) -> dict[int, int]:
+    """Lower for loops that should be further out. Each access votes, by its size, for its order."""
+    votes = dict.fromkeys(itertools.permutations(sizes, 2), 0)
+    for step in steps:
+        weight = math.prod(sizes[k] for k in step)
+        for a, b in itertools.permutations(step, 2):
+            votes[a, b] += weight * (step[a] > step[b])
+    return {
+        a: sum((votes[a, b] < votes[b, a]) - (votes[a, b] > votes[b, a]) for b in sizes if b != a)
+        for a in sizes
+    }
 
 
 class Nest:
@@ -59,19 +89,14 @@ class Nest:
         return self.lets[-1].symbol.expr
 
     def order(self, statements: Sequence[Statement], summed: Sequence[int] = ()) -> list[int]:
-        """The axes, outermost first. Each access votes, by its size, for its own memory order."""
+        """The axes, outermost first."""
         axes = [axis for axis, n in enumerate(self.shape) if n != 1]
         if len(axes) < 2:
             return list(range(len(self.shape)))
         sizes = [cost.estimate(n) for n in self.shape]
-        steps = [self._steps(a, axes) for s in (*self.lets, *statements) for a in s.accesses]
-        votes = dict.fromkeys(itertools.permutations(axes, 2), 0.0)
-        for step in steps:
-            weight = cost.estimate(algebra.product(sizes[axis] for axis in step))
-            for a, b in itertools.permutations(step, 2):
-                votes[a, b] += weight * (step[a] > step[b])
-        wins = {a: sum(votes[a, b] > votes[b, a] for b in axes if b != a) for a in axes}
-        losses = {a: sum(votes[a, b] < votes[b, a] for b in axes if b != a) for a in axes}
+        accesses = [a for s in (*self.lets, *statements) for a in s.accesses]
+        steps = strides_along(accesses, {axis: self.vars[axis] for axis in axes})
+        ranks = memory_ranks(steps, {axis: sizes[axis] for axis in axes})
         long = {axis for axis in axes if sizes[axis] > SHORT_AXIS}
 
         def goes_inside(axis: int) -> bool:
@@ -81,20 +106,13 @@ class Nest:
             )
             return bool(long) and axis not in long and reuses
 
-        axes.sort(key=lambda axis: (goes_inside(axis), losses[axis] - wins[axis]))
+        axes.sort(key=lambda axis: (goes_inside(axis), ranks[axis]))
         # While the operands stay in cache, summing inside the last axis keeps sums in registers.
         last, sums = axes[-1], [axis for axis in axes if axis in summed]
         if sums and last not in summed and sizes[last] >= _VECTOR_AXIS:
             if math.prod(sizes[axis] for axis in (*sums, last)) <= _CACHED_ELEMENTS:
                 axes = [axis for axis in axes if axis not in summed] + sums
         return [axis for axis, n in enumerate(self.shape) if n == 1] + axes
-
-    def _steps(self, access: Access, axes: Sequence[int]) -> dict[int, int]:
-        assert access.index is not None
-        offset = algebra.offset_of(access.index, access.buffer.strides)
-        moving = [axis for axis in axes if self.vars[axis] in algebra.leaves(offset)]
-        slopes = {axis: slope(offset, self.vars[axis]) for axis in moving}
-        return {axis: cost.estimate(s) for axis, s in slopes.items() if s is not None}
 
     def wrap(
         self, body: Sequence[Statement], order: Sequence[int], independent: bool = True

@@ -130,6 +130,10 @@ def primitive(kind: str, dtype: DType, *args: Node, quiet: bool = False) -> Node
     first = args[0]
     if kind == "select" and first in (TRUE, FALSE):
         return args[1] if first is TRUE else args[2]
+    if kind == "bit_not" and first in (TRUE, FALSE):
+        return FALSE if first is TRUE else TRUE
+    if kind == "add" and dtype.kind in "iu" and args[1].value == 0:
+        return first
     if kind in ("bit_and", "bit_or") and dtype == BOOL:
         neutral, absorbing = (TRUE, FALSE) if kind == "bit_and" else (FALSE, TRUE)
         if absorbing in args:

@@ -12,6 +12,8 @@ from numfuse.loops import (
     pieces,
     registers,
     reshaping,
+    rotation,
+    settling,
     skewing,
     threads,
 )
@@ -21,9 +23,11 @@ from numfuse.loops.lowering import lower
 
 STEPS = (
     fusion.mark_independent,
+    rotation.rotate,
     fusion.fuse,
     contraction.contract,
     interchange.interchange,
+    reshaping.reorder,
     fusion.fuse,
     contraction.contract,
     reshaping.unroll,
@@ -32,6 +36,7 @@ STEPS = (
     skewing.skew,
     reshaping.collapse,
     registers.promote,
+    settling.stop_when_settled,
     lanes.vectorize,
     jamming.jam,
     threads.parallelize,

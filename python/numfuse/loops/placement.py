@@ -23,9 +23,9 @@ _DEPTH_LIMIT = 48
 
 
 def _repeats(op: Op) -> bool:
-    """Whether the op may read an element of its first operand many times."""
+    """Whether the op may read elements of its first operand many times, or one at a time."""
     if op.opcode != "reindex":
-        return op.opcode in ("gather", "matmul")
+        return op.opcode in ("gather", "matmul", "compress", "expand")
     axes = [algebra.axes_of(e) for e in op.attrs["map"]]
     needed = {axis for axis, n in enumerate(op.result.shape) if n != 1}
     return not needed <= set().union(*axes) or len(needed) > len(axes) and _grows(op)
@@ -34,6 +34,16 @@ def _repeats(op: Op) -> bool:
 def _grows(op: Op) -> bool:
     before, after = (algebra.product(x.shape) for x in (op.operands[0], op.result))
     return not algebra.nonnegative(before - after)
+
+
+def _walks_once(loop: Op, value: Value, cost: int) -> bool:
+    """Whether a loop seems to read a cheap array in segments, as `np.add.reduceat` does."""
+    if loop.opcode != "loop" or cost > 3 * _RECOMPUTE_LIMIT:
+        return False
+    ops = loop.regions[0].ops
+    uses = [op for op in ops if value in op.uses]
+    starts = {op.result for op in ops if op.opcode == "assume"}
+    return len(uses) == 1 and uses[0].opcode == "reindex" and len(starts & set(uses[0].inputs)) == 2
 
 
 class Placement:
@@ -84,7 +94,7 @@ class Placement:
                 homes |= self._homes.get(user, {user})
                 depth = max(depth, self._depths.get(user, 0) + 1)
                 if user.regions:
-                    keep |= cost > 0 or not value.shape
+                    keep |= (cost > 0 and not _walks_once(user, value, cost)) or not value.shape
                 elif not value.shape:
                     keep |= any(x.shape for x in (*user.results, *user.operands))
                 elif cost > _RECOMPUTE_LIMIT and value in user.operands[:1]:

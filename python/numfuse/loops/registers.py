@@ -149,7 +149,8 @@ def _forward(program: Program, body: Body) -> Body:
     for straight, group in itertools.groupby(
         inner, lambda s: isinstance(s, Store | Alloc | ir.Let)
     ):
-        result += _stored_once(program, list(group)) if straight else group
+        run = list(group)
+        result += _stored_once(program, run) if straight else run
     return tuple(result)
 
 

@@ -1,14 +1,15 @@
-"""Changes the shape of loop nests: unrolls short loops, and collapses contiguous ones."""
+"""Changes the shape of loop nests: reorders them, unrolls short loops, collapses contiguous ones."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.loops import cost, ir, nodes
+from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
+from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Body, For, Program, Statement
-from numfuse.loops.nests import SHORT_AXIS
+from numfuse.loops.nests import SHORT_AXIS, memory_ranks, strides_along
 from numfuse.loops.rewriting import Substitution, at_trip, can_copy
 
 # Trips that are unrolled anywhere: too few to fill a vector.
@@ -19,6 +20,10 @@ _UNROLL_LIMIT = 400
 
 def unroll(program: Program, machine: Machine) -> Program:
     """Unrolls short innermost loops, so that small arrays can live in registers."""
+
+    def collapse_short(loop: For) -> list[For]:
+        is_short = any(isinstance(s, For) and cost.trips(s) <= SHORT_AXIS for s in loop.body)
+        return [_collapsed(loop) if is_short else loop]
 
     def visit(body: Body, in_long_loop: bool) -> Body:
         result: list[Statement] = []
@@ -40,7 +45,7 @@ def unroll(program: Program, machine: Machine) -> Program:
                 result.append(statement)
         return tuple(result)
 
-    return replace(program, body=visit(collapse(program, machine).body, False))
+    return replace(program, body=visit(ir.map_loops(program.body, collapse_short), False))
 
 
 def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
@@ -53,6 +58,37 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
     if calls and limit == _TINY_AXIS and loop.extent > 1:
         return False
     return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
+
+
+def reorder(program: Program, machine: Machine) -> Program:
+    """Nests the user's independent loops, and the axes right inside them, in memory order."""
+
+    def visit(loop: For) -> list[For]:
+        chain: list[For] = []
+        inner: Statement = loop
+        while isinstance(inner, For) and inner.independent and is_movable(inner):
+            if not {outer.var for outer in chain}.isdisjoint(nodes.leaves_of(inner.indices())):
+                break
+            if chain and dependence.accumulated(inner):
+                break
+            chain.append(inner)
+            if len(inner.body) != 1:
+                break
+            inner = inner.body[0]
+        if len(chain) < 2 or not loop.location:
+            return [loop]
+        steps = strides_along(loop.accesses, {k: s.var for k, s in enumerate(chain)})
+        ranks = memory_ranks(steps, {k: cost.trips(s) for k, s in enumerate(chain)})
+        order = sorted(ranks, key=ranks.__getitem__)
+        if order == sorted(order):
+            return [loop]
+        body = chain[-1].body
+        for k in reversed(order):
+            loop = replace(chain[k], body=body, location=loop.location)
+            body = (loop,)
+        return [loop]
+
+    return replace(program, body=ir.map_loops(program.body, visit))
 
 
 def collapse(program: Program, machine: Machine) -> Program:

@@ -113,7 +113,7 @@ class Substitution:
             case ir.Errstate(ignored, body):
                 return (ir.Errstate(ignored, self.body(body)),)
             case ir.Continue(condition):
-                return (ir.Continue(self.node(condition)),)
+                return (replace(s, condition=self.node(condition)),)
             case ir.Check(ok, details, op):
                 ok = self.node(ok)
                 return (

@@ -187,11 +187,10 @@ class _TimeLoop:
     def skewed(self) -> Body:
         stages, growth = self.stages, self.lead_per_step + self.lag_per_step
         # Steps that need no neighbours, or that move on to new memory, have nothing to gain.
-        revisited = (
-            a
-            for a in self.loop.accesses
-            if a.writes and self.loop.var not in nodes.leaves_of(a.index or ())
-        )
+        stepping = [a for a in self.loop.accesses if a.writes and a.index]
+        revisited = [
+            all(self.loop.var not in algebra.atoms(e) for e in a.index or ()) for a in stepping
+        ]
         if growth == 0 or not any(revisited):
             raise _NotSkewable
         rows: Index = 0

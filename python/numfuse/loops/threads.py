@@ -14,7 +14,7 @@ from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement, Store
-from numfuse.loops.nests import ceil_divide, named
+from numfuse.loops.nests import SHORT_AXIS, ceil_divide, named
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 
@@ -49,6 +49,8 @@ def _threaded(program: Program, machine: Machine, loop: For) -> Body:
     work = cost.work(machine, loop)
     if algebra.interval(work)[1] < machine.parallel_work:
         return ()
+    if (swapped := _long_loop_outside(loop)) is not loop:
+        return _threaded(program, machine, swapped)
     if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
         nested = loop.lanes == 1 and any(isinstance(s, For) and s.independent for s in loop.body)
         if loop.extent < 2 * loop.lanes or (
@@ -62,6 +64,20 @@ def _threaded(program: Program, machine: Machine, loop: For) -> Body:
             return ()
     shared = dependence.accumulated(loop)
     return _in_chunks(machine, loop, shared, work) if shared else (replace(loop, threaded=True),)
+
+
+def _long_loop_outside(loop: For) -> For:
+    """Swaps a short loop with the long one inside it, whose trips divide more evenly."""
+    *names, inner = loop.body or (loop,)
+    if not (isinstance(inner, For) and inner.independent and loop.lanes == inner.lanes == 1):
+        return loop
+    if not cost.trips(loop) <= SHORT_AXIS < cost.trips(inner) or inner.threaded:
+        return loop
+    if not all(isinstance(s, ir.Let) for s in names) or ir.Check in loop.kinds:
+        return loop
+    if not loop.bound.isdisjoint(nodes.leaves_of(inner.indices())) or dependence.accumulated(inner):
+        return loop
+    return replace(inner, body=(replace(loop, body=(*names, *inner.body)),))
 
 
 def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) -> Body:

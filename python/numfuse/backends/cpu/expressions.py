@@ -13,7 +13,16 @@ from numfuse.backends import primitives, vector_math
 from numfuse.backends.cpu import memory
 from numfuse.backends.cpu.memory import Address
 from numfuse.backends.cpu.unit import Unit
-from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Function, Type, Value
+from numfuse.backends.llvm_builder import (
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Function,
+    Type,
+    Value,
+    select_by_comparison,
+)
 from numfuse.backends.primitives import Number
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Atom, Index, Shape, Symbol
@@ -44,6 +53,14 @@ def may_signal(node: Node) -> bool:
     return PRIMITIVES[node.kind].may_signal and (uses_floats or node.kind.startswith("signal_"))
 
 
+def _float_predicate(select: Node) -> str | None:
+    """LLVM's name for the comparison by which floats are selected, if it is of their own type."""
+    condition = select.args[0]
+    if select.dtype.char in "fd" and condition.args and condition.args[0].dtype == select.dtype:
+        return {"less": "olt", "less_equal": "ole", "equal": "oeq"}.get(condition.kind)
+    return None
+
+
 class Expressions:
     """Each value is computed once in a scope, for as long as the memory it read is unchanged."""
 
@@ -56,6 +73,7 @@ class Expressions:
         self.written_at: dict[Buffer, int] = {}
         self.lanes = 1
         self.lane_var: Symbol | None = None  # Bound to the first lane's trip.
+        self.moving: frozenset[Atom] = frozenset()  # What the innermost loop defines.
         self.mask: Value | None = None  # The lanes that are running, if not all.
         self.all_quiet = False  # Whether an enclosing statement drops every flag.
 
@@ -124,10 +142,8 @@ class Expressions:
         return any(x is self.lane_var or self.known[x].type.lanes > 1 for x in algebra.leaves(e))
 
     def address(self, buffer: Buffer, index: Shape) -> Address:
-        if buffer.table is not None and buffer not in self.storage:
-            self.storage[buffer] = Storage(self.unit.table(self.f, buffer.table))
-        pointer, _, copies = self.storage[buffer]
-        offset, dtype = algebra.offset_of(index, buffer.strides) * copies, buffer.dtype
+        pointer, offset = self.base(buffer, index)
+        copies, dtype = self.storage[buffer].lanes, buffer.dtype
         if not self.varies(offset):
             return Address(self._advance(pointer, buffer, offset), dtype, copies)
         assert self.lane_var
@@ -140,6 +156,22 @@ class Expressions:
         if copies > 1:
             offsets = offsets + memory.lane_numbers(self.f, copies)
         return Address(pointer, dtype, self.lanes, offsets=offsets)
+
+    def base(self, buffer: Buffer, index: Shape) -> tuple[Value, Index]:
+        """The part of an address that the innermost loop leaves alone, and the offset from it."""
+        if buffer.table is not None and buffer not in self.storage:
+            self.storage[buffer] = Storage(self.unit.table(self.f, buffer.table))
+        pointer, _, copies = self.storage[buffer]
+        offset = algebra.offset_of(index, buffer.strides) * copies
+        terms = (algebra.polynomial({m: c}) for m, c in algebra.terms_of(offset).items() if m)
+        steady = sum(
+            t for t in terms if self.moving.isdisjoint(algebra.leaves(t)) and not self.varies(t)
+        )
+        if steady == 0:
+            return pointer, offset
+        if (pointer, steady) not in self.known:
+            self.known[pointer, steady] = memory.advance(pointer, buffer.dtype, self.index(steady))
+        return self.known[pointer, steady], offset - steady
 
     def _advance(self, pointer: Value, buffer: Buffer, offset: Index, *more: Value) -> Value:
         """Adds the constant last, where it becomes the displacement of an instruction."""
@@ -166,6 +198,9 @@ class Expressions:
             is_private = self.storage.get(node.detail[0], (0, 0, 1))[2] > 1
             at = self.address(*node.detail)
             return memory.read(at, None if is_private and at.offsets is None else self.mask)
+        if node.kind == "select" and (predicate := _float_predicate(node)):
+            operands = (self.value(arg)[0] for arg in (*node.args[0].args, *node.args[1:]))
+            return (select_by_comparison(predicate, *operands),)
         args = [self.value(arg) for arg in node.args]
         if self.mask and any(part.type.lanes > 1 for arg in args for part in arg):
             args = self._made_harmless(node, args, self.mask)

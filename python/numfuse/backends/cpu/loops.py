@@ -92,7 +92,7 @@ class Emitter(Statements):
         last = (
             end if isinstance(end, Value) else self.index(algebra.INT64_MAX if end is None else end)
         )
-        runs = first < last
+        runs, outer, self.moving = first < last, self.moving, loop.bound
         with self.f.when((runs & self.mask if self.mask else runs).any()), self.scope():
             self.invalidate(loop.written)
             if last.type.lanes == 1:
@@ -105,6 +105,7 @@ class Emitter(Statements):
                 self._in_pieces(loop, loop.piece, position, last)
             else:
                 self._in_vectors(loop, loop.body, position, last, trips)
+        self.moving = outer
 
     def _hoist(self, loop: For) -> None:
         """Computes ahead what every trip would, as far as the first statement that may not end."""
@@ -121,10 +122,11 @@ class Emitter(Statements):
                     self.value(node)
             if ir.Check in statement.kinds:
                 break
-        for access in loop.accesses:
-            for atom in (atom for e in access.index or () for atom in algebra.atoms(e)):
-                if loop.bound.isdisjoint(algebra.leaves(atom.expr)):
-                    self.atom(atom)
+        for buffer, index, *_ in loop.accesses:
+            if index and buffer not in local:
+                for atom in algebra.atoms(self.base(buffer, index)[1]):
+                    if loop.bound.isdisjoint(algebra.leaves(atom.expr)):
+                        self.atom(atom)
 
     def _in_vectors(
         self, loop: For, body: Body, position: Value, end: Value, trips: Index | None
@@ -146,14 +148,17 @@ class Emitter(Statements):
         else:
             narrow = min(self.unit.machine.vector_bytes // cost.widest(loop), loop.lanes // 2)
             widths += [narrow, 1] if is_small and narrow > 1 else [1]
-        overlap = lanes.is_repeatable(loop) and not isinstance(trips, int)
-        for width in widths:
-            with self.f.when(self.f.load(I64, position) + width <= end):
-                general = width == 1 and loop.piece is not None
-                if not general:
-                    self._steps(
-                        loop, body, position, end, width, overlap and width > 1, width == loop.lanes
-                    )
+        begin, repeatable = self.f.load(I64, position), lanes.is_repeatable(loop)
+        # A sum can overlap too, if it leaves out the lanes that were counted before.
+        masks = not repeatable and lanes.is_repeatable(loop, but_for_sums=True)
+        for width in widths[: -1 if loop.piece and widths[-1] == 1 else None]:
+            is_main, here = width == loop.lanes, self.f.load(I64, position)
+            overlap = (
+                width > 1 and not isinstance(trips, int) and (repeatable or (masks and not is_main))
+            )
+            fits = (here < end) & (begin + width <= end) if overlap else here + width <= end
+            with self.f.when(fits):
+                self._steps(loop, body, position, end, width, overlap, is_main)
 
     def _in_pieces(self, loop: For, piece: ir.Piece, position: Value, end: Value) -> None:
         again, after = self.f.fresh("piece"), self.f.fresh("end")
@@ -166,6 +171,7 @@ class Emitter(Statements):
             stop = self.f.intrinsic("smin", stop, end)
             with self.f.when((start >= low) & (start < high)), self.scope():
                 simple = For(loop.var, loop.extent, piece.body)
+                self.moving = loop.bound | simple.bound
                 self._hoist(simple)
                 self._in_vectors(loop, piece.body, position, stop, None)
             with self.f.when(self.f.load(I64, position) < stop):
@@ -187,19 +193,22 @@ class Emitter(Statements):
         """Runs groups of `width` trips, at least one, and advances `position` past them."""
         f, first = self.f, self.f.load(I64, position)
         final = end - width
-        diverges = self.lanes > 1 and (end.type.lanes > 1 or not loop.counted)
-        running = f.slot(Type("i1", self.lanes))
+        diverges = self.lanes > 1 and (end.type.lanes > 1 or loop.must_stop)
+        running = f.slot(Type(self.mask_element, self.lanes))
         if diverges:
             starting = (first < end).splat(self.lanes)
-            f.store(starting & self.mask if self.mask else starting, running)
-        outer = self.lanes, self.lane_var, self.accumulators
+            f.store(
+                (starting & self.mask if self.mask else starting).as_mask(self.mask_element),
+                running,
+            )
+        outer = self.lanes, self.lane_var, self.accumulators, self.new_lanes
         own = self._new_accumulators(loop, body, width, long)
         self.accumulators = {**self.accumulators, **own}
         again, after = f.fresh("loop"), f.fresh("end")
         f.jump(again)
         f.start(again)
         trip = f.load(I64, position)
-        mask = f.load(Type("i1", self.lanes), running) if diverges else self.mask
+        mask = f.load(Type(self.mask_element, self.lanes), running) < 0 if diverges else self.mask
         with self.scope(), self.masked(mask):
             self.invalidate(loop.written)
             self.known[loop.var] = f.intrinsic("smin", trip, final) if overlap else trip
@@ -207,6 +216,9 @@ class Emitter(Statements):
                 self.spend(cost.straight_cost(self.unit.machine, body) + 50)
             if width > 1:
                 self.lanes, self.lane_var = width, loop.var
+                self.mask_element = f"i{8 * max(cost.widest(loop), 4)}"
+            if overlap and not lanes.is_repeatable(loop):
+                self.new_lanes = self.atom(loop.var) >= trip
             self.body(body)
         following = trip.binary("add nsw", width)
         f.store(following, position)
@@ -222,10 +234,10 @@ class Emitter(Statements):
         if diverges:
             assert mask
             more = more & mask
-            f.store(more, running)
+            f.store(more.as_mask(self.mask_element), running)
         f.fork(more.any(), again, after)
         f.start(after)
-        self.lanes, self.lane_var, self.accumulators = outer
+        self.lanes, self.lane_var, self.accumulators, self.new_lanes = outer
         self.invalidate(loop.written)
         with self.scope():
             for accumulator in own.values():

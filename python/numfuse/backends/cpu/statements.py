@@ -31,6 +31,8 @@ class Statements(Expressions):
         self.accumulators: dict[tuple[Buffer, Shape], Accumulator] = {}
         self.ignoring: list[tuple[Value, int]] = []  # Saved flags to put back on leaving early.
         self.proceed: Value | None = None  # The condition of the last `Continue`.
+        self.new_lanes: Value | None = None  # In an overlapping vector, those not run before.
+        self.mask_element = "i64"  # As wide as the elements in the lanes.
         self._stack_bytes = 0
 
     def body(self, body: Body) -> None:
@@ -151,24 +153,24 @@ class Statements(Expressions):
         (self.proceed,) = self.value(s.condition)
 
     def emit_store(self, s: ir.Store) -> None:
-        accumulator, node = self.accumulators.get((s.buffer, s.index)), s.value
+        accumulator, node, mask = self.accumulators.get((s.buffer, s.index)), s.value, self.mask
         if not s.combiner:
             self.assign(s.buffer, s.index, self.value(node))
-        elif accumulator and accumulator.counts and self.lanes > 1:
+            return
+        if self.new_lanes and self.storage[s.buffer].lanes == 1:
+            mask = self.new_lanes & mask if mask else self.new_lanes
+        if accumulator and accumulator.counts and self.lanes > 1:
             (flags,) = self.value(node.args[0])
-            accumulator.count((flags & self.mask if self.mask else flags).splat(self.lanes))
+            accumulator.count((flags & mask if mask else flags).splat(self.lanes))
         elif (
-            s.combiner == "add"
-            and node.kind == "multiply"
-            and node.dtype.kind in "fc"
-            and not self.mask
+            s.combiner == "add" and node.kind == "multiply" and node.dtype.kind in "fc" and not mask
         ):
             self.accumulate(s, *map(self.value, node.args))
         else:
             term = self.value(node)
-            if self.mask:
+            if mask:
                 nothing = primitives.constant(self.f, identity(s.combiner, node.dtype))
-                term = tuple(map(self.mask.select, term, nothing))
+                term = tuple(map(mask.select, term, nothing))
             self.accumulate(s, term)
 
     def accumulate(self, s: ir.Store, *factors: Number) -> None:
@@ -219,6 +221,7 @@ class Statements(Expressions):
             for selected, arm in ((condition, s.then), (~condition, s.otherwise)):
                 if arm:
                     running = selected & self.mask if self.mask else selected
+                    running = running.as_mask(self.mask_element) < 0
                     with self.f.when(running.any()), self.masked(running), self.scope():
                         self.body(arm)
             return

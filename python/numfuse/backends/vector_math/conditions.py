@@ -9,7 +9,6 @@ import operator
 from numfuse.backends.llvm_builder import Value
 from numfuse.backends.vector_math.floats import (
     bits_of,
-    from_bits,
     smallest_normal,
     to_bits,
 )
@@ -31,11 +30,7 @@ def not_positive_normal(x: Value) -> Value:
 
 def mask_of(condition: Value, like: Value) -> Value:
     """Integers as wide as the floats `like`, with all bits set where the condition holds."""
-    mask = condition.cast("sext", f"i{like.type.bits}")
-    if not like.has_wide_masks:
-        return mask
-    # The fence costs nothing, and keeps LLVM from turning the mask back into a condition.
-    return to_bits(like.function.intrinsic("arithmetic.fence", from_bits(mask)))
+    return condition.as_mask(f"i{like.type.bits}")
 
 
 def any_of(*conditions: Value, like: Value) -> Value:
