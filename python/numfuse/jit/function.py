@@ -39,8 +39,8 @@ class Stats:
 class JittedFunction(_native.Dispatcher, Generic[P, R]):
     """Behaves as the function that it wraps, and compiles it for the arguments that it meets.
 
-    A cluster is a subclass with its own `judge`, `refused` and `compiled`, listed in its parent's
-    `clusters`. Most of the compiler is imported by the first call, so that importing stays quick.
+    A cluster is a subclass with its own `traced`, `rival`, `refused` and `compiled`, listed in its
+    parent's `clusters`. Most of the compiler is imported by the first call, to keep importing quick.
     """
 
     # Slots keep all this out of `__dict__`, which another decorator may copy.
@@ -58,6 +58,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         "label",
         "last_recompile",
         "strict",
+        "workshops",
     )
     __wrapped__: Callable[P, R]
     __name__: str
@@ -73,6 +74,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self.strict = strict
         self.label: str = label or str(getattr(function, "__name__", type(function).__name__))
         self.clusters: list[JittedFunction[..., Any]] = []
+        self.workshops: dict[int, Any] = {}  # What clustering knows, for each setting of the flags.
         self.last_recompile: str | None = None  # The failed guard, in words.
         self._history: History | None = None
         self._pickled: Callable[..., Any] | None = None
@@ -129,6 +131,19 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             module = frontend.trace(self.__wrapped__, args, kwargs, frontend.History()).module
             return exclusion.on_deep_stack(lambda: Compilation(module).text(stage))
 
+    def traced(self, call: Call, history: History) -> Trace:
+        """Raises `UncompilableError` if the call is not to be compiled."""
+        from numfuse import frontend
+
+        trace = frontend.trace(self.__wrapped__, *call, history)
+        if not self.strict:
+            self.judge(trace)
+        return trace
+
+    def rival(self) -> Callable[..., Any]:
+        """What compiled code is timed against."""
+        return self.__wrapped__
+
     def judge(self, trace: Trace) -> None:
         """Unless strict, may refuse a trace by raising `UncompilableError` with its steps."""
         from numfuse.jit import clustering
@@ -143,7 +158,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             self.remark("unsupported", str(problem))
         driver = clustering.driver_for(self, refusal, *call)
         if driver is None:
-            self._warn_once("refusal", f"{refusal}\nNo part of it compiles, so it runs in NumPy.")
+            self.warn_once("refusal", f"{refusal}\nNo part of it compiles, so it runs in NumPy.")
         return driver
 
     def compiled(self, trace: Trace) -> None:
@@ -155,7 +170,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def remark(self, topic: activity.Topic, message: str) -> None:
         activity.broadcast(activity.Remark(self.label, topic, message))
 
-    def _warn_once(self, subject: str, message: str) -> None:
+    def warn_once(self, subject: str, message: str) -> None:
         if subject not in self._warned:
             self._warned.add(subject)
             faults.warn(self.__wrapped__, message)
@@ -194,7 +209,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self._note_fruitless_trace()
         self.remark("fault", details)
         message = f"numfuse failed while compiling {self.label}, so it runs in NumPy ({summary})"
-        self._warn_once("fault", f"{message}. Please report this; strict=True shows the traceback.")
+        self.warn_once("fault", f"{message}. Please report this; strict=True shows the traceback.")
         return True
 
     def _specialize(self, call: Call) -> object:
@@ -208,9 +223,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             return False
         self._history = self._history or frontend.History()
         try:
-            trace = frontend.trace(self.__wrapped__, *call, self._history)
-            if not self.strict:
-                self.judge(trace)
+            trace = self.traced(call, self._history)
         except frontend.UncompilableError as refusal:
             if self.strict:
                 raise
@@ -291,7 +304,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         from numfuse.jit import review
 
         version = self._versions.get(entry)
-        if version and (verdict := review.verdict(self.__wrapped__, version, Call(args, kwargs))):
+        if version and (verdict := review.verdict(self.rival(), version, Call(args, kwargs))):
             with exclusion.compiler():
                 self._versions.demote(self, version)
                 self.remark(*verdict)

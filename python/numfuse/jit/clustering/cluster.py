@@ -1,0 +1,78 @@
+"""The dispatcher of one cluster."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from numfuse.frontend import History, Trace, UncompilableError
+from numfuse.jit.clustering import glue, limits
+from numfuse.jit.clustering.outlining import Outline
+from numfuse.jit.clustering.structure import Site
+from numfuse.jit.function import JittedFunction
+from numfuse.jit.guards import Call
+
+if TYPE_CHECKING:
+    from numfuse.jit.clustering.plan import Plan
+
+# Traces that may each be for one new string or number before the statements that need them go.
+_RESTLESS_TRACES = 4
+
+
+def _refused(*args: Any) -> bool:
+    return False
+
+
+class Cluster(JittedFunction[..., Any]):
+    """`hook` is what its site calls. `module` is the HLO of the latest trace."""
+
+    def __init__(self, plan: Plan, outline: Outline, trace: Trace, label: str) -> None:
+        super().__init__(outline.function, label=label)
+        self.plan, self.outline, self.module = plan, outline, trace.module
+        self.has_effects = limits.has_effects(trace.module)
+        self.hook = glue.make(outline, self)
+        self.shorter: glue.Hook | None = None  # For the calls in which this cluster is refused.
+        self._pinned: set[tuple[int, str]] = set()
+        self._restless_traces = 0
+
+    def traced(self, call: Call, history: History) -> Trace:
+        trace = self.outline.trace(call.args, history)
+        self.module = trace.module
+        self.has_effects |= limits.has_effects(trace.module)
+        pinned = {(step[1], repr(step[2])) for step in trace.steps if step[0] == "equal"}
+        self._restless_traces += not pinned <= self._pinned
+        self._pinned |= pinned
+        if self._restless_traces == _RESTLESS_TRACES:
+            self._restless_traces += 1
+            self.plan.leave_out(self, self._idle_statements())
+        return trace
+
+    def _idle_statements(self) -> list[Site]:
+        """Those that do no array work, such as `label = names[i]`."""
+        site, end = self.outline.site, self.outline.end
+        lines = {op.location[0].line for op in limits.work_of(self.module) if op.location}
+        return [
+            each
+            for each in site.block.sites[site.position : end]
+            if lines.isdisjoint(range(each.node.lineno, each.node.end_lineno + 1))
+        ]
+
+    def rival(self) -> Callable[..., Any]:
+        return self._in_python
+
+    @functools.cached_property
+    def _in_python(self) -> Callable[..., Any]:
+        return self.outline.in_python()
+
+    def refused(self, refusal: UncompilableError, call: Call) -> Callable[..., Any]:
+        return _refused
+
+    def compiled(self, trace: Trace) -> None:
+        """The plan announces its clusters together."""
+
+    def did_not_run(self, result: bool | None, cells: Any, stack: Any) -> int:
+        if result is None:
+            return 0
+        hook = self.shorter or self.plan.shorten(self, cells)
+        return hook(cells, stack) if hook else 0

@@ -1,0 +1,245 @@
+"""Generates a driver: the user's own code, with a look at each site on the way.
+
+    def f(a, b):
+        sites = <the table>; stack = []; cells = (lambda: (a, b, x)).__closure__
+        done = sites.s1(cells, stack) if sites.s1 else 0
+        if not done:
+            x = a * b
+        if done < 2:
+            print(stack.pop() if sites.s3 and sites.s3(cells, stack) else x * x + 1)
+
+The variables become cells, which a site reads and assigns. It gives the number of the last site
+that it has done the work of, or 0, or a code from `trees.EXITS`. A script's variables are its
+globals, so there the table holds the driver's own.
+"""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import weakref
+from collections import defaultdict
+from collections.abc import Collection
+from types import CodeType
+from typing import Any
+
+from numfuse.jit.clustering import tracebacks, trees
+from numfuse.jit.clustering.flow import called_name
+from numfuse.jit.clustering.structure import Site, Structure
+
+_PLACEHOLDER = "<the sites of this driver>"
+_HIDDEN = {name: f"<{name}>" for name in ("sites", "cells", "stack", "done")}
+_NAME = "<driver>"
+
+
+class Table:
+    """`sN` is what site N does now, or None. `leave`, unless None, is called as a call ends."""
+
+    leave: Any = None
+    repair = staticmethod(tracebacks.repair)
+
+    def __init__(self, code: CodeType | None = None) -> None:
+        self._order = (*code.co_varnames, *code.co_cellvars, *code.co_freevars) if code else ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Inert, ()
+
+    def visible(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """What `locals()` would have given in the original function."""
+        names = (name for name in (*self._order, *variables) if name in variables)
+        return {name: variables[name] for name in names if name not in _HIDDEN.values()}
+
+
+class _Inert(Table):
+    """Stands in where a driver has been pickled by value: all of its code runs as written."""
+
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+    def __call__(self) -> Table:
+        return self
+
+
+class _Handle(weakref.ref[Table]):
+    """A constant of the driver. The collector cannot see into code, so it must not be strong."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Inert, ()
+
+
+def build(structure: Structure, table: Table, present: Collection[Site], cells: bool) -> CodeType:
+    """A driver with these sites. Without `cells` it is cheaper, and its sites are given None."""
+    scope, writer = structure.scope, _Writer(structure, present)
+    code, line = scope.code, scope.code.co_firstlineno
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    if scope.is_script:
+        made = trees.compiled(writer.block(scope.body), code.co_filename, flags)
+        return _finished(made, code, table)
+    has_doc = isinstance(scope.node, ast.FunctionDef) and ast.get_docstring(scope.node) is not None
+    variables = "".join(f"{name}, " for name in scope.variables)
+    frame: Any = writer.template(
+        f"sites = {_PLACEHOLDER!r}.__call__()\ndone = 0\n"
+        + ("stack = []\ncells = 0\n" if cells else "cells = stack = None\n")
+        + "try: pass\nexcept: sites.repair(); raise\n"
+        + "finally:\n if sites.leave: sites.leave()",
+        line,
+    )
+    if cells:
+        getter: Any = ast.parse(f"(lambda _: ({variables})).__closure__ or ()", mode="eval").body
+        getter.values[0].value.args.args[0].arg = _PLACEHOLDER
+        frame[3].value = trees.placed(getter, line)
+    frame[-1].body = writer.block(scope.body[has_doc:]) or frame[-1].body
+    node = trees.function(_NAME, [], [*scope.body[:has_doc], *frame], line)
+    node.args = _bare(scope.node.args)
+    made = enclosed(node, code, code.co_freevars, flags)
+    assert made.co_freevars == code.co_freevars, "the driver needs other free variables"
+    made = made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    return _finished(made, code, _Handle(table))
+
+
+def enclosed(node: ast.FunctionDef, like: CodeType, free: Collection[str], flags: int) -> CodeType:
+    """Compiles a function that may use these free variables, in the class that `like` is in."""
+    parts = like.co_qualname.split(".")
+    pairs = zip(parts, parts[1:], strict=False)
+    classes = [name for name, following in pairs if "<" not in name and following != "<locals>"]
+    inner: Any = node
+    if classes:  # For the spelling of private names.
+        inner = trees.placed(ast.parse("class C: pass").body[0], node.lineno)
+        inner.name, inner.body = classes[-1], [node]
+    outer = trees.function("<outer>", list(free), [inner], node.lineno)
+    if classes and classes[-1] not in free:
+        outer.body.insert(0, ast.Global([classes[-1]]))
+    module = trees.compiled([outer], like.co_filename, flags)
+    return next(code for code in trees.inner_codes(module) if code.co_name == node.name)
+
+
+def _bare(arguments: ast.arguments) -> ast.arguments:
+    """The parameters, without the defaults and annotations that belong to the function object."""
+    bare = trees.mapped(arguments, lambda a: ast.arg(a.arg) if isinstance(a, ast.arg) else a)
+    bare.defaults, bare.kw_defaults = [], [None] * len(bare.kwonlyargs)
+    return bare
+
+
+def _finished(made: CodeType, original: CodeType, table: object) -> CodeType:
+    """Puts in the table, and the original's own code for nested functions and classes."""
+    theirs, ours = _by_place(original), _by_place(made)
+    same = {
+        id(new): old
+        for place, codes in ours.items()
+        if len(codes) == len(theirs[place])
+        for new, old in zip(codes, theirs[place], strict=True)
+    }
+
+    def fix(constant: Any) -> Any:
+        if isinstance(constant, CodeType):
+            return same.get(id(constant)) or filled(constant)
+        return table if type(constant) is str and constant == _PLACEHOLDER else constant
+
+    def filled(code: CodeType) -> CodeType:
+        return code.replace(co_consts=tuple(map(fix, code.co_consts)))
+
+    return filled(made)
+
+
+def _by_place(code: CodeType) -> dict[Any, list[CodeType]]:
+    found = defaultdict(list)
+    for inner in trees.inner_codes(code):
+        is_scope = inner.co_name == "<lambda>" or not inner.co_name.startswith("<")
+        if is_scope and _PLACEHOLDER not in inner.co_varnames:
+            found[inner.co_name, inner.co_firstlineno, inner.co_freevars].append(inner)
+    return found
+
+
+class _Writer:
+    def __init__(self, structure: Structure, present: Collection[Site]) -> None:
+        self._structure, self._present = structure, present
+        self._is_script = structure.scope.is_script
+
+    def template(self, text: str, line: int) -> Any:
+        """Statements in which the driver's own variables go by their plain names."""
+
+        def hide(node: Any) -> Any:
+            if not isinstance(node, ast.Name) or node.id not in _HIDDEN:
+                return trees.mapped(node, hide)
+            if not self._is_script:
+                return ast.Name(_HIDDEN[node.id], node.ctx)
+            table = ast.Attribute(ast.Constant(_PLACEHOLDER), "table", ast.Load())
+            return table if node.id == "sites" else ast.Attribute(table.value, node.id, node.ctx)
+
+        return trees.placed(hide(ast.parse(text)), line).body
+
+    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        result: list[ast.stmt] = []
+        reach = 0  # The position before which a statement may have been done by an earlier site.
+        for node in body:
+            site = self._structure.statements[node]
+            lines = [self._statement(node)]
+            if site in self._present:
+                lines = self._with_site(site, lines)
+            if site.position < reach:
+                [test] = self.template(f"if done < {site.number}: pass", node.lineno)
+                test.body, lines = lines, [test]
+            reach = max(reach, site.limit if site in self._present else 0)
+            result += lines
+        return result
+
+    def _with_site(self, site: Site, original: list[ast.stmt]) -> list[ast.stmt]:
+        call = f"sites.s{site.number}"
+        text = f"done = {call}(cells, stack) if {call} else 0\nif not done: pass\n"
+        for kind, code in trees.EXITS.items():
+            leave = "return stack.pop()" if kind is ast.Return else kind.__name__.lower()
+            text += f"elif done == {code}: {leave}\n" if kind in site.exits else ""
+        lines: list[Any] = self.template(text, site.node.lineno)
+        lines[1].body = original
+        return lines
+
+    def _statement(self, node: Any) -> Any:
+        if isinstance(node, trees.SCOPES):
+            return node
+        blocks = {
+            name: self.block(value)
+            for name, value in ast.iter_fields(node)
+            if isinstance(value, list) and value and isinstance(value[0], ast.stmt)
+        }
+        result = trees.mapped(node, self._child)
+        vars(result).update(blocks)
+        if isinstance(node, ast.ExceptHandler):
+            result.body = self.template("sites.repair()", node.lineno) + result.body
+        return result
+
+    def _child(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.stmt):
+            return node
+        clause = isinstance(node, ast.excepthandler | ast.match_case)
+        return self._statement(node) if clause else self._expression(node)
+
+    def _expression(self, node: Any) -> Any:
+        if isinstance(node, ast.Lambda):
+            return node
+        result = trees.mapped(node, self._expression)
+        if (site := self._structure.callees.get(node)) in self._present:
+            result.func = self._wrapped(f"sites.s{site.number}(0)", result.func)
+        if self._lists_variables(node):
+            result = self._wrapped("sites.visible(0)", result)
+        if (site := self._structure.operands.get(node)) in self._present:
+            call = f"sites.s{site.number}"
+            text = f"stack.pop() if {call} and {call}(cells, stack) else 0"
+            choice = self.template(text, node.lineno)[0].value
+            choice.orelse = result
+            result = ast.copy_location(choice, node)
+        return result
+
+    def _lists_variables(self, node: ast.AST) -> bool:
+        if self._is_script or not isinstance(node, ast.Call) or node.args:
+            return False
+        name = called_name(node)
+        return name in ("locals", "vars") and self._structure.scope.resolve(node.func) in (
+            locals,
+            vars,
+        )
+
+    def _wrapped(self, text: str, argument: ast.expr) -> ast.expr:
+        call = self.template(text, argument.lineno)[0].value
+        call.args = [argument]
+        return ast.copy_location(call, argument)  # type: ignore[no-any-return]

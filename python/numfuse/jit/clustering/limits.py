@@ -1,0 +1,142 @@
+"""Measures traced code, and applies the flags that say what may be compiled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from numfuse import flags
+from numfuse.frontend import Problem, Trace, UncompilableError
+from numfuse.hlo.aliasing import Aliasing
+from numfuse.hlo.ir import BOOL, INT64, Frame, Location, Module, Op, Region
+from numfuse.hlo.primitives import ELEMENTWISE
+from numfuse.jit.failures import written_before_restart
+
+# What NumPy spends at the least, in seconds. Estimates, from timing `a + b` on float64 values.
+_PER_SCALAR_OP, _PER_ARRAY_OP, _PER_ELEMENT = 30e-9, 300e-9, 0.2e-9
+_WORK = (ELEMENTWISE - {"convert"}) | frozenset(
+    "reduce arg_reduce matmul gather scatter compress expand call".split()
+)
+# NumPy's names for the ops that HLO calls otherwise.
+_SYNONYMS = {
+    "matmul": ("dot",),
+    "select": ("where",),
+    "negate": ("negative",),
+    "abs": ("absolute",),
+    "divide": ("true_divide",),
+    "reduce add": ("sum", "mean"),
+    "reduce multiply": ("prod",),
+    "reduce maximum": ("max",),
+    "reduce minimum": ("min",),
+    "arg_reduce maximum": ("argmax",),
+    "arg_reduce minimum": ("argmin",),
+}
+
+
+def is_eager() -> bool:
+    """Whether all that can be compiled should be, even if it is unlikely to win."""
+    return bool(flags.tf_xla_auto_jit == 2)
+
+
+def work_of(module: Module) -> list[Op]:
+    """The ops that count towards a size. Integer scalars mostly just keep track of indices."""
+    return [op for op in module.body.walk() if op.opcode in _WORK and not _is_bookkeeping(op)]
+
+
+def _is_bookkeeping(op: Op) -> bool:
+    values = (*op.operands, *op.results)
+    return all(x.dtype in (INT64, BOOL) and not x.shape for x in values)
+
+
+def size_of(module: Module) -> int:
+    return len(work_of(module))
+
+
+def numpy_seconds(region: Region) -> float:
+    """A low estimate of NumPy's time. It is infinite if some loop's count is not known."""
+    total = 0.0
+    for op in region.ops:
+        if op.opcode == "loop":
+            count = op.attrs["count"]
+            trip = _PER_SCALAR_OP + numpy_seconds(op.regions[0])
+            total += max(count, 1) * trip if isinstance(count, int) else math.inf
+        elif op.regions:
+            total += max(map(numpy_seconds, op.regions))
+        elif op.opcode in _WORK and not _is_bookkeeping(op):
+            shapes = [x.shape for x in (*op.operands, *op.results)]
+            size = max(math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
+            total += _PER_ARRAY_OP + size * _PER_ELEMENT if any(shapes) else _PER_SCALAR_OP
+    return total
+
+
+def undoing_costs_more(module: Module) -> bool:
+    """Whether copying the arrays that a restart must restore takes longer than NumPy's work."""
+    saved = [param.shape for param in written_before_restart(module)]
+    if not all(isinstance(n, int) for shape in saved for n in shape):
+        return False
+    elements = sum(math.prod(n for n in shape if isinstance(n, int)) for shape in saved)
+    return elements * _PER_ELEMENT > numpy_seconds(module.body) + _PER_ARRAY_OP
+
+
+def has_effects(module: Module) -> bool:
+    """Whether it writes to an argument, or draws random numbers."""
+    calls = (op.attrs["routine"] for op in module.body.walk() if op.opcode == "call")
+    return not all(r.stateless for r in calls) or bool(Aliasing(module).written_parameters())
+
+
+def refusal(trace: Trace, reason: str, location: Location = ()) -> UncompilableError:
+    """Turns down a trace that succeeded, for the calls that its guards admit."""
+    name = trace.module.name
+    located = (op.location for op in trace.module.body.walk() if op.location)
+    location = location or next(located, (Frame("", 0, name),))
+    return UncompilableError(name, [Problem(location, reason)], trace.steps)
+
+
+def check_flags(trace: Trace) -> None:
+    """Raises UncompilableError if the trace has an excluded op, or too many ops."""
+    if excluded := {name.lower() for name in flags.tf_xla_cluster_exclude_ops}:
+        for op in trace.module.body.walk():
+            if op.opcode in _WORK and not _is_bookkeeping(op):
+                for name in excluded.intersection(_names(op)):
+                    reason = f"{name} is in tf_xla_cluster_exclude_ops; take it out of that flag"
+                    raise refusal(trace, reason, op.location)
+    work, most = work_of(trace.module), flags.tf_xla_max_cluster_size
+    if len(work) > most:
+        reason = f"this takes a cluster past {most} ops; raise tf_xla_max_cluster_size"
+        raise refusal(trace, reason, work[most].location)
+
+
+def _names(op: Op) -> Iterator[str]:
+    yield op.opcode
+    yield from _SYNONYMS.get(f"{op.opcode} {op.attrs.get('combiner', '')}".strip(), ())
+    if op.opcode == "ufunc":
+        yield op.attrs["ufunc"].__name__
+    if op.opcode == "call":
+        yield from "".join(c if c.isalpha() else " " for c in op.attrs["routine"].name).split()
+
+
+class _Fuel:
+    """Counts the clusters formed since tf_xla_clustering_fuel last changed."""
+
+    def __init__(self) -> None:
+        self._given, self._used = -1, 0
+
+    def take(self) -> bool:
+        if self._given != flags.tf_xla_clustering_fuel:
+            self._given, self._used = flags.tf_xla_clustering_fuel, 0
+        self._used += 1
+        return self._used <= self._given
+
+
+take_fuel = _Fuel().take
+OUT_OF_FUEL = "tf_xla_clustering_fuel has run out; raise it"
+_fuelled: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # The flag's value at the time.
+
+
+def admit(jitted: object, trace: Trace) -> None:
+    """Applies the flags to a function that compiles whole."""
+    check_flags(trace)
+    if _fuelled.get(jitted) != flags.tf_xla_clustering_fuel and not take_fuel():
+        raise refusal(trace, OUT_OF_FUEL)
+    _fuelled[jitted] = flags.tf_xla_clustering_fuel

@@ -1,0 +1,126 @@
+"""Finds how far a cluster reaches from a site, by tracing it with the variables' present values."""
+
+from __future__ import annotations
+
+import ast
+import bisect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numfuse import flags
+from numfuse.frontend import History, Problem, Trace, UncompilableError
+from numfuse.jit.clustering import limits
+from numfuse.jit.clustering.flow import bound_names, deleted_names
+from numfuse.jit.clustering.outlining import NO_LINE, Outline
+from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
+
+# A first trace takes this many statements, and each later one this many times more. So a site costs
+# time in proportion to its cluster, however long the function is.
+_FIRST_WINDOW, _GROWTH = 12, 8
+
+
+@dataclass
+class Finding:
+    """The longest run that compiles, if any, and the problems that were met in looking for it."""
+
+    outline: Outline | None = None
+    trace: Trace | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+    def obstacles(self) -> list[Problem]:
+        """The problems that have a line."""
+        return [p for p in dict.fromkeys(self.problems) if p.location[0].line != NO_LINE]
+
+
+class Search:
+    """Remembers the statements that were refused, so that later runs end before them."""
+
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+        self._cuts: set[Site] = set()
+        self.kept_out: set[Site] = set()  # Statements that no cluster may hold.
+
+    def expect(self, problems: tuple[Problem, ...]) -> None:
+        """Starts again from the problems of the whole function."""
+        self._cuts.clear()
+        self._note(self._structure.top, problems)
+
+    def _note(self, block: Block, problems: tuple[Problem, ...]) -> list[int]:
+        found = [k for p in problems if (k := _position(block, p.location[0].line)) is not None]
+        self._cuts.update(block.sites[k] for k in found)
+        return found
+
+    def find(self, site: Site, values: Mapping[str, Any], limit: int | None = None) -> Finding:
+        """A run from `site` that ends no later than the position `limit`."""
+        finding, start = Finding(), site.position
+        if site.kind is Kind.OPERAND:
+            self._attempt(finding, site, start + 1, values)
+            return finding
+        limit = site.limit if limit is None else limit
+        good, bad = start, limit + 1  # The longest end that compiles, and the shortest that fails.
+        end = self._reach(site, 1 if site in self._cuts else _FIRST_WINDOW, limit)
+        while good < end < bad:
+            problems = self._attempt(finding, site, end, values)
+            if not problems:
+                good = end
+                end = self._reach(site, max(_GROWTH * (end - start), _FIRST_WINDOW), limit)
+            elif positions := [k for k in self._note(site.block, problems) if start <= k < end]:
+                end = min(positions)
+                bad = end + 1
+            else:
+                bad = end
+            if end >= bad:
+                end = (good + bad) // 2
+        return finding
+
+    def _reach(self, site: Site, window: int, limit: int) -> int:
+        sites, own = site.block.sites, set[str]()
+        end = min(site.position + window, limit)
+        for position in range(site.position, end):
+            here = sites[position]
+            if here in self.kept_out or position > site.position and here in self._cuts:
+                return position
+            # The memory of an input is freed only when the cluster ends.
+            if isinstance(here.node, ast.Delete) and not own.issuperset(deleted_names(here.node)):
+                return position
+            own.update(bound_names(here.node))
+        return end
+
+    def _attempt(
+        self, finding: Finding, site: Site, end: int, values: Mapping[str, Any]
+    ) -> tuple[Problem, ...]:
+        outline = Outline(self._structure, site, end, values)
+        try:
+            finding.trace = outline.trace(outline.arguments(values), History())
+        except UncompilableError as refusal:
+            finding.problems += refusal.problems
+            return refusal.problems
+        finding.outline = outline
+        return ()
+
+
+def _position(block: Block, line: int) -> int | None:
+    """Of the one statement that is on this line."""
+    sites = block.sites
+    k = bisect.bisect_left(sites, line, key=lambda site: site.node.end_lineno)
+    if line == NO_LINE or k == len(sites) or sites[k].node.lineno > line:
+        return None
+    return None if k + 1 < len(sites) and sites[k + 1].node.lineno <= line else k
+
+
+def objection(outline: Outline, trace: Trace, is_whole: bool = False) -> str | None:
+    """Why a cluster that compiles should not be compiled, if there is a reason."""
+    module, fewest = trace.module, flags.tf_xla_min_cluster_size
+    if outline.has_loop or "loop" in module.body.opcodes:
+        return None
+    size = len(limits.work_of(module))
+    if size < (1 if is_whole else max(fewest, 1)):
+        return (
+            f"{size} {'op is' if size == 1 else 'ops are'} too few to win; "
+            "bring the array statements together, or lower tf_xla_min_cluster_size"
+        )
+    values = (x for op in module.body.walk() for x in (*op.operands, *op.results))
+    if not limits.is_eager() and not any(x.is_ref or x.shape for x in values):
+        return "arithmetic on single numbers is as quick in Python; set tf_xla_auto_jit=2 to compile it"
+    return None

@@ -1,0 +1,36 @@
+"""Makes the traceback of an error in a cluster look as if the driver had run the line itself."""
+
+from __future__ import annotations
+
+import sys
+from types import TracebackType
+
+GLUE = "<cluster>"  # The qualified name of the code between a driver and a cluster.
+
+
+def repair() -> None:
+    """Mends the exception that a driver is handling."""
+    error = sys.exception()
+    if error is not None:
+        error.__traceback__ = mended(error.__traceback__)
+
+
+def mended(driver: TracebackType | None) -> TracebackType | None:
+    """Drops the frames from the driver's to the one that stands for it, and takes that one's line."""
+    if driver is None or driver.tb_next is None or not _is_ours(driver.tb_next):
+        return driver
+    entry: TracebackType | None = driver.tb_next
+    while entry and _is_ours(entry):
+        entry = entry.tb_next
+    if entry is None:
+        return TracebackType(None, driver.tb_frame, driver.tb_lasti, driver.tb_lineno)
+    own, other = driver.tb_frame.f_code, entry.tb_frame.f_code
+    if (own.co_filename, own.co_name) != (other.co_filename, other.co_name):
+        return driver
+    return TracebackType(entry.tb_next, driver.tb_frame, -1, entry.tb_lineno)
+
+
+def _is_ours(entry: TracebackType) -> bool:
+    frame = entry.tb_frame
+    module = str(frame.f_globals.get("__name__"))
+    return frame.f_code.co_qualname == GLUE or module.startswith("numfuse.jit.clustering.")

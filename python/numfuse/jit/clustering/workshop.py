@@ -1,0 +1,166 @@
+"""The plans of a function and of the helpers that it calls, and what they have come to."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import os
+import site as installation
+import sysconfig
+import warnings
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from numfuse import flags
+from numfuse.frontend import Problem, source
+from numfuse.jit import activity, executable, faults
+from numfuse.jit.clustering import limits, trees
+from numfuse.jit.clustering.cluster import Cluster
+from numfuse.jit.clustering.plan import Plan, State
+from numfuse.jit.clustering.scope import Scope
+from numfuse.jit.clustering.structure import Site
+from numfuse.jit.dumping import Dump
+from numfuse.ops.tracing import Unsupported
+
+_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Calls in which a helper may show that something in it compiles. An estimate.
+_HELPER_TRIALS = 32
+
+
+@functools.lru_cache(maxsize=4096)
+def is_users(filename: str) -> bool:
+    """Whether the file belongs neither to Python, to an installed package nor to numfuse."""
+    paths = sysconfig.get_paths()
+    folders = [paths[key] for key in ("stdlib", "platstdlib", "purelib", "platlib")]
+    folders += [*installation.getsitepackages(), installation.getusersitepackages()]
+    folders.append(os.path.dirname(flags.__file__))
+    path = os.path.realpath(filename)
+    installed = path.startswith(tuple(os.path.realpath(folder) + os.sep for folder in folders))
+    return not (
+        installed or "site-packages" in path.split(os.sep) or filename.startswith("<frozen")
+    )
+
+
+def scope_of(function: FunctionType) -> Scope | None:
+    """None if the function has to run as it is."""
+    if function.__code__.co_flags & _SUSPENDING:
+        return None
+    try:
+        scope = Scope(function.__code__, source.syntax_of(function), function.__globals__)
+    except Unsupported:
+        return None
+    return None if scope.lists_its_variables else scope
+
+
+def _unchanged(callee: Any) -> Any:
+    return callee
+
+
+class Workshop:
+    """Functions in `home`, the file of the decorated one, are helpers even if it is installed."""
+
+    def __init__(self, name: str, home: str = "") -> None:
+        self.name, self._home = name, home
+        self.clusters: list[Cluster] = []
+        self.obstacles: dict[Problem, None] = {}
+        self.found_work = False  # Whether any part compiles, even if it is too small.
+        self._plans: dict[tuple[int, int], tuple[CodeType, dict[str, Any], Plan | None]] = {}
+        self._announced = 0
+        self._has_warned = False
+
+    def plan_for(self, function: FunctionType) -> Plan | None:
+        code, namespace = function.__code__, function.__globals__
+        if (id(code), id(namespace)) not in self._plans:
+            self._plans[id(code), id(namespace)] = code, namespace, None  # In case of a fault.
+            scope = scope_of(function)
+            plan = Plan(self, scope) if scope else None
+            self._plans[id(code), id(namespace)] = code, namespace, plan
+        return self.known_plan(function)
+
+    def known_plan(self, function: FunctionType) -> Plan | None:
+        known = self._plans.get((id(function.__code__), id(function.__globals__)))
+        return known[2] if known and known[2] and known[2].states else None
+
+    # Helpers.
+
+    def is_helper(self, callee: Any) -> bool:
+        if type(callee) is not FunctionType:
+            return False
+        return callee.__code__.co_filename == self._home or is_users(callee.__code__.co_filename)
+
+    def may_be_helper(self, scope: Scope, callee: ast.expr) -> bool:
+        found = scope.resolve(callee)
+        return found is None or self.is_helper(getattr(found, "__func__", found))
+
+    def callee_hook(self, plan: Plan, site: Site) -> Callable[[Any], Any]:
+        """Gives what a call site should call: the driver of a helper, or the callee itself."""
+        trials = _HELPER_TRIALS
+
+        def enter(callee: Any) -> Any:
+            nonlocal trials
+            function = callee.__func__ if type(callee) is MethodType else callee
+            helper = self.known_plan(function) if type(function) is FunctionType else None
+            if helper is None and self.is_helper(function):
+                plan.safely(site, lambda: self.plan_for(function))
+                helper = self.known_plan(function)
+            if helper and helper.pays:
+                plan.pays, plan.states[site] = True, State.ACTIVE
+            elif plan.states[site] is State.OPEN:
+                trials -= 1
+                if trials <= 0 or helper is None:
+                    plan.states[site] = State.CLOSED
+                    plan.set_hook(site, _unchanged)
+                    plan.changed()
+            if helper is None:
+                return callee
+            made = helper.standing_for(function)
+            return made if function is callee else MethodType(made, callee.__self__)
+
+        return enter
+
+    # Results.
+
+    def add(self, make: Callable[[str], Cluster]) -> Cluster:
+        self.clusters.append(make(f"{self.name}.cluster_{len(self.clusters)}"))
+        return self.clusters[-1]
+
+    def note(self, problems: Iterable[Problem]) -> None:
+        self.obstacles.update(dict.fromkeys(problems))
+
+    def fault(self, error: Exception, details: str) -> None:
+        activity.broadcast(activity.Remark(self.name, "fault", details))
+        if not self._has_warned:
+            self._has_warned = True
+            self.warn(
+                f"numfuse failed while clustering {self.name}, so a part of it runs in NumPy "
+                f"({type(error).__name__}: {error}). Please report this.",
+            )
+
+    def warn(self, message: str) -> None:
+        with faults.reaching_caller():
+            warnings.warn(message, faults.FallbackWarning, stacklevel=1)
+
+    def call_ended(self, plan: Plan, is_settled: bool) -> None:
+        """Follows a call of a driver that has changed lately. If settled, it will change little."""
+        if self._announced < len(self.clusters):
+            self.announce()
+
+    def announce(self) -> None:
+        self._announced = len(self.clusters)
+        sizes = tuple(limits.size_of(cluster.module) for cluster in self.clusters)
+        left_out = tuple(map(str, self.obstacles))
+        activity.broadcast(activity.Clustering(self.name, sizes, left_out))
+        if flags.tf_xla_clustering_debug:
+            dump = Dump(self.name, executable.dump_destination() or "-")
+            dump.write("clusters.txt", self._listing)
+
+    def _listing(self) -> str:
+        parts = []
+        for cluster in self.clusters:
+            outline = cluster.outline
+            place = f"{outline.scope.code.co_filename}:{outline.lines[0]}-{outline.lines[-1]}"
+            parts.append(f"# {cluster.label}: {limits.size_of(cluster.module)} ops, from {place}")
+            parts.append(ast.unparse(trees.plain(source.syntax_of(outline.function))) + "\n")
+        return "\n".join([*parts, "# Left to NumPy:", *map(str, self.obstacles)]) + "\n"
