@@ -399,6 +399,31 @@ def list_methods_and_super(x, n):
     return items, items.index(2.0), items.count(2.0), n in {0, 5}, mean.total
 
 
+@case
+def while_that_counts(x, n):
+    i, seen = 1, []
+    while i <= len(x) - 2:
+        i += 1
+        seen.append(i)
+        if x[i] > n:
+            return seen
+    else:
+        i += 100
+    return seen, i
+
+
+@case
+def closure_made_in_a_loop(x, n):
+    rest = iter(x)
+    latest = next(rest)
+    read = float
+    for v in rest:
+        latest = v
+        if v > n:
+            read = lambda: latest  # noqa: B023, E731
+    return read()
+
+
 CALLS = [
     ([3.0, -1.0, 4.0, -1.5, 5.0], 5),
     ([-2.0, 7.0, 0.5], 2),

@@ -35,6 +35,11 @@ def test_counters_need_no_overflow_check():
     assert found["check"] == 0
 
 
+def test_a_while_loop_that_counts_needs_no_index_check():
+    found = opcodes(["i = 0", "while i < len(x):", " x[i] += 1", " i += 1", "return i"], 40, 50)
+    assert (found["loop"], found["cond"], found["check"]) == (1, 0, 0)
+
+
 def test_the_size_of_the_ir_does_not_depend_on_the_trip_count():
     lines = ["rows = []", "for a, b in zip(x, reversed(x)):", " rows.append(a + b)"]
     small, large = (opcodes([*lines, "return np.array(rows)"], n) for n in (5, 500))

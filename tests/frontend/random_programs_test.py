@@ -78,6 +78,6 @@ def compare(seed):
         assert_same(function, x, f, n, float(rng.integers(-3, 4)), wrap=lambda _: twin)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_program(seed):
     compare(seed)

@@ -102,7 +102,7 @@ class _Structure:
     ) -> list[Any]:
         """The statements from `start` to `stop`. If `top`, they start at the head of `loop`."""
         body: list[Any] = []
-        following = start
+        following: Node | None = start
         while (node := following) is not None and node is not stop:
             self._statements += 1
             if self._statements > _MAX_STATEMENTS:

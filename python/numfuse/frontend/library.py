@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
@@ -17,7 +17,17 @@ import numpy as np
 from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
 from numfuse.frontend.bridge import call_ops, evaluate
 from numfuse.frontend.machine import Machine
-from numfuse.frontend.values import Choice, Native, Outside, Partial, Stream, is_plain, type_of
+from numfuse.frontend.values import (
+    Choice,
+    Native,
+    Outside,
+    Partial,
+    Run,
+    Stream,
+    is_plain,
+    now,
+    type_of,
+)
 from numfuse.hlo import algebra
 from numfuse.hlo.primitives import FLAGS
 from numfuse.ops import python_math
@@ -192,6 +202,12 @@ def vectorize(m: Machine, pyfunc: Any, otypes: Any = None) -> Partial:
 def _next(m: Machine, iterator: Any, *default: Any) -> Any:
     if not hasattr(type_of(iterator), "__next__"):
         raise Unsupported(f"a {type_of(iterator).__name__} is not an iterator")
+    run = m.state.get(iterator)
+    if isinstance(run, Run) and m.builder.decide(run.count - 1):
+        m.state[iterator] = replace(
+            run, count=run.count - 1, at=lambda i: run.at(i + 1), serial=now()
+        )
+        return run.at(0)
     return m.call(prelude.first, (iterator, *default), {})
 
 

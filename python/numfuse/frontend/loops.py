@@ -8,7 +8,7 @@ from typing import Any
 
 from numfuse.frontend import regions
 from numfuse.frontend.carried import Carried, Trip, hinted, revised
-from numfuse.frontend.errors import LimitReached, NeedsUnrolling, Problem, Reported
+from numfuse.frontend.errors import NeedsUnrolling, Problem, Reported
 from numfuse.frontend.forms import Form, Int, Number, Slots, build, join_all
 from numfuse.frontend.growing import Growing, GrowingList, length_of
 from numfuse.frontend.machine import Machine
@@ -151,7 +151,7 @@ class _Attempt:
                 return False
             if held:
                 return True
-        raise LimitReached("the types of the variables in this loop do not settle")
+        raise Unsupported("the types of the variables in this loop do not settle")
 
     def _trace(self) -> None:
         m, b = self.m, self.m.builder

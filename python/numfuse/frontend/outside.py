@@ -78,7 +78,7 @@ class Reader:
             self.steps.append((name, subject.register, *details))
 
     def constant(self, obj: Any) -> Outside:
-        return self.read(("constant", obj), obj, getattr(obj, "__qualname__", type(obj).__name__))
+        return self.read(("constant", obj), obj, f"{getattr(obj, '__name__', 'object')}@{id(obj)}")
 
     def attr(self, owner: Outside, name: str) -> Outside:
         obj = getattr(owner.obj, name)

@@ -135,11 +135,12 @@ class Results:
         position = b.index(0)
         for k, number in list(enumerate(choice.options))[1:]:
             position = either(tag_is(choice.tag, number), b.index(k), position)
-        return (
-            "choice",
-            self._leaf(position, position, "int")[1],
-            self._nodes(choice.options.values()),
-        )
+        before, nodes = self._containers, []
+        for option in choice.options.values():  # Only one is built, so they may share containers.
+            met, self._containers = self._containers, set(before)
+            nodes.append(self.describe(option))
+            self._containers |= met
+        return "choice", self._leaf(position, position, "int")[1], nodes
 
     def _container(self, value: Mutable) -> Node:
         if value in self._containers:

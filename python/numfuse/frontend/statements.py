@@ -16,9 +16,14 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_library
 from numfuse.frontend.raising import trace_raise
 from numfuse.frontend.regions import NEXT, Tree, leaves, renamed
-from numfuse.frontend.syntax import Function, Names, analyse, assigned, counters
-from numfuse.frontend.values import UNBOUND, Cell, Lost, Outside, Scope, Stream, now
+from numfuse.frontend.syntax import Function, Names, analyse, assigned, counters, counting_test
+from numfuse.frontend.values import UNBOUND, Cell, Lost, Outside, Run, Scope, Stream, now, type_of
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Location, Type
+from numfuse.ops.array import Array
+from numfuse.ops.python_ints import within
+from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.tracing import Unsupported
 
 MAX_DEPTH = 32  # Of nested calls.
@@ -290,8 +295,30 @@ class _Frame(Expressions):
         tree = iteration.each(m, source, trip, node, self._counters(node))
         return self._after_loop(node, tree, token)
 
+    def _trips(self, node: ast.While) -> Index | None:
+        """How often a `while` loop runs, if it is a `for` over a range in disguise."""
+        if not (found := counting_test(node)):
+            return None
+        name, end, inclusive = found
+        variables = [n for n in ast.walk(end) if isinstance(n, ast.Name)]
+        for variable in (ast.copy_location(ast.Name(name), node), *variables):
+            cell, value = self.cell(variable.id), self.value(variable)
+            steady = cell is None or cell in self.private
+            if not (steady and (value is len or type_of(value) is int or isinstance(value, Array))):
+                return None
+        first, last = (self.value(e) for e in (ast.copy_location(ast.Name(name), node), end))
+        if type_of(first) is not int or type_of(last) is not int:
+            return None
+        span = to_index(last) - to_index(first) + inclusive
+        return algebra.maximum(span, 0) if within(span) else None
+
     def _while_statement(self, node: ast.While) -> Tree:
         m, token = self.m, object()
+        if (count := self._trips(node)) is not None:
+            self.prune(m.here(), self.facts.again[node])
+            run, steps = Run(count, from_index, True), self._counters(node)
+            tree = iteration.each(m, run, lambda i: self._trip(node, token), node, steps)
+            return self._after_loop(node, tree, token)
         done = (token, ast.While) if node.orelse else (token, ast.Break)
         ending = self.facts.before[node.orelse[0]] if node.orelse else self.facts.after[node]
 

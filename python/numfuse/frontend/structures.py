@@ -50,6 +50,10 @@ def identity(value: Any) -> Any:
         return type(value), value.value
     if isinstance(value, tuple | slice):
         return type(value), *map(identity, parts_of(value))
+    if isinstance(value, Closure):
+        return value.node, value.scope, *map(identity, value.defaults.values())
+    if isinstance(value, Partial):
+        return Partial, identity((value.function, value.args, *value.kwargs.items()))
     if isinstance(value, np.generic):
         return type(value), value.tobytes()
     if is_plain(value) and not isinstance(value, type):

@@ -155,6 +155,31 @@ def analyse(node: Function) -> Analysis:
     return _analyses[node]
 
 
+def counting_test(loop: ast.While) -> tuple[str, ast.expr, bool] | None:
+    """For `while i < end: ...; i += 1`: the counter, the end, and whether the end is included.
+
+    The end is made of literals, variables that the loop does not assign, and their lengths.
+    """
+    match loop.test:
+        case ast.Compare(ast.Name(name), [ast.Lt() | ast.LtE() as op], [end]):
+            step = ast.dump(ast.parse(f"{name} += 1").body[0])
+            bindings = assigned(*loop.body)
+            once = bindings.count(name) == 1 and step in map(ast.dump, loop.body)
+            skips = any(isinstance(node, ast.Continue) for node in own_nodes(*loop.body))
+            if once and not skips and _is_sum(end) and not names_read(end).intersection(bindings):
+                return name, end, isinstance(op, ast.LtE)
+    return None
+
+
+def _is_sum(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return _is_sum(left) and _is_sum(right)
+        case ast.Name() | ast.Constant() | ast.Call(ast.Name("len"), [ast.Name()], []):
+            return True
+    return False
+
+
 def counters(loop: ast.While | ast.For) -> dict[str, frozenset[int | None]]:
     """The variables that a loop only ever adds to or subtracts from.
 
@@ -174,5 +199,5 @@ def counters(loop: ast.While | ast.For) -> dict[str, frozenset[int | None]]:
         literal = amount.value if isinstance(amount, ast.Constant) else None
         small = type(literal) is int and 0 <= literal <= MAX_COUNTER_STEP
         steps.setdefault(name, []).append((-1 if isinstance(op, ast.Sub) else 1) if small else None)
-    bindings = assigned(loop)
+    bindings = assigned(loop.target if isinstance(loop, ast.For) else loop.test, *loop.body)
     return {name: frozenset(s) for name, s in steps.items() if bindings.count(name) == len(s)}
