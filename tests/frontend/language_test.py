@@ -424,6 +424,12 @@ def closure_made_in_a_loop(x, n):
     return read()
 
 
+@case
+def an_arm_not_taken_gives_no_overflow_warning(x, n):
+    level = np.uint8(200 if x[0] > 0 else 3)
+    return level * 2 if x[0] <= 0 else level
+
+
 CALLS = [
     ([3.0, -1.0, 4.0, -1.5, 5.0], 5),
     ([-2.0, 7.0, 0.5], 2),

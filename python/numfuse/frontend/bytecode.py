@@ -137,10 +137,9 @@ class _Structure:
         unit = self._unit(node)
         statement = copy.deepcopy(unit.statement)
         if isinstance(statement, ast.For):
-            first, end, head = unit.next
-            inner = _Loop(head, end)
-            statement.body = self.block(first, None, inner)
-            return statement, end
+            first, after, head = unit.next
+            statement.body = self.block(first, None, _Loop(head, after))
+            return statement, after
         if isinstance(statement, ast.If):
             end = self._meeting(unit.next, loop)
             inside = self._reachable(unit.next, [*loop, stop])

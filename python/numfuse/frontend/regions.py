@@ -106,7 +106,9 @@ def _harmless(ops: Sequence[Op]) -> bool:
     """Whether these may run even when their arm is not taken."""
 
     def harmless(op: Op) -> bool:
-        if op.opcode in PRIMITIVES and op.opcode not in ("quotient", "remainder"):
+        if op.opcode in PRIMITIVES and not op.opcode.startswith(
+            ("quotient", "remainder", "signal")
+        ):
             exact = all(x.dtype.kind in "biu" for x in op.operands) and op.result.dtype.char != "e"
             return not op.result.shape and (exact or not PRIMITIVES[op.opcode].may_signal)
         return op.opcode in ("constant", "index")
