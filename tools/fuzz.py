@@ -25,7 +25,7 @@ from tests.support.programs.families import FAMILIES, generate
 from tests.support.programs.reduction import reduce
 
 # Seconds of processor time after which a program counts as hanging.
-_CPU_LIMIT = 30
+_CPU_LIMIT = 15
 # Programs that one process judges in a row.
 _BATCH = 100
 _FAMILIES = {family.__name__: family for family in FAMILIES}
@@ -51,6 +51,7 @@ def isolated(cases: Sequence[Case]) -> Iterator[Verdict]:
 
 def _judge_and_exit(cases: Iterable[Case], descriptor: int) -> None:
     faulthandler.enable()
+    faulthandler.register(signal.SIGPROF, all_threads=False, chain=True)
     try:
         for case in cases:
             signal.setitimer(signal.ITIMER_PROF, _CPU_LIMIT)

@@ -26,3 +26,13 @@ def test_a_skewed_loop_inside_lanes_uses_no_threads():
 
     with tuned("threads", "skewing"), thread_count(3):
         assert_same(fn, ramp(34, 35), 3)
+
+
+def test_an_index_may_mention_a_reduction():
+    def fn(c, u):
+        least = 1
+        while u[0] == least:
+            least = c.min(initial=1)
+        return least
+
+    assert_same(fn, ramp(4, 35, dtype=int), np.ones(1, int))

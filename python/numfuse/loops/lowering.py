@@ -121,6 +121,8 @@ class _Lowering(Arrays):
     def pure(self, op: Op) -> None:
         for value in op.results:
             if value in self.mentioned:
+                if not self.is_pointwise(value):
+                    self.materialize(value)
                 self.name(value)
                 continue
             if value in self.placement.kept and not self.placement.is_stored_first(value):

@@ -56,7 +56,7 @@ def clamped(w):
         f"{part}[...] = np.roll({part}, {integer(w, 1)})",
         f"{part}[...] = np.arange({part}.size).reshape({part}.shape)",
         f"{part} += {other}[:{part}.shape[-1]].sum()",
-        f"{name}.flat[0] = ({part}.ravel()[:{shorter}] * {other}[:{shorter}]).sum()",
+        f"{name}[0] = ({part}.ravel()[:{shorter}] * {other}[:{shorter}]).sum()",
         f"{name}[-1] = np.concatenate(({part}.ravel(), {other}))[1::2].sum()",
         f"{name}[0] = {part}.size + len({other})",
     ]
