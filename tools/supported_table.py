@@ -15,6 +15,7 @@ import numpy as np
 from numfuse.ops import registry
 from numfuse.ops.conversion import SCALAR_TYPES
 from numfuse.ops.elementwise import ROWS
+from numfuse.ops.library import generators
 
 _INTRODUCTION = """\
 # The NumPy that compiles
@@ -30,6 +31,12 @@ boolean masks, both to read and to write. Every operator compiles, in place too.
 _UFUNCS = """\
 Every elementwise ufunc compiles, SciPy's included. Those in the table have code of their own for
 the dtypes shown. The rest use numfuse's vector maths or NumPy's own inner loop, and fuse as well.
+"""
+_GENERATORS = """\
+Draws continue NumPy's exact stream. A generator is locked from its first draw until the call ends.
+A `RandomState` has the methods that are listed above as functions of `np.random`; there, a draw
+from a distribution that is not normal, lognormal, uniform, exponential, Laplace, Gumbel, logistic
+or Poisson needs a `size`. A `Generator` has these:
 """
 _KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
 _MODULES = {
@@ -89,6 +96,7 @@ def render() -> str:
         for ufunc, row in ROWS.items()
     ]
     attributes = sorted({*registry.ATTRIBUTES, "dtype", "ndim", "shape", "size"}, key=str.lower)
+    draws = [(name, _parameters(f, 1)) for name, f in generators.METHODS[False].items()]
     sections = {
         "Dtypes": _listed(dict.fromkeys(np.dtype(kind).name for kind in SCALAR_TYPES)),
         "Ufuncs": "\n".join(
@@ -103,6 +111,7 @@ def render() -> str:
         + _listed(f"np.{name}" for name in ("c_", "index_exp", "mgrid", "ogrid", "r_", "s_")),
         "Methods of arrays and scalars": _table(("Method", "Parameters"), methods),
         "Attributes of arrays and scalars": _listed(attributes),
+        "Random generators": f"{_GENERATORS}\n{_table(('Method', 'Parameters'), draws)}",
     }
     return _INTRODUCTION + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -35,7 +36,6 @@ Function* AsFunction(const void* data) {
 }
 
 // Calls `draw(source, reader)`, which has the operands after the generator.
-// Like NumPy's draws, it reports no floating-point flag.
 template <typename Draw>
 Status WithSource(Context* context, const int64_t* operands, Draw draw) {
   xla::OperandReader reader(operands);
@@ -44,11 +44,16 @@ Status WithSource(Context* context, const int64_t* operands, Draw draw) {
   const RandomSource* held =
       static_cast<Interpreter*>(context->host)->generators().Hold(generator);
   if (held == nullptr) return xla::kInterrupted;
-  const int32_t flags = xla::FpFlags();
-  const Status status = draw(RandomSource(*held), reader);
-  xla::SetFpFlags(flags);
-  return status;
+  return draw(RandomSource(*held), reader);
 }
+
+class KeptFlags {
+ public:
+  ~KeptFlags() { xla::SetFpFlags(flags_); }
+
+ private:
+  const int32_t flags_ = xla::FpFlags();
+};
 
 // One line, along the last axis, of an operand of any rank.
 template <typename T>
@@ -70,6 +75,9 @@ class Line {
 template <typename Result, typename... Parameters, typename Draw>
 Status Fill(Context* context, const int64_t* operands, Draw draw) {
   return WithSource(context, operands, [&](auto source, auto& reader) {
+    // NumPy's draws report no flag, and only extreme parameters raise one.
+    std::optional<KeptFlags> kept;
+    if constexpr (sizeof...(Parameters) > 0) kept.emplace();
     const Operand out = reader.Next();
     if (out.rank == 0) {
       const std::tuple<Parameters...> values{
@@ -85,12 +93,16 @@ Status Fill(Context* context, const int64_t* operands, Draw draw) {
       const std::tuple<Line<Parameters>...> lines{
           Line<Parameters>(rest.Next(), row)...};
       const Line<Result> results(out, row);
-      for (int64_t i = 0; i < length; ++i) {
-        if (++unpolled % kDrawsPerPoll == 0 && xla_poll(context) != xla::kOk) {
-          return xla::kInterrupted;
+      for (int64_t i = 0; i < length;) {
+        const int64_t end = std::min(length, i + kDrawsPerPoll);
+        if ((unpolled += end - i) >= kDrawsPerPoll) {
+          if (xla_poll(context) != xla::kOk) return xla::kInterrupted;
+          unpolled = 0;
         }
-        results[i] = std::apply(
-            [&](auto&... line) { return draw(source, line[i]...); }, lines);
+        for (; i < end; ++i) {
+          results[i] = std::apply(
+              [&](auto&... line) { return draw(source, line[i]...); }, lines);
+        }
       }
     }
     return xla::kOk;
@@ -106,22 +118,28 @@ Status FillFrom(Context* context, const void* data, const int64_t* operands) {
       });
 }
 
+double Fraction(RandomSource source) {
+  return source.bits->next_double(source.bits->state);
+}
+
 // Marsaglia's polar method, in the order that RandomState is frozen to. NumPy
 // does not export its own.
 double PolarNormal(RandomSource source) {
   SpareNormal& spare = *source.spare;
   if (std::exchange(spare.is_present, 0)) return std::exchange(spare.value, 0);
-  const auto coordinate = [&] {
-    return 2 * source.bits->next_double(source.bits->state) - 1;
-  };
   for (;;) {
-    const double x = coordinate(), y = coordinate(), square = x * x + y * y;
+    const double x = 2 * Fraction(source) - 1, y = 2 * Fraction(source) - 1;
+    const double square = x * x + y * y;
     if (square >= 1 || square == 0) continue;
     const double scale = std::sqrt(-2 * std::log(square) / square);
     spare.is_present = 1;
     spare.value = scale * x;
     return scale * y;
   }
+}
+
+double ScaledNormal(RandomSource source, double mean, double sigma) {
+  return mean + sigma * PolarNormal(source);
 }
 
 // Integers from `offset` to `offset + span`, which are scalars. Narrow ones are
@@ -164,6 +182,14 @@ NUMFUSE_DRAW(numfuse_draw_bounded_16, FillBounded<uint16_t>);
 NUMFUSE_DRAW(numfuse_draw_bounded_32, FillBounded<uint32_t>);
 NUMFUSE_DRAW(numfuse_draw_bounded_64, FillBounded<uint64_t>);
 
+// What random_standard_uniform does, with one call less.
+extern "C" Status numfuse_draw_fraction(Context* context, const void*,
+                                        const int64_t* operands) {
+  return Fill<double>(context, operands,
+                      [](RandomSource source) { return Fraction(source); });
+}
+XLA_REGISTER_SYMBOL(numfuse_draw_fraction);
+
 extern "C" Status numfuse_draw_binomial(Context* context, const void* data,
                                         const int64_t* operands) {
   // Room for NumPy's binomial_t, 17 words in which it remembers its set-up for
@@ -178,10 +204,36 @@ extern "C" Status numfuse_draw_binomial(Context* context, const void* data,
 }
 XLA_REGISTER_SYMBOL(numfuse_draw_binomial);
 
-extern "C" Status numfuse_draw_polar_normal(Context* context, const void*,
-                                            const int64_t* operands) {
+// RandomState's own algorithms. They call the C library, as NumPy's do.
+extern "C" Status numfuse_draw_legacy_normal(Context* context, const void*,
+                                             const int64_t* operands) {
+  return Fill<double, double, double>(context, operands, ScaledNormal);
+}
+XLA_REGISTER_SYMBOL(numfuse_draw_legacy_normal);
+
+extern "C" Status numfuse_draw_legacy_standard_normal(Context* context,
+                                                      const void*,
+                                                      const int64_t* operands) {
   return Fill<double>(context, operands, PolarNormal);
 }
-XLA_REGISTER_SYMBOL(numfuse_draw_polar_normal);
+XLA_REGISTER_SYMBOL(numfuse_draw_legacy_standard_normal);
+
+extern "C" Status numfuse_draw_legacy_lognormal(Context* context, const void*,
+                                                const int64_t* operands) {
+  return Fill<double, double, double>(
+      context, operands, [](RandomSource source, double mean, double sigma) {
+        return std::exp(ScaledNormal(source, mean, sigma));
+      });
+}
+XLA_REGISTER_SYMBOL(numfuse_draw_legacy_lognormal);
+
+extern "C" Status numfuse_draw_legacy_exponential(Context* context, const void*,
+                                                  const int64_t* operands) {
+  return Fill<double, double>(context, operands,
+                              [](RandomSource source, double scale) {
+                                return scale * -std::log(1 - Fraction(source));
+                              });
+}
+XLA_REGISTER_SYMBOL(numfuse_draw_legacy_exponential);
 
 }  // namespace numfuse

@@ -14,6 +14,25 @@ int64_t spare_offset = -1;
 PyTypeObject* random_state_type = nullptr;
 PyObject* global_random_state = nullptr;  // Never released.
 
+// The attributes that every call reads, interned once and never released.
+struct Names {
+  static py::handle Of(const char* text) {
+    return Own(PyUnicode_InternFromString(text)).release();
+  }
+  py::handle bit_generator = Of("_bit_generator"), capsule = Of("capsule"),
+             lock = Of("lock"), acquire = Of("acquire"),
+             release = Of("release");
+};
+
+const Names& GetNames() {
+  static const Names names;
+  return names;
+}
+
+void Unlock(py::handle lock) {
+  Own(PyObject_CallMethodNoArgs(lock.ptr(), GetNames().release.ptr()));
+}
+
 SpareNormal* SpareOf(py::handle random_state, int64_t offset) {
   return reinterpret_cast<SpareNormal*>(
       reinterpret_cast<char*>(random_state.ptr()) + offset);
@@ -58,8 +77,8 @@ const RandomSource* HeldGenerators::HoldNew(PyObject* generator) {
   const bool is_held = WithGil([&] {
     Held held{};
     held.generator = Share(generator);
-    held.bit_generator = held.generator.attr("_bit_generator");
-    held.source.bits = held.bit_generator.attr("capsule")
+    held.bit_generator = held.generator.attr(GetNames().bit_generator);
+    held.source.bits = held.bit_generator.attr(GetNames().capsule)
                            .cast<py::capsule>()
                            .get_pointer<bitgen_t>();
     if (Py_TYPE(generator) == random_state_type) {
@@ -78,15 +97,15 @@ const RandomSource* HeldGenerators::HoldNew(PyObject* generator) {
 }
 
 void HeldGenerators::Lock(Held& held) {
-  py::object lock = held.bit_generator.attr("lock");
+  py::object lock = held.bit_generator.attr(GetNames().lock);
   const auto has_it = [&](const Held& other) { return other.lock.is(lock); };
   if (std::any_of(held_.begin(), held_.end(), has_it)) return;
-  const py::object acquire = lock.attr("acquire");
+  const py::object acquire = lock.attr(GetNames().acquire);
   if (!acquire(false).cast<bool>()) {
     // Waiting with other locks in hand could deadlock. Each is taken again at
     // its next draw; what other threads drew meanwhile must not be undone.
     for (Held& other : std::exchange(held_, {})) {
-      if (other.lock) other.lock.attr("release")();
+      if (other.lock) Unlock(other.lock);
     }
     acquire();
   }
@@ -97,7 +116,7 @@ py::object HeldGenerators::CallUnlocked(py::handle function,
                                         const py::list& arguments) {
   std::vector<Held> unlocked = std::exchange(held_, {});
   for (Held& held : unlocked) {
-    if (held.lock) std::exchange(held.lock, {}).attr("release")();
+    if (held.lock) Unlock(std::exchange(held.lock, {}));
   }
   py::object result = function(*arguments);
   for (Held& held : unlocked) {
@@ -121,7 +140,7 @@ void HeldGenerators::ReleaseAll(bool undo) {
                               held.saved_bytes.size());
       }
     }
-    if (held.lock) held.lock.attr("release")();
+    if (held.lock) Unlock(held.lock);
   }
   kept_.clear();
 }

@@ -110,8 +110,14 @@ extern "C" xla::Status numfuse_callback(xla::Context* context,
     }
     HeldGenerators& generators =
         static_cast<Interpreter*>(context->host)->generators();
-    py::object result = generators.CallUnlocked(parts[0], arrays);
-    if (!result.is_none()) generators.Keep(std::move(result));
+    try {
+      py::object result = generators.CallUnlocked(parts[0], arrays);
+      if (!result.is_none()) generators.Keep(std::move(result));
+    } catch (const py::error_already_set& error) {
+      // The traceback's frames would keep the arrays past their memory.
+      PyException_SetTraceback(error.value().ptr(), Py_None);
+      PyErr_SetObject(error.type().ptr(), error.value().ptr());
+    }
   });
   return succeeded ? xla::kOk : xla::kInterrupted;
 }

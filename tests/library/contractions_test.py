@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import assert_each, assert_expressions
 
 rng = np.random.default_rng(0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import assert_each, assert_expressions
 
 rng = np.random.default_rng(0)
@@ -90,6 +91,7 @@ def test_errors():
         """
         np.bincount(k - 1)
         np.bincount(k * 1.0)
+        np.bincount(k[None] * 1.0)
         np.bincount(k, k[1:])
         np.bincount(k, minlength=-1)
         np.histogram(k, 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import (
     assert_each,
     assert_equal,
@@ -27,6 +28,8 @@ LEGACY = """
     g.rand(), g.rand(2, 3), g.random(2), g.random_sample()
     g.randn(), g.randn(3), g.normal(a, 2), g.standard_normal((1, 2)), g.normal()
     g.uniform(-1, a), g.uniform(3, 2), g.poisson(a * 9), g.laplace()
+    g.exponential(), g.exponential(2, 50), g.lognormal(a, 1, (9, 4))
+    g.gamma(a), g.beta(2, 3, 4), g.binomial(9, 0.3, 2), g.geometric(0.5, 3), g.randn()
     g.randint(5), g.randint(-3, 2**40, 4), g.randint(0, 9, 7, np.uint8)
 """
 A = np.array([0.5, 1.0, 2.0, 4.0])
@@ -42,9 +45,11 @@ def test_distributions():
         g.exponential(a), g.lognormal(1, 0.5), g.gamma(a, 2), g.beta(a, 3), g.standard_gamma(2)
         g.laplace(), g.gumbel(), g.logistic(), g.rayleigh(a), g.chisquare(a), g.standard_t(3)
         g.standard_cauchy(), g.pareto(a), g.weibull(a), g.vonmises(0, a)
-        g.poisson(), g.poisson(a * 9), g.geometric(0.2, 3), g.binomial(5, 0.3), g.binomial(900, a / 5)
-        g.integers(9), g.integers(-5, n, (2, 3)), g.integers(2**62, size=2), g.integers(5, dtype=int)
-        g.integers(-9, 127, 7, np.int8, True), g.integers(9, size=3, dtype="H"), g.integers(0, size=0)
+        g.poisson(), g.poisson(a * 9), g.geometric(0.2, 3)
+        g.binomial(5, 0.3), g.binomial(900, a / 5)
+        g.integers(9), g.integers(-5, n, (2, 3)), g.integers(2**62, size=2)
+        g.integers(5, dtype=int), g.integers(0, size=0)
+        g.integers(-9, 127, 7, np.int8, True), g.integers(9, size=3, dtype="H")
         """
         + ARRANGEMENTS,
         g=np.random.default_rng(1),
@@ -95,11 +100,9 @@ def test_seeding_inside_the_function():
     assert_expressions(
         """
         np.random.randn(); np.random.seed(n); np.random.randn(3)
-        np.random.exponential(2, 3), np.random.lognormal(0, 1, 2)
         g = np.random.default_rng(n); g.normal(size=2), g.random()
         np.random.default_rng(5).integers(9, size=4)
         """,
-        1e-15,
         n=6,
     )
 

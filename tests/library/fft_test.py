@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import assert_each, assert_expressions
 
 rng = np.random.default_rng(0)
@@ -17,7 +18,7 @@ def test_transforms(dtype):
         np.fft.ifft(a.T, norm="forward")
         np.fft.rfft(a)
         np.fft.rfft(a, n, axis=1, norm="forward")
-        np.fft.rfft(a[0, 0], int(a[0, 0, 0] > 0) + 4)
+        np.fft.rfft(a[0, 0], (a[0, 0, 0] > 0) + 4)
         np.fft.irfft(z)
         np.fft.irfft(z, 7, 1, "ortho")
         np.fft.hfft(z)
@@ -53,6 +54,8 @@ def test_errors():
     assert_each(
         """
         np.fft.fft(a, 0)
+        np.fft.fft(a, axis=1)
+        np.fft.fft2(a)
         np.fft.irfft(a[:1])
         np.fft.fft(a, norm="other")
         np.fft.rfft(a * 1j)

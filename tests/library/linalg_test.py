@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import assert_each, assert_expressions, assert_same
 
 rng = np.random.default_rng(0)
@@ -13,7 +14,7 @@ def matrix(*shape, dtype=float):
 
 
 def positive_definite(a):
-    return a @ a.conj().swapaxes(-1, -2) + np.eye(a.shape[-1], dtype=a.dtype)
+    return a @ a.conj().swapaxes(-1, -2) + np.eye(a.shape[-2], dtype=a.dtype)
 
 
 SOLVERS = """

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.support.compare import assert_each, assert_expressions
 
 rng = np.random.default_rng(0)
@@ -66,6 +67,25 @@ def test_searching():
     )
 
 
+@pytest.mark.parametrize("dtype", ["d", "e", "h", "?"])
+def test_many_keys(dtype):
+    keys = np.sort(rng.normal(size=700) * 9).astype(dtype)
+    keys[300] = np.nan if keys.dtype.kind == "f" else 0
+    assert_expressions(
+        """
+        np.searchsorted(t, x)
+        np.searchsorted(t[t > 0], x[x != 1][::-1], "right")
+        np.interp(x.reshape(7, -1), t, t * t)
+        """,
+        t=np.sort(rng.normal(size=40) * 9).astype(dtype),
+        x=keys,
+    )
+
+
+def test_an_unsorted_table_is_left_to_numpy():
+    assert_each("np.searchsorted(x, x)\nnp.interp(x, x, -x)", x=np.r_[-9, rng.normal(size=30), 9])
+
+
 def test_interp_is_bit_identical():
     knots = np.sort(rng.normal(size=11))
     knots[4] = knots[5]
@@ -107,7 +127,7 @@ def test_quantiles(dtype):
     assert_expressions(
         """
         np.median(a)
-        np.median(a, 1)
+        np.median(a, 1), np.median(a.T, 0), np.nanmedian(a.T, 1)
         np.median(a, (0, 2), keepdims=True)
         np.median(a[a > 0])
         np.percentile(a, 30)
@@ -130,7 +150,7 @@ def test_quantiles_with_nan():
         np.median(a, 1)
         np.percentile(a, [10, 60], 1)
         np.nanmedian(a, 1)
-        np.nanpercentile(a, 35, 0)
+        np.nanpercentile(a, 35, 0), np.nanpercentile(a, [20, 70], 1)
         np.nanquantile(a, [0.1, 1.0])
         """,
         a=a,

@@ -19,5 +19,6 @@ from numfuse.ops.library import (  # noqa: F401
     signals,
     solving,
     sorting,
+    special,
     tensors,
 )

@@ -9,7 +9,7 @@ import numpy as np
 from numfuse.hlo.ir import BOOL
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray, check_cast, operand, result_type, sizes_of
-from numfuse.ops.library.control import along
+from numfuse.ops.library.control import along, axis_in_shape
 from numfuse.ops.python_numbers import static_int
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most_value, require, require_equal, to_axes, to_axis
@@ -119,7 +119,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights = asarray(y)
-    k = to_axis(axis, heights.ndim)
+    k = axis_in_shape(axis, heights)
     if x is not None and asarray(x).ndim == 1:
         dx = diff(x)[(..., *[None] * (heights.ndim - 1 - k))]
     elif x is not None:

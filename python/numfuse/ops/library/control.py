@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import DType, Value
 from numfuse.hlo.primitives import FLAGS
-from numfuse.ops.array import Array, Tensor, allocate
+from numfuse.ops.array import Tensor
 from numfuse.ops.conversion import tensor
-from numfuse.ops.rearranging import fixing, picked
+from numfuse.ops.python_numbers import static_int
 from numfuse.ops.registry import xp
-from numfuse.ops.scans import for_each
 from numfuse.ops.sizes import at_most_value, require
 from numfuse.ops.tracing import AlwaysRaises, builder
-from numfuse.ops.values import run_in_python_unless
+from numfuse.ops.values import ask, run_in_python_unless
 
 
 def require_all(condition: Any, error: type[Exception] | None, message: str) -> None:
@@ -44,20 +42,15 @@ def without_warnings() -> Iterator[None]:
     b.errstate(sum(FLAGS.values()), body, (), ())
 
 
-def mapped(function: Callable[[Value], Value], x: Value, dtype: DType) -> Array:
-    """A new array in C order, with `function`, which may hold loops, of each element of `x`."""
-    result = allocate(dtype, x.shape)
-
-    def one(place: dict[int, Index]) -> None:
-        result.viewed(*fixing(x.shape, place)).write(function(picked(x, place)))
-
-    for_each(x.shape, range(len(x.shape)), one)
-    return result
-
-
 def along(a: Tensor, axis: int, key: Any) -> Any:
     """`a` subscripted with `key` on one axis."""
     return a[(*[slice(None)] * axis, key)]
+
+
+def axis_in_shape(axis: Any, a: Tensor) -> int:
+    """An axis that NumPy first looks up in `a.shape`, so that a bad one is a plain IndexError."""
+    position: int = ask(range(a.ndim).__getitem__, static_int(axis))
+    return position
 
 
 def unwrapped(a: Tensor) -> Any:

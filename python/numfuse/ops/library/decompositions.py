@@ -21,6 +21,7 @@ from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import FLOAT64, cast, fail, prim
 
 _COMPLEX128 = np.dtype(np.complex128)
+_EPSILON = np.finfo(float).eps
 _NO_EIGENVALUES = "Eigenvalues did not converge"
 _QR_FAILED = "Incorrect argument found while performing QR factorization"
 
@@ -127,7 +128,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     require(equal_value(m, b.sizes[0]), LinAlgError, "Incompatible dimensions")
     working, result = lapack.dtypes_of(a, b)
     leave_empty_to_numpy(smaller(m, columns))
-    cutoff = tensor(np.finfo(float).eps * from_index(larger(m, n)) if rcond is None else rcond)
+    cutoff = tensor(rcond) if rcond is not None else tensor(_EPSILON) * from_index(larger(m, n))
     if cutoff.ndim or cutoff.dtype.kind == "c":
         raise Unsupported("np.linalg.lstsq compiles with a real number as rcond")
     inputs = [in_memory(a, working), in_memory(b, working), in_memory(cutoff, FLOAT64)]

@@ -10,13 +10,13 @@ import numpy as np
 
 from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import INT64, DType
-from numfuse.ops.array import Array, Scalar, Tensor, new_array
-from numfuse.ops.conversion import check_cast, tensor
+from numfuse.ops.array import Array, Scalar, Tensor, allocate, new_array
+from numfuse.ops.conversion import asarray, check_cast, tensor
 from numfuse.ops.library.control import require_all
 from numfuse.ops.library.draws import Source, method_named, per_element
 from numfuse.ops.registry import xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, stretch, to_shape
-from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.tracing import Unsupported
 from numfuse.ops.values import FLOAT32, FLOAT64, cast, fail, prim, to_dtype
 
 _REQUIRED = inspect.Parameter.empty
@@ -81,38 +81,38 @@ def _delivered(x: Array, size: Any) -> Any:
     return x.item() if size is None and not x.ndim else x
 
 
-def _drawn(source: Source, name: str, dtype: DType, values: Sequence[Tensor], size: Any) -> Any:
+def _drawn(
+    source: Source, name: str, dtype: DType, values: Sequence[Tensor], size: Any, meaning: Any
+) -> Any:
     shape = _shape_for(values, size)
     operands = [per_element(x, FLOAT64, shape) for x in values]
     symbol = f"{'d' if dtype == FLOAT64 else 'l'}{'d' * len(values)}"
-    drawn = source.draw(symbol, f"random_{name}", method_named(name), dtype, shape, operands)
+    drawn = source.draw(symbol, f"random_{name}", meaning, dtype, shape, operands)
     return _delivered(drawn, size)
 
 
-def _affine(base: Any, scale: Tensor, draw: Callable[[Shape], Array], size: Any) -> Array:
-    """`base + scale * draw`, with no warning."""
-    shape = _shape_for([base, scale], size)
-    offset, factor = (stretch(x.read(), shape) for x in (base, scale))
-    return new_array(
-        prim.add(offset, prim.multiply(factor, draw(shape).read(), quiet=True), quiet=True)
-    )
+def _through_python(
+    source: Source, name: str, dtype: DType, values: Sequence[Tensor], size: Any
+) -> Array:
+    """A call of the method itself, which would make a loop of single draws slower than NumPy."""
+    if size is None and not any(x.ndim for x in values):
+        raise Unsupported(f"a single RandomState.{name} does not compile; use default_rng()")
 
+    def fill(generator: Any, out: Any, *parameters: Any) -> None:
+        out[...] = getattr(generator, name)(*parameters, size=out.shape)
 
-def _polar(source: Source, shape: Shape) -> Array:
-    return source.draw("polar_normal", None, method_named("standard_normal"), FLOAT64, shape)
+    result = allocate(dtype, _shape_for(values, size))
+    source.call_back(name, fill, [result, *map(asarray, values)], [0])
+    return result
 
 
 def _legacy(source: Source, name: str, values: Sequence[Tensor], size: Any) -> Array:
     """The older algorithms that RandomState keeps, and NumPy does not export."""
-    if name == "exponential":
-        zero = tensor(-0.0)
-        return _affine(zero, values[0], lambda shape: -xp.log(1.0 - source.uniform(shape)), size)
-    if name not in ("normal", "lognormal"):
-        raise Unsupported(f"RandomState.{name} does not compile; use np.random.default_rng()")
-    normal = _affine(values[0], values[1], lambda shape: _polar(source, shape), size)
-    if name == "normal":
-        return normal
-    return new_array(builder().ufunc(np.exp, [normal.read()], [FLOAT64], quiet=True)[0])
+    if name not in ("standard_normal", "normal", "lognormal", "exponential"):
+        return _through_python(source, name, _ROWS[name][0], values, size)
+    shape = _shape_for(values, size)
+    operands = [per_element(x, FLOAT64, shape) for x in values]
+    return source.draw(f"legacy_{name}", None, method_named(name), FLOAT64, shape, operands)
 
 
 def _from_row(name: str) -> Callable[..., Any]:
@@ -130,7 +130,7 @@ def _from_row(name: str) -> Callable[..., Any]:
         values = [_checked(x, p.name, p.rule) for x, p in zip(given, parameters, strict=True)]
         if source.is_legacy and name not in ("laplace", "gumbel", "logistic", "poisson"):
             return _delivered(_legacy(source, name, values, size), size)
-        return _drawn(source, name, dtype, values, size)
+        return _drawn(source, name, dtype, values, size, method_named(name))
 
     distribution.__signature__ = signature  # type: ignore[attr-defined]
     return distribution
@@ -141,12 +141,18 @@ def _standard(name: str, function: str) -> Callable[..., Any]:
         precision = to_dtype(dtype)
         if precision not in (FLOAT32, FLOAT64):
             fail(TypeError(f"Unsupported dtype {precision!r} for {name}"))
+        if name == "random" and precision == FLOAT64:
+            return random_sample(source, size)
         c_name = f"random_{function}{'_f' * (precision == FLOAT32)}"
         meaning = method_named(name, dtype=precision)
         drawn = source.draw(precision.char, c_name, meaning, precision, _shape_for([], size))
         return _delivered(drawn, size)
 
     return standard
+
+
+def _uniform_from_width(generator: Any, start: Any, width: Any, size: Any) -> Any:
+    return start + width * generator.random(size)
 
 
 def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
@@ -157,7 +163,7 @@ def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -
     require_all(xp.isfinite(width), OverflowError, "Range exceeds valid bounds")
     if not source.is_legacy:
         _checked(width, "high - low", "< 0")
-    return _delivered(_affine(start, width, source.uniform, size), size)
+    return _drawn(source, "uniform", FLOAT64, [start, width], size, _uniform_from_width)
 
 
 def binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
@@ -165,6 +171,8 @@ def binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
     if not np.can_cast(trials.dtype, INT64):
         raise Unsupported("a binomial draw compiles with an integer number of trials")
     require_all(trials >= 0, ValueError, "n < 0")
+    if source.is_legacy:
+        return _through_python(source, "binomial", INT64, [trials, chance], size)
     shape = _shape_for([trials, chance], size)
     operands = [per_element(trials, INT64, shape), per_element(chance, FLOAT64, shape)]
     meaning = method_named("binomial")
@@ -219,20 +227,19 @@ def randint(source: Source, low: Any, high: Any = None, size: Any = None, dtype:
 
 
 def random_sample(source: Source, size: Any = None) -> Any:
-    return _delivered(source.uniform(_shape_for([], size)), size)
+    return _delivered(source.fractions(_shape_for([], size)), size)
 
 
 def legacy_standard_normal(source: Source, size: Any = None) -> Any:
-    return _delivered(_polar(source, _shape_for([], size)), size)
+    return _delivered(_legacy(source, "standard_normal", [], size), size)
 
 
-_SHARED = {"uniform": uniform, **{name: _from_row(name) for name in _ROWS}}
+_SHARED = {"uniform": uniform, "binomial": binomial, **{name: _from_row(name) for name in _ROWS}}
 GENERATOR_METHODS: dict[str, Callable[..., Any]] = {
     **_SHARED,
     "random": _standard("random", "standard_uniform"),
     "standard_normal": _standard("standard_normal", "standard_normal"),
     "standard_exponential": _standard("standard_exponential", "standard_exponential"),
-    "binomial": binomial,
     "integers": integers,
 }
 LEGACY_METHODS: dict[str, Callable[..., Any]] = {

@@ -80,16 +80,16 @@ class Source(Traced):
         )
         return result
 
-    def uniform(self, shape: Shape) -> Array:
+    def fractions(self, shape: Shape) -> Array:
         """Doubles in [0, 1)."""
         meaning = method_named("random")
-        return self.draw("d", "random_standard_uniform", meaning, np.dtype(float), shape)
+        return self.draw("fraction", None, meaning, np.dtype(float), shape)
 
     def call_back(
         self, name: str, function: Callable[..., Any], operands: Sequence[Array], writes: list[int]
     ) -> None:
         """Runs `function(generator, *operands)` in Python."""
-        self.uniform((0,))  # Has the runtime save the state.
+        self.fractions((0,))  # Has the runtime save the state.
         call_back(
             name,
             lambda address, *arrays: function(_generator_at(address), *arrays),

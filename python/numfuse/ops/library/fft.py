@@ -12,6 +12,7 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, tensor
 from numfuse.ops.creation import positions
+from numfuse.ops.library.control import axis_in_shape
 from numfuse.ops.library.routines import FFT, call_gufunc, in_memory, private
 from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.registry import implements, xp
@@ -20,7 +21,6 @@ from numfuse.ops.sizes import (
     larger,
     replaced,
     require,
-    to_axes,
     to_axis,
     to_sequence,
     to_size,
@@ -47,7 +47,7 @@ def _factor(n: Index, norm: str, dtype: np.dtype[Any]) -> Any:
 
 def _transform(name: str, obj: Any, n: Any, axis: Any, norm: Any) -> Array:
     a = asarray(obj)
-    axis = to_axis(axis, a.ndim)
+    axis = axis_in_shape(axis, a) if n is None else to_axis(axis, a.ndim)
     if a.dtype == FLOAT16:
         raise Unsupported("a Fourier transform of float16 does not compile; use float32")
     default = 2 * (a.sizes[axis] - 1) if name == "irfft" else a.sizes[axis]
@@ -89,7 +89,7 @@ def _transform_axes(name: str, obj: Any, s: Any, axes: Any, norm: Any) -> Array:
     a = asarray(obj)
     if s is not None and (axes is None or any(n is None for n in s)):
         raise Unsupported("NumPy warns about this `s`; give `axes`, and a size for each")
-    along = to_axes(axes, a.ndim, repeats=True)
+    along = range(a.ndim) if axes is None else [axis_in_shape(k, a) for k in axes]
     if not along or (s is not None and len(s) != len(along)):
         raise Unsupported("a transform compiles with one or more axes, and a size for each")
     sizes = [a.shape[axis] for axis in along]
@@ -158,8 +158,10 @@ def rfftfreq(n: Any, d: Any = 1.0) -> Any:
 
 def _shifted(x: Any, axes: Any, sign: int) -> Any:
     a = asarray(x)
-    along = to_axes(None if axes is None else to_sequence(axes), a.ndim, repeats=True)
-    return xp.roll(a, tuple(sign * (a.shape[axis] // 2) for axis in along), along)
+    along = range(a.ndim) if axes is None else [axis_in_shape(k, a) for k in to_sequence(axes)]
+    if not along:
+        raise Unsupported("a shift compiles along one or more axes")
+    return xp.roll(a, tuple(sign * (a.shape[axis] // 2) for axis in along), tuple(along))
 
 
 @implements(np.fft.fftshift)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ from numfuse.ops.library.draws import GLOBAL, Source, c_function
 from numfuse.ops.library.routines import call_back
 from numfuse.ops.library.searching import searchsorted
 from numfuse.ops.python_numbers import from_index, to_index
-from numfuse.ops.registry import _checked, implements, wraps, xp
+from numfuse.ops.registry import checked, implements, wraps, xp
 from numfuse.ops.sizes import equal_value, larger, require, to_shape
 from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import FLOAT64
@@ -58,7 +59,7 @@ def _shuffled_positions(source: Source, n: Index) -> Array:
 def _rows_shuffled(source: Source, x: Any) -> Any:
     if not isinstance(x, Array) or not x.ndim:
         raise Unsupported("only an array of one or more dimensions can be shuffled")
-    leave_empty_to_numpy(algebra.product(x.sizes[1:]))
+    leave_empty_to_numpy(algebra.product(x.sizes))
     return x[_shuffled_positions(source, x.sizes[0])]
 
 
@@ -96,7 +97,7 @@ def _chosen_positions(source: Source, n: Index, size: Any, replace: bool, p: Any
     tolerance = 1e-4 if chances.dtype == np.float32 else _SUM_TOLERANCE
     is_valid = xp.all(chances >= 0) & (abs(totals[-1] - 1) < tolerance)
     require_all(is_valid, None, "the probabilities may be invalid")
-    return asarray(searchsorted(totals / totals[-1], source.uniform(shape), "right"))
+    return asarray(searchsorted(totals / totals[-1], source.fractions(shape), "right"))
 
 
 def choice(source: Source, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
@@ -134,7 +135,8 @@ def _reseed(source: Source, seed: Any = None) -> None:
     source.call_back("seed", reseed, _seed_of(seed), [])
 
 
-_METHODS = {
+# By whether the generator is a RandomState.
+METHODS: dict[bool, dict[str, Callable[..., Any]]] = {
     False: {**GENERATOR_METHODS, **_ARRANGING},
     True: {**LEGACY_METHODS, **_ARRANGING, "seed": _reseed},
 }
@@ -147,9 +149,9 @@ class Generator(Source):
         kind = self.python_type
         if not hasattr(kind, name) or name.startswith("_"):
             raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
-        if name not in _METHODS[self.is_legacy]:
+        if name not in METHODS[self.is_legacy]:
             raise Unsupported(f"{kind.__name__}.{name} does not compile")
-        method = _checked(f"{kind.__name__}.{name}", _METHODS[self.is_legacy][name])
+        method = checked(f"{kind.__name__}.{name}", METHODS[self.is_legacy][name])
         return functools.partial(method, self)
 
 
@@ -160,13 +162,16 @@ def _outside(obj: Any, read: Any) -> Generator:
 
 
 def _define_global(name: str) -> None:
-    @implements(getattr(np.random, name))
     def on_global(*args: Any, **kwargs: Any) -> Any:
         source = Generator(builder().constant(GLOBAL, INT64), is_legacy=True)
-        return getattr(source, name)(*args, **kwargs)
+        return METHODS[True][name](source, *args, **kwargs)
+
+    signature = inspect.signature(functools.partial(METHODS[True][name], None))
+    on_global.__signature__ = signature  # type: ignore[attr-defined]
+    implements(getattr(np.random, name))(on_global)
 
 
-for _name in _METHODS[True]:
+for _name in METHODS[True]:
     _define_global(_name)
 
 

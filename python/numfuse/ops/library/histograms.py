@@ -53,9 +53,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     b, a = builder(), asarray(x)
     if a.dtype == UINT64 or (a is not x and a.dtype.kind not in "biu"):
         raise Unsupported("np.bincount compiles for integers that fit in int64")
-    check_cast(a.dtype, INT64, "safe")
     if a.ndim != 1:
         fail(ValueError("np.bincount needs an array of one dimension"))
+    check_cast(a.dtype, INT64, "safe")
     least = to_size(to_index(minlength), "'minlength' must not be negative")
     if weights is not None:
         leave_empty_to_numpy(a.sizes[0])  # It then ignores the weights, and gives integers.

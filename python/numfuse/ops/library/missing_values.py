@@ -48,8 +48,10 @@ def _define_extreme(function: Any, plain: Any, fill: float, error: type[Exceptio
     @implements(function)
     def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         result = traced(plain)(_filled(_real(a), fill), axis, keepdims=keepdims)
-        has_number = xp.any(~xp.isnan(a), axis)
-        require_all(has_number, error, "All-NaN slice encountered" if error else _ALL_NAN)
+        if error:
+            require_all(xp.any(~xp.isnan(a), axis), error, "All-NaN slice encountered")
+        elif result.dtype.kind == "f":
+            require_all(result != fill, None, "a slice may be all NaN, which NumPy warns about")
         return result
 
 

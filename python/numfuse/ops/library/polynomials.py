@@ -65,7 +65,7 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
         terms < 1
         or points.ndim != 1
         or heights.ndim not in (1, 2)
-        or (w is not None and weights.ndim != 1)
+        or (weights is not None and weights.ndim != 1)
     ):
         raise Unsupported("np.polyfit needs a vector of points, and a degree that is not negative")
     leave_empty_to_numpy(points.sizes[0])

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.ir import INT64
+from numfuse.ops import layout
 from numfuse.ops.array import Array, new_array
 from numfuse.ops.conversion import asarray, is_python_number
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.library.sorting import sorted_lines
 from numfuse.ops.rearranging import permuted, reshaped
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import to_axes
+from numfuse.ops.sizes import at_most, to_axes
 from numfuse.ops.tracing import Unsupported
 from numfuse.ops.values import FLOAT64, ask
 
+# The longest line for which the result of np.nanmedian has the memory order of its input.
+_SHORT_LINE = 599
 # How the methods that pick one element round its position.
 _ROUNDINGS = {"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}
 
@@ -32,7 +36,7 @@ class _Ranked:
         self.axes = to_axes(axis, a.ndim)
         kept = [k for k in range(a.ndim) if k not in self.axes]
         length = algebra.product(a.sizes[k] for k in self.axes)
-        leave_empty_to_numpy(length)
+        leave_empty_to_numpy(algebra.product(a.sizes))
         shape = (*(a.sizes[k] for k in kept), length)
         self.lines = sorted_lines(reshaped(permuted(a.read(), [*kept, *self.axes]), shape))
         self._skips_nan = skips_nan and a.dtype.kind == "f"
@@ -48,11 +52,12 @@ class _Ranked:
             return unwrapped(self.lines[..., rank])
         return self.lines[(*grid, rank)]
 
-    def finish(self, x: Any, keepdims: Any, leading: int = 0) -> Any:
+    def finish(self, x: Any, keepdims: Any, order: Sequence[int] | None, leading: int = 0) -> Any:
         """A result for each line, unless the line has a NaN, which sorts last."""
         if self.source.dtype.kind == "f" and not self._skips_nan:
             last = self.lines[..., -1]
             x = xp.where(xp.isnan(last), last, x)
+        x = new_array(x.read(), order)
         if keepdims:
             return xp.expand_dims(x, tuple(leading + k for k in self.axes))
         return unwrapped(x)
@@ -66,7 +71,11 @@ def _median(a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> Any:
     # A lone middle element is not added to itself, which could overflow.
     is_even = ranked.count % 2 == 0
     total = 0 + low + xp.where(is_even, high, 0)
-    return ranked.finish(xp.where(is_even, total / 2, total).astype(dtype), keepdims)
+    source, order = ranked.source, None
+    is_one_axis = len(ranked.axes) == 1 and source.ndim > 2
+    if is_one_axis and (not skips_nan or at_most(ranked.lines.sizes[-1], _SHORT_LINE)):
+        order = layout.without_axes(layout.named_order("K", source.ndim, source.ref), ranked.axes)
+    return ranked.finish(xp.where(is_even, total / 2, total).astype(dtype), keepdims, order)
 
 
 @implements(np.median)
@@ -123,7 +132,9 @@ def _define_quantile(function: Any, scale: int, skips_nan: bool) -> None:
             result = ranked.at(unwrapped(_ROUNDINGS[method](position).astype(INT64)))
         else:
             result = _interpolated(ranked, position, method, is_weak)
-        return ranked.finish(new_array(result.astype(dtype).read()), keepdims, leading)
+        # Skipping NaN, NumPy works line by line, so the quantiles of a line lie together.
+        order = (*range(leading, result.ndim), *range(leading)) if skips_nan else None
+        return ranked.finish(result.astype(dtype), keepdims, order, leading)
 
 
 _define_quantile(np.quantile, 1, skips_nan=False)

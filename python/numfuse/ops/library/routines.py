@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Sequence
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from numfuse import _native
-from numfuse.hlo.ir import DType, Routine, Value
-from numfuse.ops.array import Array, Tensor, new_array
+from numfuse.hlo.ir import BOOL, DType, Routine, Value
+from numfuse.ops.array import Array, Tensor, allocate, new_array
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import prim
+from numfuse.ops.values import prim, run_in_python_unless
 
 LINALG = "numpy.linalg._umath_linalg"
 FFT = "numpy.fft._pocketfft_umath"
@@ -75,22 +76,28 @@ _RETURNED: list[Any] = []
 
 
 def call_back(
-    name: str,
-    function: Callable[..., Any],
-    operands: Sequence[Array],
-    writes: Sequence[int],
-    stateless: bool = False,
+    name: str, function: Callable[..., Any], operands: Sequence[Array], writes: Sequence[int]
 ) -> None:
     """Runs `function` on the operands, with the GIL. Equal names must mean equal functions.
 
-    What it raises ends the compiled call; what it returns is kept alive until then.
+    What it returns is kept alive until the compiled call ends. If it raises, the call restarts in
+    Python, so that the error comes from the user's line.
     """
-    label = f"{name}_{''.join(x.dtype.char for x in operands)}"
-    record = _CALLBACKS.setdefault(label, (function, *(x.dtype for x in operands)))
+
+    def guarded(succeeded: Any, *arrays: Any) -> Any:
+        succeeded[...] = False
+        with contextlib.suppress(Exception):
+            result = function(*arrays)
+            succeeded[...] = True
+            return result
 
     def evaluate(*arrays: Any) -> None:
-        if (result := function(*arrays)) is not None:
+        if (result := guarded(*arrays)) is not None:
             _RETURNED.append(result)
 
-    routine = Routine(label, "numfuse_callback", evaluate, id(record), stateless)
-    builder().call(routine, [x.ref for x in operands], writes)
+    everything = [allocate(BOOL, ()), *operands]
+    label = f"{name}_{''.join(x.dtype.char for x in operands)}"
+    record = _CALLBACKS.setdefault(label, (guarded, *(x.dtype for x in everything)))
+    routine = Routine(label, "numfuse_callback", evaluate, id(record))
+    builder().call(routine, [x.ref for x in everything], [0, *(k + 1 for k in writes)])
+    run_in_python_unless(everything[0].read(), f"NumPy's {name} raises")

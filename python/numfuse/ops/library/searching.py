@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import INT64, MAX_SIZE, Value
-from numfuse.ops.array import Array
+from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, DType, Value
+from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import asarray, check_cast, tensor
 from numfuse.ops.creation import positions
-from numfuse.ops.library.control import leave_empty_to_numpy, mapped, require_all, unwrapped
+from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
+from numfuse.ops.rearranging import flattened, picked, reshaped
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import at_most_value, require_equal
+from numfuse.ops.sizes import at_most, at_most_value, require_equal
 from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import FLOAT64, ask, cast, fail, prim, widened
+
+# Keys that share one narrowing of the table, which costs as much as two searches. An estimate.
+_BLOCK = 256
+# The least and the greatest answer, and the steps that a search between them takes.
+_Bounds: TypeAlias = tuple[Value, Value, Index]
 
 
 def _is_nan(x: Value) -> Value:
@@ -37,23 +44,68 @@ def _bit_length(n: Index) -> Index:
     return b.count(prim.less(0, prim.shift_right(b.index(n), positions((most,)))))
 
 
-def searcher(table: Array, side: str) -> Callable[[Value], Value]:
-    """A function that finds where a scalar of the dtype of the sorted `table` belongs in it."""
-    b, (n,) = builder(), table.sizes
-    items, size, steps = table.read(), b.index(n), _bit_length(n)
+def _search(items: Value, side: str, key: Value, low: Value, high: Value, steps: Index) -> Value:
+    """Where `key` belongs among sorted `items`, if that is from `low` to `high`.
 
-    def search(key: Value) -> Value:
-        # The answer is found bit by bit, so that every search takes the same branchless steps.
-        def step(k: Index, known: Value) -> list[Value]:
-            tried = prim.minimum(prim.add(known, prim.shift_left(1, b.index(steps - 1 - k))), size)
-            item = widened(b.gather(items, [prim.subtract(tried, 1)]))
-            if side == "left":
-                return [prim.select(_sorts_before(item, widened(key)), tried, known)]
-            return [prim.select(_sorts_before(widened(key), item), known, tried)]
+    The answer is found bit by bit, so that every search takes the same branchless steps.
+    """
+    b = builder()
 
-        return b.repeat(steps, step, b.constant(0, INT64))[0] if n != 0 else size
+    def step(k: Index, known: Value) -> list[Value]:
+        tried = prim.minimum(prim.add(known, prim.shift_left(1, b.index(steps - 1 - k))), high)
+        item = widened(b.gather(items, [prim.subtract(tried, 1)]))
+        if side == "left":
+            return [prim.select(_sorts_before(item, key), tried, known)]
+        return [prim.select(_sorts_before(key, item), known, tried)]
 
-    return search
+    return b.repeat(steps, step, low)[0] if steps != 0 else low
+
+
+def _looked_up(
+    table: Array, side: str, keys: Value, dtype: DType, finish: Callable[[Value, Value], Value]
+) -> Any:
+    """`finish(key, place)` for each key and the place where it belongs in the sorted `table`."""
+    b, (n,), count = builder(), table.sizes, algebra.product(keys.shape)
+    items, wide = table.read(), widened(keys)
+    whole = b.constant(0, INT64), b.index(n), _bit_length(n)
+    if not keys.shape:
+        return Scalar(finish(wide, _search(items, side, wide, *whole)))
+    # Where it costs less than the searches, an unsorted table is detected and left to NumPy.
+    if at_most(n, count):
+        pairs = (widened(part.read()) for part in (table[1:], table[:-1]))
+        require_all(~new_array(_sorts_before(*pairs)), None, "the array to search is not sorted")
+    flat, result = flattened(wide), allocate(dtype, (count,))
+
+    def fill(start: Index, length: Index) -> None:
+        block = b.reindex(flat, [start + algebra.dims((length,))[0]], (length,))
+        bounds = whole if length == count else _narrowed(items, side, block, whole)
+
+        def one(k: Index) -> None:
+            key = picked(flat, {0: start + k})
+            result.viewed([start + k], ()).write(finish(key, _search(items, side, key, *bounds)))
+
+        b.repeat(length, one)
+
+    if isinstance(count, int) and count <= _BLOCK:
+        fill(0, count)
+    else:
+        blocks = (count + _BLOCK - 1) // _BLOCK
+        b.repeat(blocks, lambda k: fill(k * _BLOCK, algebra.minimum(count - k * _BLOCK, _BLOCK)))
+    return result if len(keys.shape) == 1 else new_array(reshaped(result.read(), keys.shape))
+
+
+def _narrowed(items: Value, side: str, keys: Value, whole: _Bounds) -> _Bounds:
+    """The part of the table that these keys fall in, which is short if they are close together."""
+    b = builder()
+    ends = [
+        b.reduce(keys, name, [0])
+        for name in (("bit_and", "bit_or") if keys.dtype == BOOL else ("minimum", "maximum"))
+    ]
+    low, high = (_search(items, side, end, *whole) for end in ends)
+    if keys.dtype.kind == "f":
+        low = prim.select(_is_nan(ends[0]), 0, low)
+    low = prim.minimum(low, high)
+    return low, high, _bit_length(b.assume(prim.subtract(high, low), 0, items.shape[0]))
 
 
 @implements(np.searchsorted, method="searchsorted")
@@ -63,8 +115,8 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     dtype = np.result_type(table.dtype, keys.dtype)
     if dtype.kind == "c":
         raise Unsupported("np.searchsorted does not compile for complex numbers")
-    search = searcher(table.astype(dtype, copy=False), side)
-    return unwrapped(mapped(search, cast(keys.read(), dtype), INT64))
+    table = table.astype(dtype, copy=False)
+    return _looked_up(table, side, cast(keys.read(), dtype), INT64, lambda key, place: place)
 
 
 @implements(np.digitize)
@@ -114,11 +166,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         cast(tensor(heights[k] if end is None else end).read(), FLOAT64)
         for k, end in ((0, left), (-1, right))
     )
-    search, tables, last = searcher(knots, "right"), (knots.read(), heights.read()), b.index(n - 1)
+    tables, last = (knots.read(), heights.read()), b.index(n - 1)
     end, has_several = knots[-1].read(), at_most_value(2, n)
 
-    def at(point: Value) -> Value:
-        count = search(point)
+    def at(point: Value, count: Value) -> Value:
         places = [prim.maximum(prim.subtract(count, 1), 0), prim.minimum(count, last)]
         xs, ys = ([b.gather(table, [place]) for place in places] for table in tables)
         on_knot = prim.bit_or(prim.equal(point, xs[0]), prim.equal(places[0], last))
@@ -126,4 +177,4 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         y = prim.select(prim.equal(count, 0), below, prim.select(prim.less(end, point), above, y))
         return prim.select(prim.bit_and(_is_nan(point), has_several), point, y)
 
-    return unwrapped(mapped(at, cast(points.read(), FLOAT64), FLOAT64))
+    return _looked_up(knots, "right", cast(points.read(), FLOAT64), FLOAT64, at)

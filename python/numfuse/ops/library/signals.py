@@ -87,7 +87,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
 
 @implements(np.bartlett)
 def bartlett(M: Any) -> Any:
-    count = from_index(larger(to_index(M), 0))
+    count: Any = from_index(larger(to_index(M), 0))
     phase = 2.0 * xp.arange(count) + (1 - count)
     return 1 - abs(phase) / from_index(larger(to_index(count) - 1, 1))
 

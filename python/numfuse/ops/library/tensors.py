@@ -11,11 +11,19 @@ from numpy.linalg import LinAlgError
 from numfuse.hlo import algebra
 from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, is_scalar, result_type
+from numfuse.ops.library.control import axis_in_shape
 from numfuse.ops.products import matrix_product
 from numfuse.ops.python_numbers import static_int
 from numfuse.ops.rearranging import permuted, reshaped
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import broadcast_shapes, is_equal, require_equal, to_axes, to_axis
+from numfuse.ops.sizes import (
+    broadcast_shapes,
+    is_equal,
+    require_equal,
+    to_axes,
+    to_axis,
+    to_sequence,
+)
 from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import fail
 
@@ -28,7 +36,10 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     x, y = asarray(a), asarray(b)
     if is_scalar(axes):
         axes = list(range(-static_int(axes), 0)), list(range(static_int(axes)))
-    first, second = (to_axes(given, v.ndim) for given, v in zip(axes, (x, y), strict=True))
+    first, second = (
+        to_axes([axis_in_shape(k, v) for k in to_sequence(given)], v.ndim)
+        for given, v in zip(axes, (x, y), strict=True)
+    )
     if len(first) != len(second):
         fail(ValueError("shape-mismatch for sum"))
     inner = algebra.product(

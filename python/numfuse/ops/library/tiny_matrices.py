@@ -85,6 +85,10 @@ class Elimination:
     def grid(self, rows: int, start: int, stop: int, body: Callable[[Any, Any], None]) -> None:
         self.each(0, rows, lambda i: self.each(start, stop, lambda j: body(i, j)))
 
+    def _along_row(self, start: Index, body: Callable[[Any], None]) -> None:
+        """A rolled loop also covers the columns that are done with: a fixed length is quicker."""
+        self.each(start if self._unrolled else 0, self.width, body)
+
     def _expect(self, condition: Value) -> None:
         self._plain[()] = prim.bit_and(self.plain, condition)
 
@@ -116,11 +120,11 @@ class Elimination:
                 a[k, j] = prim.select(larger, lower, upper)
                 a[i, j] = prim.select(larger, upper, lower)
 
-            self.each(k, self.width, swap)
+            self._along_row(k, swap)
 
         def clear(k: Index, i: Index) -> None:
             factor = _divide(a[i, k], a[k, k])
-            self.each(k + 1, self.width, lambda j: self._reduce(i, j, factor, a[k, j]))
+            self._along_row(k + 1, lambda j: self._reduce(i, j, factor, a[k, j]))
 
         def column(k: Index) -> None:
             self.each(k + 1, n, lambda i: raise_if_larger(k, i))
