@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from numfuse.frontend.bytecode import read_back
 from numfuse.frontend.syntax import Function
 from numfuse.ops.tracing import Unsupported
 
@@ -58,6 +57,8 @@ def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool
                     return node
         except SyntaxError:
             continue
+    from numfuse.frontend.bytecode import read_back  # Rarely needed, and slow to import.
+
     if node := read_back(code):
         return node
     raise Unsupported(
