@@ -18,6 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from tests.support.programs import obstacles
 from tests.support.programs.case import Case
 from tests.support.programs.checking import Verdict, judge
 from tests.support.programs.choices import Choices
@@ -29,6 +30,7 @@ _CPU_LIMIT = 15
 # Programs that one process judges in a row.
 _BATCH = 100
 _FAMILIES = {family.__name__: family for family in FAMILIES}
+_CLUSTERED = "clustered"  # Programs with statements that do not compile.
 
 
 def isolated(cases: Sequence[Case]) -> Iterator[Verdict]:
@@ -63,7 +65,8 @@ def _judge_and_exit(cases: Iterable[Case], descriptor: int) -> None:
 
 
 def _judge_seeds(family: str | None, seeds: range) -> list[tuple[int, Case, Verdict]]:
-    cases = [generate(Choices.seeded(seed), family=_FAMILIES.get(family)) for seed in seeds]
+    make = obstacles.generate if family == _CLUSTERED else generate
+    cases = [make(Choices.seeded(seed), family=_FAMILIES.get(family)) for seed in seeds]
     return list(zip(seeds, cases, isolated(cases), strict=True))
 
 
@@ -100,7 +103,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
-    parser.add_argument("--family", choices=_FAMILIES, help="of programs; by default, a mixture")
+    parser.add_argument("--family", choices=[*_FAMILIES, _CLUSTERED], help="by default, a mixture")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("fuzz-failures"))
     parser.add_argument("--reductions", type=int, default=2, help="of each kind of failure")

@@ -23,6 +23,7 @@ class Case:
     tunings: tuple[str, ...] = ()  # Keys of `tuning.TUNINGS`.
     all_used: bool = False  # Whether every result is used, so that no warning may be dropped.
     llvm_level: int = 3
+    min_cluster_size: int | None = None  # Set if parts of it do not compile.
 
     def function(self):
         filename = f"<numfuse-fuzz-{hash(self.source):x}>"

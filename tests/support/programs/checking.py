@@ -30,11 +30,19 @@ def strictly(function):
     return nf.jit(function, strict=True)
 
 
-def judge(case, wrap=strictly):
+def _failing_on_faults(event):
+    if event.kind == "remark" and event.topic == "fault":
+        raise RuntimeError(event.message)
+
+
+def judge(case, wrap=None):
+    wrap = wrap or (strictly if case.min_cluster_size is None else nf.jit)
     before = _blocks_in_use()
     with (
         tuning.instruction_set(case.isa),
         nf.flags.override(xla_backend_optimization_level=case.llvm_level),
+        nf.flags.override(tf_xla_min_cluster_size=case.min_cluster_size or 0),
+        nf.add_activity_listener(_failing_on_faults),
         tuning.tuned(*case.tunings),
         tuning.watching_steps() as steps,
     ):

@@ -134,7 +134,9 @@ _EXTRAS += [capture, append, guard, guard, swallow, delete]
 def small(w):
     """A few statements, at least one of which does not compile."""
     families._take_some(w, w.choose.pick(["x", "xy", "a"]), "u")
-    w.structure, w.rare = 5, 5
+    w.structure, w.rare = 3, 3
+    deep = w.value
+    w.value = lambda kind, axes=(), depth=2, *rest: deep(kind, axes, min(depth, 1), *rest)
 
     def mixed():
         if w.choose.chance(60):
@@ -151,9 +153,17 @@ def small(w):
 
 def generate(choose, family=None):
     """A case with statements that do not compile. Most are small, as they are quick to judge."""
-    case = families.generate(choose, _EXTRAS, family or (None if choose.chance(10) else small))
+    case = families.generate(choose, _EXTRAS, family or (None if choose.chance(2) else small))
     header, *body, last = case.source.splitlines(True)
     start = "    trail, kept = deque(), []\n"
     ending = f"{last.rstrip().removesuffix(')')}*trail, *kept)\n"
     source = "".join([_PREAMBLE, header, start, *body, ending])
-    return dataclasses.replace(case, source=source, all_used=False, tunings=(), llvm_level=0)
+    return dataclasses.replace(
+        case,
+        source=source,
+        calls=case.calls if choose.chance(15) else case.calls[:1],
+        all_used=False,
+        tunings=(),
+        llvm_level=3 if choose.chance(3) else 0,
+        min_cluster_size=choose.pick([1, 2, 4]),
+    )

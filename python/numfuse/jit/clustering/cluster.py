@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from numfuse.frontend import History, Trace, UncompilableError
 from numfuse.jit.clustering import glue, limits
-from numfuse.jit.clustering.outlining import Outline
+from numfuse.jit.clustering.search import Finding
 from numfuse.jit.clustering.structure import Site
 from numfuse.jit.function import JittedFunction
-from numfuse.jit.guards import Call
+from numfuse.jit.guards import Call, Signature, matches
 
 if TYPE_CHECKING:
     from numfuse.jit.clustering.plan import Plan
@@ -27,8 +28,13 @@ def _refused(*args: Any) -> bool:
 class Cluster(JittedFunction[..., Any]):
     """`hook` is what its site calls. `module` is the HLO of the latest trace."""
 
-    def __init__(self, plan: Plan, outline: Outline, trace: Trace, label: str) -> None:
+    def __init__(self, plan: Plan, finding: Finding, label: str) -> None:
+        outline, trace = finding.outline, finding.trace
+        assert outline and trace
         super().__init__(outline.function, label=label)
+        # The first call is most likely the one that was just traced.
+        self._history = finding.history
+        self._first: Trace | None = dataclasses.replace(trace, arguments=[])
         self.plan, self.outline, self.module = plan, outline, trace.module
         self.has_effects = limits.has_effects(trace.module)
         self.hook = glue.make(outline, self)
@@ -37,7 +43,9 @@ class Cluster(JittedFunction[..., Any]):
         self._restless_traces = 0
 
     def traced(self, call: Call, history: History) -> Trace:
-        trace = self.outline.trace(call.args, history)
+        trace, self._first = self._first, None
+        if not trace or not matches(Signature.of(call)._replace(steps=trace.steps).entry(), call):
+            trace = self.outline.trace(call.args, history)
         self.module = trace.module
         self.has_effects |= limits.has_effects(trace.module)
         pinned = {(step[1], repr(step[2])) for step in trace.steps if step[0] == "equal"}

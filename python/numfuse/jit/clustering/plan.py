@@ -143,7 +143,7 @@ class Plan:
             return None
         self._shut(inside, State.COVERED)
         self.pays = True
-        return self.workshop.add(functools.partial(Cluster, self, outline, trace))
+        return self.workshop.add(functools.partial(Cluster, self, finding))
 
     def _counts_as_whole(self, outline: Outline) -> bool:
         return False

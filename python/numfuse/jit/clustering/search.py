@@ -26,6 +26,7 @@ class Finding:
 
     outline: Outline | None = None
     trace: Trace | None = None
+    history: History | None = None
     problems: list[Problem] = field(default_factory=list)
 
     def obstacles(self) -> list[Problem]:
@@ -90,13 +91,13 @@ class Search:
     def _attempt(
         self, finding: Finding, site: Site, end: int, values: Mapping[str, Any]
     ) -> tuple[Problem, ...]:
-        outline = Outline(self._structure, site, end, values)
+        outline, history = Outline(self._structure, site, end, values), History()
         try:
-            finding.trace = outline.trace(outline.arguments(values), History())
+            finding.trace = outline.trace(outline.arguments(values), history)
         except UncompilableError as refusal:
             finding.problems += refusal.problems
             return refusal.problems
-        finding.outline = outline
+        finding.outline, finding.history = outline, history
         return ()
 
 
