@@ -9,7 +9,6 @@ from numfuse.backends.cpu import host, machine_code
 from numfuse.loops import interchange, ir, jamming, lanes, pipeline, skewing, threads
 from numfuse.passes import carrying, expansion, tabulation
 
-ISAS = ("AVX2", "SSE4_2", "AVX512")
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
 TUNINGS = {
     "threads": (60, [(host, "PARALLEL_WORK", 40), (threads, "_WORK_PER_PARTIAL", 1)]),
@@ -28,7 +27,8 @@ TUNINGS = {
 @contextlib.contextmanager
 def tuned(*names):
     """Compiles with these `TUNINGS`. None of them may change a result."""
-    with contextlib.ExitStack() as stack:
+    # The disk cache's key knows nothing of them.
+    with flags.override(tf_xla_persistent_cache_directory=""), contextlib.ExitStack() as stack:
         for name in names:
             for change in TUNINGS[name][1]:
                 stack.enter_context(mock.patch.object(*change))

@@ -33,7 +33,7 @@ class Case:
         return namespace["case"]
 
     def arguments(self, call):
-        return eval(call, {"np": np, "data": data})
+        return eval(call, {"np": np, "data": data, "shifted": shifted})
 
     def __str__(self):
         settings = {k: v for k, v in vars(self).items() if k not in ("source", "calls")}
@@ -58,6 +58,13 @@ def data(seed, shape, dtype, values="small", layout="C"):
         owner.imag = _values(rng, count, owner.real.dtype, values)
     array = owner[_MARGIN:-_MARGIN][::step].reshape(padded, order="F" if layout == "F" else "C")
     return array[..., : shape[-1]] if padded != shape else array
+
+
+def shifted(array, count):
+    """The same view, moved by a few elements within its owner's margins."""
+    owner = array.base
+    offset = array.ctypes.data - owner.ctypes.data + count * array.itemsize
+    return np.ndarray(array.shape, array.dtype, owner, offset, array.strides)
 
 
 def _values(rng, count, dtype, style):

@@ -4,40 +4,15 @@ import contextlib
 import re
 
 from tests.support.programs import idioms
+from tests.support.programs.arguments import ARRAYS, with_arguments
 from tests.support.programs.case import Case
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable
 from tests.support.programs.statements import Writer
-from tests.support.tuning import ISAS, TUNINGS
-
-_ARRAYS = {
-    "a": ("f", (N, M)),
-    "b": ("f", (N, M)),
-    "x": ("f", (N,)),
-    "y": ("f", (N,)),
-    "w": ("f", (M,)),
-    "g": ("f", (N, N)),
-    "e": ("f", (N, K)),
-    "h": ("f", (K, N, M)),
-    "c": ("i", (N, M)),
-    "u": ("i", (N,)),
-    "q": ("b", (N, M)),
-    "z": ("c", (N,)),
-}
-_DTYPES = {
-    "f": ["f8", "f4", "f8", "f4", "f2"],
-    "i": ["i8", "i4", "i8", "i4", "i2", "i1", "u1", "u2", "u4", "u8"],
-    "b": ["?"],
-    "c": ["c16", "c8"],
-}
-_SIZES = {
-    "n": [5, 8, 9, 16, 17, 19, 24, 31, 33, 37, 45, 67, 3, 4],
-    "m": [4, 3, 7, 8, 16, 17, 18, 21, 35],
-    "k": [3, 2, 4, 5],
-}
+from tests.support.tuning import TUNINGS
 
 
 def _take(w, names):
-    variables = [Variable(name, *_ARRAYS[name]) for name in names]
+    variables = [Variable(name, *ARRAYS[name]) for name in names]
     w.variables += variables
     return variables
 
@@ -304,62 +279,16 @@ def generate(choose, extras=(), family=None):
     targets = re.findall(r"^ +([\w, ]+) [-+*]?= ", "\n".join(w.lines), re.MULTILINE)
     rebound = [name for name in re.findall(r"\b[a-z]\b", " ".join(targets)) if choose.chance(70)]
     w.line(f"return ({''.join(f'{name}, ' for name in [*results, *dict.fromkeys(rebound)])})")
-    source, calls = with_arguments(w, family)
+    source, calls = with_arguments(choose, w.lines, family.__name__)
+    isa = choose.weighted({"AVX2": 3, "SSE4_2": 2, "AVX512": 1})
     return Case(
         source,
         calls,
         family.__name__,
-        choose.pick(ISAS),
+        isa,
         choose.pick([1, 2, 3, 4, 7]),
         tuple(name for name, (percent, _) in TUNINGS.items() if choose.chance(percent)),
         all_used=family is formulas,
-        llvm_level=choose.pick([3, 0]),  # Level 0 finds as many faults of ours, and sooner.
+        # Level 0 compiles sooner, unless it has to split very wide vectors.
+        llvm_level=3 if isa == "AVX512" else choose.pick([3, 0]),
     )
-
-
-def with_arguments(w, family):
-    """The function's source, with the parameters that it uses, and the text of its calls."""
-    choose, body = w.choose, "\n".join(w.lines)
-    words = set(re.findall(r"\b[a-z]+\b", body))
-    arrays = {name: spec for name, spec in {**_ARRAYS, "p": ("i", (N,))}.items() if name in words}
-    found = {a.size: f"{name}.shape[{k}]" for name, s in arrays.items() for k, a in enumerate(s[1])}
-    header = [f"    {size} = {found[size]}\n" for size in "nmk" if size in words & found.keys()]
-    scalars = [name for name in (*"nmkf", "steps") if name in words and name not in found]
-    source = f"def case({', '.join([*arrays, *scalars])}):\n{''.join(header)}{body}\n"
-
-    mixed = choose.chance(60 if family is formulas else 15)
-    usual = {kind: choose.pick(dtypes[:2]) for kind, dtypes in _DTYPES.items()}
-    dtypes = {n: choose.pick(_DTYPES[k]) if mixed else usual[k] for n, (k, _) in arrays.items()}
-    layout = choose.pick(["C"] * 6 + ["F", "", ""])
-    odd = ["C", "F", "strided", "reversed", "padded"]
-    layouts = {name: layout or choose.pick(odd) for name in arrays}
-    styles = {"small": 8, "special": 8 if family is formulas else 1, "rough": 6 * (family is sums)}
-    aliases = {b: a for a, b in ("ab", "xy") if a in arrays and b in arrays and choose.chance(10)}
-    is_flat = all(not axes[1:] for _, axes in arrays.values()) and "for " not in body
-    is_long = (family is sums and "g" not in arrays and " @ " not in body) or is_flat
-
-    def call(sizes):
-        style, texts = choose.weighted(styles), []
-        for name, (_, axes) in arrays.items():
-            shape = tuple(sizes[axis.size] for axis in axes)
-            dtype, values = ("i8", sizes["n"]) if name == "p" else (dtypes[name], style)
-            text = f"data({choose.below(100)}, {shape}, {dtype!r}, {values!r}, {layouts[name]!r})"
-            if name in aliases:
-                text = aliases[name] + choose.pick(["", "[::-1]", "[:]"])
-            texts.append(f"({name} := {text})" if name in aliases.values() else text)
-        given = {**sizes, "f": choose.pick([0.5, 2.0, -1.0, 0.0])}
-        given["steps"] = choose.pick([3, 4, 5, 7, 2, 1, 0] + [11, 40] * (family is stencil))
-        return f"({''.join(f'{text}, ' for text in [*texts, *(given[name] for name in scalars)])})"
-
-    def some_sizes(may_be_tiny):
-        sizes = {name: choose.pick(values) for name, values in _SIZES.items()}
-        if (is_long and family in (sums, formulas) or family is stencil) and choose.chance(50):
-            sizes["n"] *= choose.pick([3, 8, 31] if is_flat or family is sums else [2, 3])
-        if may_be_tiny and choose.chance(15):
-            sizes[choose.pick("nm")] = choose.pick([2, 1, 0])
-        return sizes
-
-    # The first sizes are compiled in; once they vary, they become arguments.
-    sizes = some_sizes(choose.chance(30))
-    later = [some_sizes(k > 0) for k in range(3)] if choose.chance(40) else [sizes]
-    return source, tuple(map(call, [sizes, *later]))
