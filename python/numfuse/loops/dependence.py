@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 
@@ -90,7 +91,21 @@ def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:
         # The bounds of inner symbols may mention `var`, which differs between the two trips.
         if _below(p, q + step, inner | {var}) and _below(q, p + step, inner | {var}):
             return True
-    return disjoint(a, b, inner | {var})
+    if disjoint(a, b, inner | {var}):
+        return True
+    # A row and a column of one triangle differ on an axis that depends on which comes later.
+    crossed = a.index != b.index and len(a.index or ()) == 2
+    return crossed and all(_apart_if_later(x, y, var, inner) for x, y in ((a, b), (b, a)))
+
+
+def _apart_if_later(early: Access, late: Access, var: Symbol, inner: Set[Atom]) -> bool:
+    later = {var: var.expr + Symbol(None, 1).expr}
+    for x, y in itertools.islice(_coordinates(early, late), 2):
+        high, low = extreme(x, inner, True), extreme(y, inner, False)
+        if high is not None and low is not None:
+            if algebra.nonnegative(algebra.substitute(low, later) - high - 1):
+                return True
+    return False
 
 
 def clashes(

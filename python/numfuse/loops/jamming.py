@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.loops import cost, ir, lanes, nodes
+from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
-from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.ir import Access, Body, For, Program, Statement
 from numfuse.loops.rewriting import at_trip
 
 # Instructions in an innermost body beyond which it has enough work of its own to overlap.
@@ -45,28 +45,42 @@ def jam(program: Program, machine: Machine) -> Program:
     return replace(program, body=visit(program.body, 1)[0])
 
 
+def _hottest(machine: Machine, body: Body) -> For:
+    innermost = (
+        s for s in ir.walk(body) if isinstance(s, For) and not any(For in t.kinds for t in s.body)
+    )
+    return max(innermost, key=lambda s: cost.estimate(cost.work(machine, s)))
+
+
+def _moving(loop: For) -> list[Access]:
+    return [a for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ())]
+
+
 def _copies(machine: Machine, loop: For, width: int) -> int:
     """How many trips to run together, or 0. `width` is the lanes of an enclosing loop."""
     if not loop.independent or loop.lanes > 1 or loop.threaded or not is_movable(loop):
         return 0
     inner = [s for s in ir.walk(loop.body) if isinstance(s, For)]
-    innermost = [s for s in inner if not any(For in t.kinds for t in s.body)]
-    if not innermost or cost.code_size(machine, loop.body) > _MAX_CODE:
+    if not inner or cost.code_size(machine, loop.body) > _MAX_CODE:
         return 0
-    varying = lanes.Varying(loop)
-    hottest = max(innermost, key=lambda s: cost.estimate(cost.work(machine, s)))
+    hottest = _hottest(machine, loop.body)
     around = [s for s in inner if hottest is s or hottest in ir.walk(s.body)]
-    if any(not s.counted or varying.indices(s.indices()) for s in around):
+    if cost.straight_cost(machine, hottest.body) > _HEAVY_BODY or not all(
+        s.counted for s in around
+    ):
         return 0
-    if cost.straight_cost(machine, hottest.body) > _HEAVY_BODY:
+    writes = [a for a in hottest.accesses if a.writes]
+    sums = sum(a not in _moving(hottest) for a in writes)
+    if not (sums or any(a.combiner for a in writes)):
         return 0
     if cost.estimate(cost.work(machine, loop)) < _MIN_WORK:
         return 0
-    moving = [a for a in hottest.accesses if hottest.var in nodes.leaves_of(a.index or ())]
-    shared = [a for a in moving if not varying.node(nodes.load(a.buffer, a.index or ()))]
-    if not shared or not any(a.combiner for a in hottest.accesses):
+    pair = _hottest(
+        machine, _interleaved([at_trip(loop, loop.var.expr + k, fresh=True) for k in range(2)])
+    )
+    is_merged = len(pair.body) > len(hottest.body)
+    if not is_merged or len(_moving(pair)) >= 2 * len(_moving(hottest)):
         return 0
-    sums = len({a for a in hottest.accesses if a.combiner and a not in moving})
     if not sums:
         return min(4, cost.trips(loop) // 2 * 2)
     # Lanes inside the loop are chosen again, and two registers of them are enough.
@@ -118,16 +132,29 @@ def _interleaved(bodies: Sequence[Body]) -> Body:
         return tuple(s for body in bodies for s in body)
     result: list[Statement] = []
     for group in zip(*bodies, strict=True):
-        first, loops = group[0], [s for s in group if isinstance(s, For) and s.counted]
-        if (
-            isinstance(first, For)
-            and len(loops) == len(group)
-            and len({s.extent for s in loops}) == 1
-        ):
-            merged = _interleaved(
-                [at_trip(s, first.var.expr) if s is not first else s.body for s in loops]
-            )
-            result.append(replace(first, body=merged))
-        else:
-            result += group
+        loops = [s for s in group if isinstance(s, For) and s.counted]
+        result += (len(loops) == len(group) and _merged(loops)) or group
     return tuple(result)
+
+
+def _merged(loops: Sequence[For]) -> Body:
+    """One loop for the trips that all have. In a triangle, each has a few more of its own."""
+    extents = [s.extent for s in loops if s.extent is not None]
+    longer = [e - extents[0] for e in extents]
+    if not all(isinstance(n, int) for n in longer):
+        return ()
+    shortest = loops[min(range(len(loops)), key=lambda k: algebra.interval(longer[k]))]
+    assert shortest.extent is not None
+    common, var = algebra.maximum(shortest.extent, 0), shortest.var.expr
+    candidates = []
+    for at_end in (False, True) if len(set(longer)) > 1 else (False,):
+        shifts = [(e - shortest.extent) * at_end for e in extents]
+        bodies = [at_trip(s, var + shift) for s, shift in zip(loops, shifts, strict=True)]
+        merged, rest = replace(shortest, body=_interleaved(bodies)), []
+        for s, extent in zip(loops, extents, strict=True):
+            if extent != shortest.extent:
+                own = ir.loop_variable(extent - common)
+                body = at_trip(s, own.expr + common * (not at_end), fresh=True)
+                rest.append(replace(s, var=own, extent=extent - common, body=body, lanes=1))
+        candidates.append((len(merged.accesses), (*rest, merged) if at_end else (merged, *rest)))
+    return min(candidates, key=lambda candidate: candidate[0])[1]

@@ -17,8 +17,6 @@ from numfuse.loops.nodes import Buffer
 from numfuse.loops.placement import POINTWISE, Placement
 
 _PURE = POINTWISE | {"reduce", "matmul", "compress", "expand"}
-# Integer operations whose order does not matter, so that a loop of them is a reduction.
-_ASSOCIATIVE = ("add", "multiply", "maximum", "minimum", "bit_and", "bit_or", "bit_xor")
 
 
 def lower(module: Module) -> Program:
@@ -84,7 +82,7 @@ class _Lowering(Arrays):
             if value.is_ref:
                 self.body.append(ir.Put(carrier, self.ref_view(value)))
             elif (node := self.scalar(value)) is not nodes.load(carrier):
-                stores.append(_assignment(carrier, node))
+                stores.append(ir.Store(carrier, (), node))
         assigned: set[Buffer] = set()
         for k, store in enumerate(stores):
             if not assigned.isdisjoint(store.value.buffers):
@@ -273,13 +271,3 @@ def _is_smaller(a: Value, b: Value) -> bool:
     return ranks[0] < ranks[1] or algebra.nonnegative(
         algebra.product(b.shape) - 2 * algebra.product(a.shape)
     )
-
-
-def _assignment(variable: Buffer, value: nodes.Node) -> ir.Store:
-    """`variable = value`, as an accumulation if it is one whose order cannot matter."""
-    old = nodes.load(variable)
-    if value.kind in _ASSOCIATIVE and value.dtype.kind in "biu" and old in value.args:
-        term = value.args[value.args[0] is old]
-        if variable not in term.buffers:
-            return ir.Store(variable, (), term, value.kind)
-    return ir.Store(variable, (), value)

@@ -12,6 +12,7 @@ from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.ir import Access, Body, Statement
 from numfuse.loops.nodes import Buffer, Node
+from numfuse.loops.rewriting import Relocation
 
 # Axes up to this long are unrolled or held in registers, rather than vectorised along.
 SHORT_AXIS = 16
@@ -143,6 +144,13 @@ class Nest:
                 taken.append(let)
         self.lets = [let for let in self.lets if let not in taken]
         return taken
+
+
+def copy_elements(
+    source: Relocation, target: Relocation, shape: Shape, order: Sequence[int]
+) -> Body:
+    nest = Nest(shape)
+    return nest.finish([ir.Store(*target(nest.index), nodes.load(*source(nest.index)))], order)
 
 
 def at_most(a: Index, b: Index) -> Node:

@@ -9,6 +9,7 @@ from numfuse.loops import (
     interchange,
     jamming,
     lanes,
+    layout,
     pieces,
     registers,
     reshaping,
@@ -16,12 +17,15 @@ from numfuse.loops import (
     settling,
     skewing,
     threads,
+    variables,
+    wavefront,
 )
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Program
 from numfuse.loops.lowering import lower
 
 STEPS = (
+    variables.merge_variables,
     fusion.mark_independent,
     rotation.rotate,
     fusion.fuse,
@@ -33,6 +37,8 @@ STEPS = (
     reshaping.unroll,
     fusion.fuse,
     contraction.contract,
+    layout.transpose,
+    wavefront.run_in_wavefronts,
     skewing.skew,
     reshaping.collapse,
     registers.promote,

@@ -34,7 +34,11 @@ def _moved(variables: dict[tuple[Buffer, Shape], Buffer]) -> Substitution:
     return Substitution(buffers={buffer: relocation(buffer) for buffer, _ in variables})
 
 
-def _in_bounds(buffer: Buffer, index: Shape) -> bool:
+def _exists(loop: For, buffer: Buffer, index: Shape) -> bool:
+    """Whether the element can be read on every trip: it is anyway, or it is provably in range."""
+    plain = (s for s in loop.body if not s.bodies() and ir.Check not in loop.kinds)
+    if any(access[:2] == (buffer, index) for s in plain for access in s.accesses):
+        return True
     pairs = zip(index, buffer.shape, strict=True)
     return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
 
@@ -61,7 +65,7 @@ def _held(
     """An element that every trip updates is written back once, at the end."""
     assert write.index is not None
     element = write.buffer, write.index
-    if not loop.kinds.isdisjoint((ir.Check, ir.Call)) or not _in_bounds(*element):
+    if not loop.kinds.isdisjoint((ir.Check, ir.Call)) or not _exists(loop, *element):
         return loop
     pairs = dependence.clashes(program, [write], loop.accesses)
     if not all(b[:2] == element or dependence.disjoint(a, b, loop.bound) for a, b in pairs):
@@ -92,9 +96,10 @@ def _carried(program: Program, loop: For, write: Access, before: list[Statement]
     ]
     depth = max(read, default=0)
     others = (a for a in loop.accesses if a.writes and a != write)
-    if not depth or any(True for _ in dependence.clashes(program, others, [write])):
+    pairs = dependence.clashes(program, others, [write])
+    if not depth or not all(dependence.disjoint(a, b, loop.bound) for a, b in pairs):
         return loop
-    if not (_in_bounds(buffer, index) and _in_bounds(buffer, lagging[depth])):
+    if not (_exists(loop, buffer, index) and _exists(loop, buffer, lagging[depth])):
         return loop
     variables = [nodes.temporary(buffer.dtype) for _ in range(depth + 1)]
     for lag in range(1, depth + 1):

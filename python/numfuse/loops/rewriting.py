@@ -129,6 +129,15 @@ def can_copy(statement: Statement) -> bool:
     return statement.kinds.isdisjoint((ir.Take, ir.Put, ir.Reinterpret))
 
 
+def can_stand_in(program: ir.Program, loop: ir.For, buffer: Buffer) -> bool:
+    """Whether the loop could work on a copy of the buffer, which is written back after it."""
+    if buffer in loop.written and ir.Check in loop.kinds and program.is_visible(buffer):
+        return False
+    if any(other is not buffer and program.may_alias(other, buffer) for other in loop.buffers):
+        return False
+    return all(access.index for access in loop.accesses if access.buffer is buffer)
+
+
 def at_trip(loop: ir.For, trip: Index, fresh: bool = False) -> Body:
     """The loop's body with `trip` in place of its variable."""
     return Substitution({loop.var: trip}, fresh=fresh).body(loop.body)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from numfuse.hlo import algebra
@@ -17,9 +18,9 @@ from numfuse.hlo.ir import INT64
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import CACHE_LINE, Machine
 from numfuse.loops.ir import Alloc, Body, For, Program, Statement, Store
-from numfuse.loops.nests import Nest, ceil_divide, memory_order
+from numfuse.loops.nests import ceil_divide, copy_elements, memory_order
 from numfuse.loops.nodes import Buffer
-from numfuse.loops.rewriting import Substitution, can_copy
+from numfuse.loops.rewriting import Substitution, can_copy, can_stand_in
 
 # Steps that repay copying the array in and out, and elements below which it sits in registers.
 _MIN_STEPS, _MIN_SIZE = 6, 64
@@ -69,13 +70,7 @@ def _box(statement: Statement) -> _Box | None:
 
 def _updates(program: Program, loop: For, buffer: Buffer) -> dict[Statement, _Box]:
     """The statements that write most of `buffer` from a temporary made of its neighbours."""
-    if cost.estimate(buffer.size) < _MIN_SIZE or (
-        ir.Check in loop.kinds and program.is_visible(buffer)
-    ):
-        return {}
-    if any(b is not buffer and program.may_alias(b, buffer) for b in loop.buffers):
-        return {}
-    if any(access.index is None for access in loop.accesses if access.buffer is buffer):
+    if cost.estimate(buffer.size) < _MIN_SIZE or not can_stand_in(program, loop, buffer):
         return {}
     found = {}
     blocked: dict[Buffer, Shape] = {}  # Temporaries whose making reads several elements at a time.
@@ -118,12 +113,11 @@ def _rotated(loop: For, buffer: Buffer, updates: dict[Statement, _Box]) -> tuple
         return Substitution(buffers={buffer: lambda index: element(side, index)})
 
     def copy(source: Index | None, target: Index | None, start: Shape, shape: Shape) -> Body:
-        nest = Nest(shape)
-        index = tuple(i + offset for i, offset in zip(nest.index, start, strict=True))
-        old, new = (
-            (buffer, index) if side is None else element(side, index) for side in (source, target)
-        )
-        return nest.finish([Store(*new, nodes.load(*old), location=first.store.location)], order)
+        def within(side: Index | None, index: Shape) -> tuple[Buffer, Shape]:
+            index = tuple(i + offset for i, offset in zip(index, start, strict=True))
+            return (buffer, index) if side is None else element(side, index)
+
+        return copy_elements(partial(within, source), partial(within, target), shape, order)
 
     # What no step writes needs copying to the second side only once.
     writers = [s for s in loop.body if buffer in s.written]

@@ -14,6 +14,8 @@ from numfuse.passes.rewriter import Rewriter, contains
 SMALL_PRODUCT = 32**3
 # Rows, columns or terms, up to which a library's packing of the operands cannot pay. An estimate.
 THIN_PRODUCT = 4
+# Elements in a block of a long search for an extremum; an estimate.
+SEARCH_BLOCK = 256
 
 
 def expand_arg_reduce(module: Module) -> Module:
@@ -33,6 +35,19 @@ class _ArgReduce(Rewriter):
         x, combiner, axis = self.new(op.operands[0]), op.attrs["combiner"], op.attrs["axis"]
         if x.dtype.kind == "b":
             combiner = "bit_or" if combiner == "maximum" else "bit_and"
+        if len(x.shape) > 1 or algebra.nonnegative(2 * SEARCH_BLOCK - x.shape[0]):
+            return [self._position(x, combiner, axis)]
+        # One pass finds the extremum of each block, and only the winning block is read again.
+        (size,), count = x.shape, (x.shape[0] + SEARCH_BLOCK - 1) // SEARCH_BLOCK
+        row, column = algebra.dims((count, SEARCH_BLOCK))
+        clamped = algebra.minimum(row * SEARCH_BLOCK + column, size - 1)
+        extrema = self.reduce(self.reindex(x, [clamped], (count, SEARCH_BLOCK)), combiner, [1])
+        start = self.assume(self._position(extrema, combiner, 0), 0, count - 1) * SEARCH_BLOCK
+        shape = (algebra.minimum(size - start, SEARCH_BLOCK),)
+        block = self.reindex(x, [algebra.dims(shape)[0] + start], shape)
+        return [self.elementwise("add", self.index(start), self._position(block, combiner, 0))]
+
+    def _position(self, x: Value, combiner: str, axis: int) -> Value:
         dims = algebra.dims(x.shape)
         best = self.reindex(
             self.reduce(x, combiner, [axis]), dims[:axis] + dims[axis + 1 :], x.shape
@@ -47,7 +62,7 @@ class _ArgReduce(Rewriter):
         # a valid index even if another thread changes the array between the two reductions.
         last = self.convert(self.index(x.shape[axis] - 1), dtype)
         first = self.reduce(self.elementwise("select", found, positions, last), "minimum", [axis])
-        return [self.convert(first, INT64)]
+        return self.convert(first, INT64)
 
 
 class _Matmul(Rewriter):
