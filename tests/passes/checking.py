@@ -27,16 +27,19 @@ def run(one_pass, text, *calls, externals=None, rtol=0):
     return after
 
 
-def assert_optimized(function, *arguments, rtol=1e-12):
-    """Compares the function with its optimised trace, which it returns."""
-    modules = []
+def assert_optimized(function, *arguments, rtol=1e-12, interpreted=None):
+    """Compares the function with its optimised trace, which it returns.
+
+    An `interpreted` twin that is kept between calls makes sizes that vary into arguments.
+    """
+    modules, twin = [], interpreted or reference.interpreted(function)
 
     def optimize_and_interpret(module, values):
         modules.append(optimize(module, verify=True))
         return interpret(modules[-1], values)
 
     with mock.patch.object(reference, "interpret", optimize_and_interpret):
-        error = assert_same(function, *arguments, rtol=rtol, wrap=reference.interpreted)
+        error = assert_same(function, *arguments, rtol=rtol, wrap=lambda _: twin)
     assert modules, f"tracing raised {error!r}"
     return modules[0]
 

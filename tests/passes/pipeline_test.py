@@ -17,6 +17,7 @@ from numfuse.hlo.printer import externals, to_text
 from numfuse.hlo.verifier import InvalidModule
 from numfuse.passes.pipeline import PIPELINE, optimize
 from tests.passes.checking import assert_optimized
+from tests.support import reference
 from tests.support.compare import function_from
 
 SMALL = """def f(x: f64):
@@ -98,6 +99,11 @@ STATEMENTS = """
     s += {a}[1]
     s += np.log({a}).max() > 0
     n += 2
+    s += {a}[k[i % 4] + 1]
+    s += {a}[k[i:] + 1].sum()
+    {a}[1:-1] = ({b}[2:] + {b}[:-2]) / 2
+    {a} = {b}[k[:1] * 0] + {c}
+    {a} = np.where({b} > {c}, {b}, {c}[k[1] % 3])
 """
 HEADS = """
     for i in range(k[0]):
@@ -144,12 +150,14 @@ def test_a_random_program_keeps_its_meaning(seed):
     lines = [start, *random_lines(rng), f"return {', '.join(returned)}"]
     print("\n".join(lines))
     function, size = function_from(["x", "y", "k"], lines), rng.choice([4, 4, 300])
+    twin = reference.interpreted(function)
     for trips in ([3, 1, 2, 1], [0, 2, 1, 4], [4, 3, 0, 0]):
+        size += seed % 2
         x = numbers.uniform(-1, 1, size)
         y = x[::-1] if rng.random() < 0.15 else numbers.uniform(-1, 1, size)
         arguments = x, y, np.array(trips)
         with np.errstate(all="ignore"):
-            assert_optimized(function, *arguments, rtol=1e-9)
+            assert_optimized(function, *arguments, rtol=1e-9, interpreted=twin)
     trace = frontend.trace(function, (x, y.copy(), arguments[2]), {}, frontend.History())
     if is_silent(trace.module, trace.arguments):
         assert is_silent(optimize(trace.module), trace.arguments)

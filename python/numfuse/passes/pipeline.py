@@ -13,6 +13,7 @@ from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.entry_checks import advance_checks
 from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
 from numfuse.passes.hoisting import hoist_invariants
+from numfuse.passes.magnitudes import square_magnitudes
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.promotion import promote_allocations
 from numfuse.passes.range_checks import hoist_range_checks
@@ -37,6 +38,8 @@ PIPELINE: tuple[Pass, ...] = (
     remove_dead_code,
     predicate_masks,
     tabulate,
+    remove_dead_code,
+    square_magnitudes,
     hoist_range_checks,
     remove_dead_code,
     hoist_invariants,
