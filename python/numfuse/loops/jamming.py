@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.loops import cost, ir, nodes
+from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Access, Body, For, Program, Statement
@@ -20,7 +20,7 @@ from numfuse.loops.rewriting import at_trip
 _HEAVY_BODY = 30
 _MAX_CODE = 150
 # Instructions in a loop below which the extra code costs more to compile than it saves.
-_MIN_WORK = 4000
+_MIN_WORK, _MIN_WORK_TWICE = 4000, 4_000_000
 
 
 def jam(program: Program, machine: Machine) -> Program:
@@ -37,7 +37,8 @@ def jam(program: Program, machine: Machine) -> Program:
                 s, found = s.with_bodies([arm for arm, _ in arms]), found or inside
                 if not inside and isinstance(s, For) and (copies := _copies(machine, s, width)):
                     result += _jammed(machine, s, copies, width)
-                    found = True
+                    # A long sum whose running totals are in memory gains from a second tile.
+                    found |= not dependence.accumulated(s)
                     continue
             result.append(s)
         return tuple(result), found
@@ -73,7 +74,8 @@ def _copies(machine: Machine, loop: For, width: int) -> int:
     sums = sum(a not in _moving(hottest) for a in writes)
     if not (sums or any(a.combiner for a in writes)):
         return 0
-    if cost.estimate(cost.work(machine, loop)) < _MIN_WORK:
+    is_tiled = sum(isinstance(s, ir.Store) for s in hottest.body) >= 4 * len(writes)
+    if cost.estimate(cost.work(machine, loop)) < (_MIN_WORK_TWICE if is_tiled else _MIN_WORK):
         return 0
     pair = _hottest(
         machine, _interleaved([at_trip(loop, loop.var.expr + k, fresh=True) for k in range(2)])

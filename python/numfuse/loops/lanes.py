@@ -132,6 +132,10 @@ def _latency(loop: For) -> int:
     return _ADD_LATENCY if any(chained) else 0
 
 
+def can_vectorize(loop: For) -> bool:
+    return _legal(loop) is not None
+
+
 def _legal(loop: For) -> Varying | None:
     if not loop.independent or loop.threaded or not loop.kinds.isdisjoint(_SCALAR_ONLY):
         return None
@@ -210,6 +214,18 @@ class _Estimate:
             return each
         if node.kind in ("quotient", "remainder") and node.args[1].kind != "constant":
             return 2 * lanes * each
+        kinds = {
+            n.dtype.kind + str(n.dtype.itemsize) for n in (node, *node.args) if n.kind != "index"
+        }
+        if self.machine.vector_bytes < 64 and not kinds.isdisjoint(("i8", "u8")):
+            # Only AVX-512 has these for 64-bit lanes.
+            if node.kind == "multiply_overflows" or (
+                node.kind == "convert" and "f" in "".join(kinds)
+            ):
+                return 4 * lanes
+            each *= {"multiply": 7, "minimum": 2, "maximum": 2}.get(node.kind, 1)
+        if node.kind.endswith("_overflows"):
+            each *= 4
         return each * self._registers(max(n.dtype.itemsize for n in (node, *node.args)))
 
     def _store(self, store: ir.Store, around: For | None) -> float:
@@ -245,7 +261,8 @@ class _Estimate:
             if around and around.var is self.varying.var:
                 return spent
         if around and _is_far(slope(offset, around.var), size):
-            return max(spent, _NEW_LINE)
+            lines = 1 + (self.lanes - 1) * size / cost.CACHE_LINE if spent <= self.lanes / 2 else 1
+            return max(spent, lines * _NEW_LINE)
         return spent
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index, Shape
 from numfuse.hlo.ir import BOOL, INT64, DType, Value, dense
+from numfuse.hlo.primitives import PRIMITIVES
 
 _serials = itertools.count()
 
@@ -161,6 +162,17 @@ def with_args(node: Node, args: Sequence[Node]) -> Node:
     if node.kind == "ufunc":
         return _node("ufunc", node.dtype, tuple(args), node.detail)
     return primitive(node.kind, node.dtype, *args, quiet=node.detail)
+
+
+def is_quiet(node: Node) -> bool:
+    return bool(node.detail[3] if node.kind == "ufunc" else node.kind in PRIMITIVES and node.detail)
+
+
+def may_signal(node: Node) -> bool:
+    if node.kind not in PRIMITIVES:
+        return node.kind == "ufunc"
+    uses_floats = any(arg.dtype.kind in "fc" for arg in node.args) or node.dtype == np.float16
+    return PRIMITIVES[node.kind].may_signal and (uses_floats or node.kind.startswith("signal_"))
 
 
 def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> Iterator[Node]:

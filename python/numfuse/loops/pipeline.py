@@ -5,6 +5,7 @@ from __future__ import annotations
 from numfuse.hlo.ir import Module
 from numfuse.loops import (
     contraction,
+    distribution,
     fusion,
     interchange,
     jamming,
@@ -43,6 +44,7 @@ STEPS = (
     reshaping.collapse,
     registers.promote,
     settling.stop_when_settled,
+    distribution.compute_ahead,
     lanes.vectorize,
     jamming.jam,
     threads.parallelize,

@@ -16,7 +16,7 @@ from numfuse.hlo.ir import INT64
 from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
-from numfuse.loops.ir import Alloc, Body, For, Let, Program, Statement, Store
+from numfuse.loops.ir import Alloc, Body, For, If, Let, Program, Statement, Store
 from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.rewriting import Substitution, can_copy
 
@@ -24,6 +24,8 @@ from numfuse.loops.rewriting import Substitution, can_copy
 _ASSOCIATIVE = ("add", "multiply", "maximum", "minimum", "bit_and", "bit_or", "bit_xor")
 # Statements over which one variable is followed, which keeps compile time linear.
 _WINDOW = 64
+# Nodes in both arms of a branch that cost less than one misprediction.
+_CHEAP_ARMS = 12
 
 
 def merge_variables(program: Program, machine: Machine) -> Program:
@@ -31,7 +33,7 @@ def merge_variables(program: Program, machine: Machine) -> Program:
         result = []
         for s in body:
             if isinstance(s, For) and not s.independent and can_copy(s):
-                s = replace(s, body=_accumulating(_merged(_unnamed(s))))
+                s = replace(s, body=_accumulating(_without_branches(_merged(_unnamed(s)))))
             elif For in s.kinds and not (isinstance(s, For) and s.independent):
                 s = ir.map_bodies(s, visit)
             result.append(s)
@@ -182,6 +184,39 @@ def _without_self_copies(body: Body) -> Body:
         if not (isinstance(s, Store) and _is_copy(s) and s.buffer in s.value.buffers)
     )
     return tuple(ir.map_bodies(s, _without_self_copies) for s in kept)
+
+
+def _without_branches(body: Body) -> Body:
+    """Turns into selects the branches on data that only choose between a few cheap values."""
+    result: list[Statement] = []
+    for s in body:
+        s = ir.map_bodies(s, _without_branches)
+        if isinstance(s, If) and s.condition.buffers and _is_cheap(s):
+            (variable,) = s.written
+            arms = (arm[0].operands()[0] if arm else nodes.load(variable) for arm in s.bodies())
+            s = Store(variable, (), nodes.primitive("select", variable.dtype, s.condition, *arms))
+        result.append(s)
+    return tuple(result)
+
+
+def _is_cheap(branch: If) -> bool:
+    stores = [s for arm in branch.bodies() for s in arm]
+    if len(branch.written) != 1 or any(len(arm) > 1 for arm in branch.bodies()):
+        return False
+    if not all(isinstance(s, Store) and not (s.index or s.combiner) for s in stores):
+        return False
+    # What the condition has read is safe to read, and needs no computing again.
+    known = set(nodes.walk([branch.condition]))
+    found = [n for n in nodes.walk(cost.operands_in(stores), known.__contains__) if n not in known]
+    is_safe = all(
+        not (
+            nodes.may_signal(n)
+            or n.kind in ("quotient", "remainder")
+            or (n.kind == "load" and n.detail[1])
+        )
+        for n in found
+    )
+    return is_safe and len(found) <= _CHEAP_ARMS
 
 
 def _accumulating(body: Body) -> Body:

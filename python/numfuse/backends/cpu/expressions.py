@@ -26,8 +26,8 @@ from numfuse.backends.llvm_builder import (
 from numfuse.backends.primitives import Number
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Atom, Index, Shape, Symbol
-from numfuse.hlo.primitives import FLAGS, PRIMITIVES
-from numfuse.loops.nodes import Buffer, Node
+from numfuse.hlo.primitives import FLAGS
+from numfuse.loops.nodes import Buffer, Node, is_quiet, may_signal
 
 ALL_FLAGS = sum(FLAGS.values())
 # Python floats within this range, and its reciprocal, raise no flag in + - * /.
@@ -40,17 +40,6 @@ class Storage(NamedTuple):
     pointer: Value
     owner: Value | None = None
     lanes: int = 1
-
-
-def is_quiet(node: Node) -> bool:
-    return bool(node.detail[3] if node.kind == "ufunc" else node.kind in PRIMITIVES and node.detail)
-
-
-def may_signal(node: Node) -> bool:
-    if node.kind not in PRIMITIVES:
-        return node.kind == "ufunc"
-    uses_floats = any(arg.dtype.kind in "fc" for arg in node.args) or node.dtype == np.float16
-    return PRIMITIVES[node.kind].may_signal and (uses_floats or node.kind.startswith("signal_"))
 
 
 def _float_predicate(select: Node) -> str | None:
@@ -266,11 +255,29 @@ class Expressions:
         return primitives.emit(node.kind, source, node.dtype, args)
 
     def _ufunc(self, node: Node, args: list[Number]) -> Number:
-        ufunc, results, k, _ = node.detail
+        ufunc, results, *_ = node.detail
         dtypes = (*(arg.dtype for arg in node.args), *results)
         lanes = max(part.type.lanes for arg in args for part in arg)
-        if kernel := vector_math.find(ufunc, dtypes, self.unit.module.target):
-            return (kernel.emit(*(part.splat(lanes) for arg in args for part in arg)),)
+        kernel = vector_math.find(ufunc, dtypes, self.unit.module.target)
+        if kernel is None:
+            return self._numpy_loop(node, dtypes, args, lanes)
+        parts = [part.splat(lanes) for arg in args for part in arg]
+        if node.dtype.kind != "c":
+            return (kernel.emit(*parts),)
+        *fast, unusual = kernel.emit_complex(*parts)
+        slots = [self.f.slot(part.type) for part in fast]
+        for part, slot in zip(fast, slots, strict=True):
+            self.f.store(part, slot)
+        with self.f.when(unusual.any(), likely=False):
+            slow = self._numpy_loop(node, dtypes, args, lanes)
+            for theirs, ours, slot in zip(slow, fast, slots, strict=True):
+                self.f.store(unusual.select(theirs, ours), slot)
+        return tuple(self.f.load(part.type, slot) for part, slot in zip(fast, slots, strict=True))
+
+    def _numpy_loop(
+        self, node: Node, dtypes: tuple[np.dtype, ...], args: list[Number], lanes: int
+    ) -> Number:
+        ufunc, _, k, _ = node.detail
         strips = [
             Address(self.f.slot("i8", lanes * dtype.itemsize), dtype, lanes) for dtype in dtypes
         ]

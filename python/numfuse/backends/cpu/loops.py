@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from numfuse.backends.cpu import memory
 from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
-from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage, is_quiet, may_signal
+from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.statements import Statements
 from numfuse.backends.cpu.unit import Status, Unit
 from numfuse.backends.llvm_builder import I32, I64, PTR, Function, Type, Value
@@ -15,7 +15,7 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import MAX_SIZE
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.ir import Body, For
-from numfuse.loops.nodes import Buffer
+from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 
 # Instructions between chances for Ctrl-C and for other Python threads: about 100 microseconds.
 _POLL_WORK = 500_000

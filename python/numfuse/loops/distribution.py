@@ -1,0 +1,134 @@
+"""Takes out of a sequential loop the costly work that does not depend on earlier trips.
+
+`total += f(x[i])` must add in order, and `y[i] = a * y[i - 1] + g(t[i])` must run in order, but `f`
+and `g` can be computed a block ahead, in vector lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.loops import cost, dependence, ir, lanes, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Alloc, Body, For, Program, Statement, Store
+from numfuse.loops.nests import ceil_divide
+from numfuse.loops.nodes import Buffer, Node
+from numfuse.loops.rewriting import Substitution, at_trip, can_copy
+
+_BLOCK = 256  # Trips at a time: their values stay in the first-level cache.
+_MIN_TRIPS = 16
+# Instructions in an expression that repay storing and loading it.
+_MIN_COST = 12
+_MAX_VALUES = 8
+
+
+def compute_ahead(program: Program, machine: Machine) -> Program:
+    def visit(body: Body) -> Body:
+        result: list[Statement] = []
+        for s in body:
+            # What is inside an independent loop is left for that loop's lanes.
+            if For in s.kinds and not (isinstance(s, For) and lanes.can_vectorize(s)):
+                s = ir.map_bodies(s, visit)
+            result.append(_split(program, machine, s) if isinstance(s, For) else s)
+        return tuple(result)
+
+    return replace(program, body=visit(program.body))
+
+
+class _Inlining(Substitution):
+    """Replaces nodes; `known` says by what."""
+
+    def __init__(self, known: dict[Node, Node]) -> None:
+        super().__init__()
+        self.known = known
+
+    def _untouched(self, item: Node | Statement) -> bool:
+        return isinstance(item, Alloc) or (isinstance(item, Node) and item.kind == "constant")
+
+    def rebuild(self, node: Node) -> Node:
+        return self.known.get(node) or super().rebuild(node)
+
+
+def _split(program: Program, machine: Machine, loop: For) -> For:
+    if loop.independent or not loop.counted or cost.trips(loop) < _MIN_TRIPS or loop.ragged:
+        return loop
+    if not can_copy(loop) or ir.Check in loop.kinds or ir.Errstate in loop.kinds:
+        return loop
+    local = {s.buffer for s in ir.walk(loop.body) if isinstance(s, Alloc)}
+    inner = loop.bound - {loop.var}
+
+    def is_ahead(node: Node) -> bool:
+        """Whether the node has the same value before the block as on its own trip."""
+        if not (inner.isdisjoint(node.leaves) and local.isdisjoint(node.buffers)):
+            return False
+        return not dependence.writes_any(program, loop, node.buffers)
+
+    body = _with_values_inlined(loop, local, is_ahead)
+    always = [root for s in body for root in s.operands()[:1]]
+    found = [n for n in nodes.walk(always, is_ahead) if is_ahead(n) and loop.var in n.leaves]
+    costs = {
+        n: sum(cost.node_cost(machine, part) for part in nodes.walk([n]) if loop.var in part.leaves)
+        for n in found
+    }
+    chosen = sorted((n for n in found if costs[n] >= _MIN_COST), key=lambda n: -costs[n])[
+        :_MAX_VALUES
+    ]
+    if not chosen:
+        return loop
+    assert loop.extent is not None
+    block = ir.loop_variable(ceil_divide(loop.extent, _BLOCK))
+    first = block.expr * _BLOCK
+    count = algebra.minimum(loop.extent - first, _BLOCK)
+    strips = {node: nodes.temporary(node.dtype, (_BLOCK,)) for node in chosen}
+    at = (loop.var.expr - first,)
+    making = [Store(strip, at, node, location=loop.location) for node, strip in strips.items()]
+    using = _Inlining({node: nodes.load(strip, at) for node, strip in strips.items()}).body(body)
+    parts = []
+    for statements, independent in ((tuple(making), True), (using, False)):
+        var = ir.loop_variable(count)
+        trip = at_trip(replace(loop, body=statements), first + var.expr, fresh=True)
+        parts.append(replace(loop, var=var, extent=count, body=trip, independent=independent))
+    vector, scalar = (
+        lanes.best_schedule(machine, (replace(parts[0], independent=i),))[0] for i in (True, False)
+    )
+    if vector + 2 * cost.trips(parts[0]) * len(chosen) > 0.8 * scalar:
+        return loop
+    return For(
+        block,
+        ceil_divide(loop.extent, _BLOCK),
+        (*map(Alloc, strips.values()), *parts),
+        location=loop.location,
+    )
+
+
+def _with_values_inlined(loop: For, local: set[Buffer], is_ahead: Callable[[Node], bool]) -> Body:
+    """The body with the trip's own variables replaced by their values, where those are ahead."""
+    stores = [s for s in ir.walk(loop.body) if isinstance(s, Store) and s.buffer in local]
+    top = set(loop.body)
+    blocked = {
+        s.buffer for s in stores if s not in top or not all(isinstance(i, int) for i in s.index)
+    }
+    blocked |= {
+        a.buffer
+        for s in loop.body
+        for a in s.accesses
+        if a.index is None or nodes.leaves_of(a.index)
+    }
+    known: dict[Node, Node] = {}
+    result: list[Statement] = []
+    for s in loop.body:
+        for new in _Inlining(known).statement(s) if not s.buffers.isdisjoint(local) else (s,):
+            if isinstance(new, Store) and new.buffer in local and new.buffer not in blocked:
+                element = nodes.load(new.buffer, new.index)
+                old, value = known.pop(element, None), new.value
+                if new.combiner and old:
+                    value = nodes.primitive(new.combiner, value.dtype, old, value)
+                if is_ahead(value) and (old or not new.combiner):
+                    known[element] = value
+                    continue
+                if old:
+                    result.append(Store(new.buffer, new.index, old))
+            result.append(new)
+    return tuple(result)
