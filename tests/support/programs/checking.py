@@ -58,6 +58,8 @@ def judge(case, wrap=None):
         gc.collect()  # A traceback can hold arrays in a cycle.
         if (after := _blocks_in_use()) > before:
             return Verdict("failed", "leak", f"{after - before} blocks")
+    if jitted.stats().fallback_calls:
+        steps.add("a call ran in Python")
     return Verdict("exact" if all(exact) else "inexact", steps=frozenset(steps))
 
 

@@ -6,6 +6,7 @@ import re
 from tests.support.programs import idioms
 from tests.support.programs.arguments import ARRAYS, with_arguments
 from tests.support.programs.case import Case
+from tests.support.programs.scalars import scalars
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable
 from tests.support.programs.statements import Writer
 from tests.support.tuning import TUNINGS
@@ -262,6 +263,7 @@ FAMILIES = {
     algebra: 2,
     products: 2,
     sums: 2,
+    scalars: 6,
     rebinding: 4,
     idiomatic: 7,
 }
@@ -272,7 +274,7 @@ def generate(choose, extras=(), family=None):
     w, family = Writer(choose, extras), family or choose.weighted(FAMILIES)
     w.variables += [Variable("steps", "i"), Variable("f", "f")]
     family(w)
-    if extras:
+    if extras and w.arrays():
         w.statements(2)
     locals_ = re.findall(r"^    ([a-z]\d+) = ", "\n".join(w.lines), re.MULTILINE)
     results = [name for name in dict.fromkeys(locals_) if family is formulas or choose.chance(70)]
@@ -290,5 +292,5 @@ def generate(choose, extras=(), family=None):
         tuple(name for name, (percent, _) in TUNINGS.items() if choose.chance(percent)),
         all_used=family is formulas,
         # Level 0 compiles sooner, unless it has to split very wide vectors.
-        llvm_level=3 if isa == "AVX512" else choose.pick([3, 0]),
+        llvm_level=3 if isa == "AVX512" else choose.pick([3, 0, 0]),
     )

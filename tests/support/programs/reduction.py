@@ -63,7 +63,7 @@ def _fewer_statements(case):
             return [ast.Return(ast.Tuple(kept, ast.Load())) for kept in fewer]
         if not isinstance(node, ast.stmt) or isinstance(node, ast.FunctionDef | ast.Pass):
             return []
-        if isinstance(node, ast.AugAssign) and re.match(r"w\d+ \+= 1", ast.unparse(node)):
+        if isinstance(node, ast.AugAssign) and re.match(r"[wi]\d+ \+= 1", ast.unparse(node)):
             return []  # Without its count, a `while` might never end.
         return [None, *filter(None, (getattr(node, arm, None) for arm in ("body", "orelse")))]
 
@@ -81,7 +81,7 @@ def _smaller_expressions(case):
             case ast.IfExp(_, body, otherwise):
                 return [body, otherwise]
             case ast.BoolOp(_, values):
-                return values[:1] if re.match(r"w\d+ <", ast.unparse(node)) else values
+                return values[:1] if re.match(r"[wi]\d+ <", ast.unparse(node)) else values
             case ast.Call(ast.Attribute(ast.Name("np")) | ast.Name("abs" | "min" | "max"), args):
                 return [arg for arg in args if not isinstance(arg, ast.Constant | ast.Tuple)]
         return []
