@@ -69,6 +69,38 @@ def test_a_refusal_is_remembered():
     assert call() == FALLBACK and counts(call) == (0, 1)
 
 
+def test_a_refusal_may_name_a_fallback():
+    call = dispatcher(make_entry(1, address=0, keywords=["k"], fallback=lambda a, k: a - k))
+    assert call(5, k=2) == 3 and counts(call) == (0, 0)
+
+
+def test_ignored_misses_skip_on_miss():
+    misses = []
+    call = _native.Dispatcher(lambda: "function", lambda *_: misses.append(1))
+    call.ignored_misses = 2
+    assert call() == "function"
+    call.fallback = lambda: "fallback"
+    assert [call(), call(), len(misses)] == ["fallback", "function", 1]
+
+
+def test_on_miss_may_ask_to_be_asked_again():
+    answers = [False, ..., ...]
+    call = _native.Dispatcher(lambda: "function", lambda *_: answers.pop())
+    assert call() == "function" and not answers
+
+
+def test_a_review_comes_once_before_the_call():
+    class Reviewed(_native.Dispatcher):
+        def _on_review(self, args, kwargs, entry):
+            reviews.append((args, entry.calls))
+
+    reviews, entry, call = [], giving("done", 1), Reviewed(print)
+    entry.review_at = 2
+    call.add_entry(entry)
+    assert [call(k) for k in range(4)] == ["done"] * 4
+    assert reviews == [((2,), 2)]
+
+
 def test_the_calls_shape_and_the_flags_are_guards():
     call = dispatcher(giving("hit", 1, keywords=("a", "b")))
     assert call(0, a=1, b=2) == "hit"

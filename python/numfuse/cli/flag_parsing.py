@@ -22,7 +22,7 @@ def spelling(value: flags.Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-class _Flag(absl_flags.Flag):  # type: ignore[type-arg]
+class _Flag(absl_flags.Flag):
     """Hands the text to numfuse's own parser, so that all sources of flags follow one syntax."""
 
     def __init__(self, flag: flags.Flag) -> None:

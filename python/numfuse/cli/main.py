@@ -1,14 +1,4 @@
-"""Runs one of numfuse's commands.
-
-usage: numfuse [FLAGS] COMMAND [FLAGS] [ARGUMENTS]
-
-  run [--report] SCRIPT [ARGUMENTS]   Runs a script, and compiles its hot functions and loops.
-  cache info                          Shows where the disk cache is, and how full.
-  cache clear                         Empties it.
-  flags                               Lists the flags, with their present values.
-
-Any of those flags may be given here, as in --xla_dump_to=dumps. -v 1 logs what the compiler does.
-"""
+"""Parses the command line, and runs one of the commands."""
 
 from __future__ import annotations
 
@@ -23,6 +13,17 @@ from absl import flags as absl_flags
 from numfuse import flags
 from numfuse.cli import flag_parsing
 from numfuse.jit import disk_cache
+
+_USAGE = """\
+usage: numfuse [FLAGS] COMMAND [FLAGS] [ARGUMENTS]
+
+  run [--report] SCRIPT [ARGUMENTS]   Runs a script, and compiles its hot functions and loops.
+  cache info                          Shows where the disk cache is, and how full.
+  cache clear                         Empties it.
+  flags                               Lists the flags, with their present values.
+
+Any of those flags may be given here, as in --xla_dump_to=dumps. -v 1 logs what the compiler does.
+"""
 
 
 def _run(arguments: Sequence[str]) -> int | None:
@@ -71,10 +72,10 @@ _COMMANDS: dict[str, Callable[[Sequence[str]], int | None]] = {
 
 def _parse(argv: list[str]) -> list[str]:
     """The command and its arguments. Those of `run` may be a script's, so they stay as they are."""
-    if not {"-h", "--help", "--helpshort", "--helpfull"}.isdisjoint(argv[1:2]):
-        print(__doc__.partition("\n\n")[2], end="")
-        sys.exit(0)
     words = flag_parsing.parse_leading(argv[1:])
+    if not {"-h", "--help"}.isdisjoint(words[:2]):
+        print(_USAGE, end="")
+        sys.exit(0)
     if not words or words[0] not in _COMMANDS:
         given = f"there is no command {words[0]!r}" if words else "a command is needed"
         raise absl_flags.Error(f"{given}; choose from {', '.join(_COMMANDS)}")

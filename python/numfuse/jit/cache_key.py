@@ -33,8 +33,8 @@ class Fingerprint:
     routines and exception classes by their positions in `locations` and `externals`.
     """
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, speculate: bool = True) -> None:
+        self.module, self.speculate = module, speculate
         self.locations: dict[Location, int] = {}
         self.externals: dict[Any, int] = {}
         uses = []
@@ -44,7 +44,7 @@ class Fingerprint:
                 if isinstance(item, Routine | np.ufunc | type):
                     uses.append(self.externals.setdefault(item, len(self.externals)))
         text = printer.to_text(replace(module, name=""))  # It states the alias assumptions too.
-        self.digest = _digest(text, uses)
+        self.digest = _digest(text, uses, speculate)
 
     def cache_key(self) -> str | None:
         """None if the package has changed on disk since it was imported."""

@@ -18,15 +18,18 @@ from numfuse.loops import pipeline as loop_pipeline
 from numfuse.loops import printer as loop_printer
 from numfuse.loops.ir import Program
 from numfuse.passes import pipeline
+from numfuse.passes.range_checks import hoist_range_checks
 
 STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm")
+# It may check indices that the program never uses.
+_SPECULATIVE_PASS = hoist_range_checks.__name__
 
 
 class Compilation:
     """With `dump_as`, the stages are dumped under that name if the flags ask for it."""
 
-    def __init__(self, module: Module, dump_as: str | None = None) -> None:
-        self.module = module
+    def __init__(self, module: Module, dump_as: str | None = None, speculate: bool = True) -> None:
+        self.module, self._speculate, self._speculated = module, speculate, False
         self.target = host.target()
         self.machine = host.machine(self.target)
         self._dump = Dump(dump_as, dump_destination() if dump_as else "")
@@ -43,9 +46,14 @@ class Compilation:
             optional = dict.fromkeys(p.__name__ for p in passes if p not in pipeline.REQUIRED)
             flags.checked_items("xla_disable_hlo_passes", optional)
         self._dump.hlo("before_optimizations", self.module)
-        optimized = pipeline.optimize(self.module, self._dump.around_pass, passes=passes)
+        passes = [p for p in passes if self._speculate or p.__name__ != _SPECULATIVE_PASS]
+        optimized = pipeline.optimize(self.module, self._observe, passes=passes)
         self._dump.hlo("cpu_after_optimizations", optimized)
         return optimized
+
+    def _observe(self, name: str, before: Module, after: Module) -> None:
+        self._speculated |= name == _SPECULATIVE_PASS and after is not before
+        self._dump.around_pass(name, before, after)
 
     @cached_property
     def program(self) -> Program:
@@ -71,6 +79,7 @@ class Compilation:
             self.unit.imports,
             list(map(failures.failure_of, entry.checks_of(self.optimized))),
             [k for k, param in enumerate(self.optimized.body.params) if param in saved],
+            self._speculated,
             self._profile.report if self._profile else None,
         )
 

@@ -24,12 +24,15 @@ class Executable(NamedTuple):
     imports: Mapping[str, Import]
     failures: Sequence[Failure]  # By the number of the check.
     saved: Sequence[int]  # Positions of the parameters that a restart must find unchanged.
+    # Whether passes added checks that may restart a call which would have succeeded.
+    speculates: bool
     report_profile: Callable[[], None] | None = None
 
 
 class Built(NamedTuple):
     executable: Executable
     loaded: Loaded
+    digest: bytes  # Of the HLO.
     from_disk: bool
 
 
@@ -39,7 +42,8 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
     if key and (payload := cache.read(key)):
         try:
             executable = _decode(payload, fingerprint)
-            built = Built(executable, loader.load(executable.code, executable.imports), True)
+            loaded = loader.load(executable.code, executable.imports)
+            built = Built(executable, loaded, fingerprint.digest, from_disk=True)
             return built if flags.codegen_id() == flags_id else None
         except Exception as error:
             activity.log("an entry of the disk cache did not load: %r", error)
@@ -47,7 +51,7 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
     def compile_module() -> Executable:
         from numfuse.jit.compilation import Compilation
 
-        return Compilation(fingerprint.module, dump_as=name).executable()
+        return Compilation(fingerprint.module, name, fingerprint.speculate).executable()
 
     executable = exclusion.on_deep_stack(compile_module)
     if flags.codegen_id() != flags_id:
@@ -57,7 +61,7 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
     with contextlib.suppress(LookupError, OSError):
         if key and is_package_unchanged():
             cache.write(key, _encode(executable, fingerprint))
-    return Built(executable, loaded, False)
+    return Built(executable, loaded, fingerprint.digest, from_disk=False)
 
 
 def _cache_for(fingerprint: Fingerprint) -> tuple[DiskCache, str | None]:
@@ -98,7 +102,9 @@ def _encode(executable: Executable, fingerprint: Fingerprint) -> bytes:
         (reference(error), message, fingerprint.locations[location] if location else None)
         for error, message, location in executable.failures
     ]
-    return marshal.dumps((executable.code, imports, failures, list(executable.saved)))
+    return marshal.dumps(
+        (executable.code, imports, failures, list(executable.saved), executable.speculates)
+    )
 
 
 def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
@@ -109,7 +115,7 @@ def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
             return None
         return externals[reference] if isinstance(reference, int) else _well_known(reference)
 
-    code, imports, failures, saved = marshal.loads(payload)
+    code, imports, failures, saved, speculates = marshal.loads(payload)
     return Executable(
         code,
         {
@@ -121,6 +127,7 @@ def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
             for error, message, place in failures
         ],
         saved,
+        speculates,
     )
 
 

@@ -33,7 +33,7 @@ def warn(function: Callable[..., Any], message: str) -> None:
     """Warns at the line that defines `function`."""
     function = inspect.unwrap(function)
     code = getattr(function, "__code__", None)
-    where = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
+    filename, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
     module = getattr(function, "__module__", None) or "<unknown>"
     with reaching_caller():
-        warnings.warn_explicit(message, FallbackWarning, *where, module=module)
+        warnings.warn_explicit(message, FallbackWarning, filename, line, module=module)

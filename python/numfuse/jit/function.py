@@ -36,11 +36,29 @@ class Stats:
     fallback_calls: int
 
 
+def _forwarded(name: str) -> property:
+    return property(
+        lambda self: getattr(self.__wrapped__, name),
+        lambda self, value: setattr(self.__wrapped__, name, value),
+    )
+
+
+def _while_unchanged(function: Any, driver: Callable[..., Any]) -> Callable[..., Any]:
+    """`driver`, for calls that no guard has seen. It holds a copy of the code and the defaults."""
+    code, defaults, named = function.__code__, function.__defaults__, function.__kwdefaults__
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        same = function.__defaults__ is defaults and function.__kwdefaults__ is named
+        return (driver if same and function.__code__ is code else function)(*args, **kwargs)
+
+    return call
+
+
 class JittedFunction(_native.Dispatcher, Generic[P, R]):
     """Behaves as the function that it wraps, and compiles it for the arguments that it meets.
 
     A cluster is a subclass with its own `traced`, `rival`, `refused` and `compiled`, listed in its
-    parent's `clusters`. Most of the compiler is imported by the first call, to keep importing quick.
+    parent's `clusters`. The compiler is imported in stages, to keep importing numfuse quick.
     """
 
     # Slots keep all this out of `__dict__`, which another decorator may copy.
@@ -52,6 +70,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         "_history",
         "_pickled",
         "_policy",
+        "_speculate",
         "_versions",
         "_warned",
         "clusters",
@@ -67,6 +86,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def __init__(
         self, function: Callable[P, R], strict: bool = False, label: str | None = None
     ) -> None:
+        from numfuse.frontend import History
+
         super().__init__(function)
         functools.update_wrapper(
             self, function, updated=["__dict__"] * inspect.isfunction(function)
@@ -76,10 +97,11 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self.clusters: list[JittedFunction[..., Any]] = []
         self.workshops: dict[int, Any] = {}  # What clustering knows, for each setting of the flags.
         self.last_recompile: str | None = None  # The failed guard, in words.
-        self._history: History | None = None
+        self._history = History()
         self._pickled: Callable[..., Any] | None = None
         self._policy, self._versions = Policy(), Versions()
         self._compiles = self._disk_hits = 0
+        self._speculate = True
         self._warned: set[str] = set()
         self._background: threading.Thread | None = None
         self._background_error: Exception | None = None
@@ -91,10 +113,11 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     # With these, `inspect` sees a generator or coroutine function for what it is.
-    __code__ = property(lambda self: self.__wrapped__.__code__)
-    __defaults__ = property(lambda self: self.__wrapped__.__defaults__)
-    __kwdefaults__ = property(lambda self: self.__wrapped__.__kwdefaults__)
-    __globals__ = property(lambda self: self.__wrapped__.__globals__)
+    __code__ = _forwarded("__code__")
+    __defaults__ = _forwarded("__defaults__")
+    __kwdefaults__ = _forwarded("__kwdefaults__")
+    __globals__ = _forwarded("__globals__")
+    __closure__ = _forwarded("__closure__")
 
     _twin = property(pickling.twin)
 
@@ -182,7 +205,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             raise error
         if not self.strict and self._must_wait():
             return False
-        with exclusion.freeing_cycles(), exclusion.compiler():
+        with exclusion.compiler(), exclusion.freeing_cycles():
             if additions != self._versions.additions:
                 return ...  # Another thread may have compiled just what this call needs.
             if flags.tf_xla_auto_jit < 0:
@@ -221,7 +244,6 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             self.ignored_misses = sys.maxsize
             self.remark("megamorphic", f"{reason}, so new signatures now run in NumPy")
             return False
-        self._history = self._history or frontend.History()
         try:
             trace = self.traced(call, self._history)
         except frontend.UncompilableError as refusal:
@@ -229,7 +251,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
                 raise
             self._note_fruitless_trace()
             driver = self.refused(refusal, call)
-            self.fallback = driver or self.fallback
+            if driver and hasattr(self, "__code__"):
+                self.fallback = _while_unchanged(self.__wrapped__, driver)
             return self._leave_to_python(signature._replace(steps=refusal.steps), driver)
         return self._request(signature._replace(steps=trace.steps), trace, call)
 
@@ -239,7 +262,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if not matches(signature.entry(), call):
             reason = describe_miss(self.__wrapped__, [signature], call)
             raise RuntimeError(f"the guards of {self.label} fail on their own call: {reason}")
-        fingerprint = Fingerprint(trace.module)
+        fingerprint = Fingerprint(trace.module, self._speculate)
         if self._versions.has(fingerprint.digest, call):
             self._note_fruitless_trace()
             return True
@@ -275,8 +298,9 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if built is None:
             return ...  # Another thread has changed the flags meanwhile.
         version = linking.link(self.__wrapped__, self.label, signature, trace, built)
-        version.digest = fingerprint.digest
-        if not self.strict:
+        if self.strict:
+            version.trial = None
+        if version.speculates or not self.strict:
             version.entry.review_at = CALLS_BEFORE_REVIEW
         self._versions.add(self, version)
         self._policy.note_compile(signature, only_sizes)
@@ -306,5 +330,9 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         version = self._versions.get(entry)
         if version and (verdict := review.verdict(self.rival(), version, Call(args, kwargs))):
             with exclusion.compiler():
-                self._versions.demote(self, version)
+                if version.speculates and verdict[0] == "restarts":
+                    self._speculate = False  # The next miss compiles it again, more cautiously.
+                    self._versions.remove(self, entry)
+                else:
+                    self._versions.demote(self, version)
                 self.remark(*verdict)

@@ -49,5 +49,7 @@ def link(
         after_run=after_run if watched else None,
     )
     # A loop can take NumPy a thousand times as long, which is too much to spend on a trial.
-    has_loop = "loop" in trace.module.body.opcodes
-    return Version(signature, entry, trial=None if watched or has_loop else trial)
+    measurable = not watched and "loop" not in trace.module.body.opcodes
+    return Version(
+        signature, entry, built.digest, executable.speculates, trial if measurable else None
+    )

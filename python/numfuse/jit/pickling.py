@@ -18,7 +18,8 @@ def reduce(jitted: JittedFunction[..., Any]) -> str | tuple[Any, ...]:
         return type(jitted), (jitted.__wrapped__, jitted.strict)
     if jitted.__module__ != "__main__" or not isinstance(jitted.__wrapped__, FunctionType):
         return name
-    return _from_twin, (type(jitted), twin(jitted), name, jitted.strict)
+    filename = jitted.__code__.co_filename
+    return _from_twin, (type(jitted), twin(jitted), name, filename, jitted.strict)
 
 
 def twin(jitted: JittedFunction[..., Any]) -> Callable[..., Any]:
@@ -37,11 +38,13 @@ def twin(jitted: JittedFunction[..., Any]) -> Callable[..., Any]:
     return jitted._pickled
 
 
-def _from_twin(cls: Any, function: Any, name: str, strict: bool) -> Any:
+def _from_twin(cls: Any, function: Any, name: str, filename: str, strict: bool) -> Any:
     owner = _find(function.__module__, name)
     if getattr(owner, "_pickled", None) is function:
         return owner
     function.__qualname__ = name
+    # cloudpickle drops the name of the file, where the frontend looks for the source.
+    function.__code__ = function.__code__.replace(co_filename=filename)
     return cls(function, strict)
 
 

@@ -14,12 +14,15 @@ from numfuse import _native
 from numfuse.hlo import algebra
 from numfuse.hlo.aliasing import Aliasing
 from numfuse.hlo.ir import Module
+from numfuse.jit import exclusion
 from numfuse.jit.activity import Topic
 from numfuse.jit.guards import Call, matches
 from numfuse.jit.versions import CALLS_BEFORE_REVIEW, Version
 
 # Code is given up after this many restarts, if they are this share of its calls. Estimates.
 _RESTARTS, _RESTART_SHARE = 8, 0.75
+# Code that may be restarting for no good reason, and can be compiled not to, gets fewer.
+_SPECULATIVE_RESTARTS = 2
 # Code is slower if, in every one of so many rounds, it takes this many times NumPy's best time
 # and some seconds more. The margins are estimates of the noise on a busy machine.
 _ROUNDS, _SLOWER, _SLACK_SECONDS = 5, 1.3, 1e-6
@@ -40,7 +43,8 @@ class Trial(NamedTuple):
         stateful = any(op.opcode == "call" and not op.attrs["routine"].stateless for op in ops)
         if stateful or module.overlaps:
             return False
-        known, allowed = {}, _SMALL_TEMPORARY
+        known: dict[algebra.Symbol, int] = {}
+        allowed = _SMALL_TEMPORARY
         for param, register in zip(module.body.params, self.registers, strict=True):
             value = registers[register]
             if param.is_ref:
@@ -64,7 +68,8 @@ class Trial(NamedTuple):
 def verdict(function: Callable[..., Any], version: Version, call: Call) -> tuple[Topic, str] | None:
     """Why the version should give way to NumPy, if it should. Schedules its next review."""
     entry = version.entry
-    if entry.restarts >= max(_RESTARTS, _RESTART_SHARE * entry.calls):
+    allowed = _SPECULATIVE_RESTARTS if version.speculates else _RESTARTS
+    if entry.restarts >= max(allowed, _RESTART_SHARE * entry.calls):
         return "restarts", f"{entry.restarts} of {entry.calls} calls had to start again in Python"
     if entry.calls < CALLS_BEFORE_REVIEW:
         entry.review_at = CALLS_BEFORE_REVIEW
@@ -79,12 +84,14 @@ def _lost_race(
     function: Callable[..., Any], entry: _native.Entry, trial: Trial, call: Call
 ) -> tuple[float, float] | None:
     """The best times of the code and of NumPy, if NumPy's is clearly better."""
-    arguments, written = [*call.args, *call.kwargs.values()], trial.written_registers()
-    # Only arguments can be swapped for copies; a global or an attribute would be written twice.
-    if not matches(entry, call) or max(written, default=-1) >= len(arguments):
-        return None
-    if not trial.is_harmless(entry.registers(*call)):
-        return None
+    arguments = [*call.args, *call.kwargs.values()]
+    with exclusion.compiler():
+        written = trial.written_registers()
+        # Only arguments can be swapped for copies; a global or an attribute would be written twice.
+        if not matches(entry, call) or max(written, default=-1) >= len(arguments):
+            return None
+        if not trial.is_harmless(entry.registers(*call)):
+            return None
     compiled = _native.Dispatcher(function, lambda *_: False)
     compiled.add_entry(entry)
 

@@ -23,6 +23,7 @@ class Version:
     signature: Signature
     entry: _native.Entry
     digest: bytes = b""  # Of the HLO; empty if the entry has no code.
+    speculates: bool = False  # See `Executable`.
     trial: Trial | None = None  # Until it has been measured, if it can be.
 
 
@@ -45,7 +46,7 @@ class Versions:
         has_code = bool(version.digest)
         alike = [e for e in dispatcher.entries if bool(self._versions[e].digest) == has_code]
         for stale in alike[(MAX_COMPILED if has_code else MAX_UNCOMPILED) - 1 :]:
-            self._remove(dispatcher, stale)
+            self.remove(dispatcher, stale)
         self._versions[version.entry] = version
         dispatcher.add_entry(version.entry)
         self.additions += 1
@@ -53,8 +54,8 @@ class Versions:
     def demote(self, dispatcher: _native.Dispatcher, version: Version) -> None:
         """Sends the calls that a compiled version served to Python."""
         self.add(dispatcher, Version(version.signature, version.signature.entry()))
-        self._remove(dispatcher, version.entry)
+        self.remove(dispatcher, version.entry)
 
-    def _remove(self, dispatcher: _native.Dispatcher, entry: _native.Entry) -> None:
+    def remove(self, dispatcher: _native.Dispatcher, entry: _native.Entry) -> None:
         dispatcher.remove_entry(entry)
         self._versions.pop(entry, None)
