@@ -224,13 +224,17 @@ class Value:
 
     def as_mask(self, element: str) -> Value:
         """This condition as 32-bit or 64-bit integers with all bits set where it holds."""
-        mask = self.cast("sext", element)
-        if not mask.has_wide_masks:
-            return mask
-        # The fence costs nothing, and keeps LLVM from turning the mask back into a condition,
-        # which it would pack into bytes.
-        floats = mask.cast("bitcast", "float" if element == "i32" else "double")
-        return self.function.intrinsic("arithmetic.fence", floats).cast("bitcast", element)
+        # LLVM would turn the mask back into a condition, and pack that into bytes.
+        return self.cast("sext", element).opaque()
+
+    def opaque(self) -> Value:
+        """The same vector, at no cost, but hidden from rewrites that suit only mask registers."""
+        if not self.has_wide_masks or self.type.bits < 32:
+            return self
+        floats = self.cast("bitcast", "float" if self.type.bits == 32 else "double")
+        return self.function.intrinsic("arithmetic.fence", floats).cast(
+            "bitcast", self.type.element
+        )
 
     def any(self) -> Value:
         """Whether this condition holds in some lane."""

@@ -8,15 +8,13 @@ from typing import NamedTuple
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
-from numfuse.hlo.ir import BOOL, INT64, Op, Routine, Value
+from numfuse.hlo.ir import BOOL, INT64, Op, Value
 from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
-from numfuse.loops.ir import Statement, View
+from numfuse.loops.ir import Statement
 from numfuse.loops.nests import Nest
 from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.placement import POINTWISE
-
-_MATMUL_SUFFIXES = {"e": "f16", "f": "f32", "d": "f64", "F": "c64", "D": "c128"}
 
 
 class Place(NamedTuple):
@@ -169,39 +167,11 @@ class Arrays:
         self.body += nest.finish([*clearing, *adding], outer)
         return into
 
-    def view(self, value: Value) -> View:
-        """The array as strided memory, which it is put in if it is not there already."""
-        for _ in range(2):
-            nest = Nest(value.shape)
-            node = self.element(value, nest.index, nest) if self.is_pointwise(value) else None
-            if (
-                node
-                and node.kind == "load"
-                and not nest.lets
-                and (found := _strided(node.detail, nest))
-            ):
-                return found
-            self.materialize(value)
-        raise AssertionError("new memory is strided")
-
-    def _matmul(self, op: Op, into: Place | None) -> Place:
-        operands = [self.view(x) for x in op.operands]
-        into = into or self._temporary(op.result)
-        symbol = f"xla_matmul_{_MATMUL_SUFFIXES[op.result.dtype.char]}"
-        routine = Routine(symbol, symbol, lambda a, b, out: out.__setitem__(..., a @ b))
-        nest = Nest(op.result.shape)
-        out = _strided(into.element(nest.index), nest)
-        assert out is not None
-        status = self.declare(nodes.temporary(INT64))
-        self.body.append(ir.Call(routine, (*operands, out), (2,), status))
-        return into
-
     def _compress(self, op: Op, into: Place | None) -> Place:
         (source, mask), axis = op.operands, op.attrs["axis"]
         place = into or self._temporary(op.result)
 
-        def copy(nest: Nest, packed: Shape, selected: Node) -> Statement:
-            # An element that is not selected is overwritten by the next one that is.
+        def copy(nest: Nest, packed: Shape) -> Statement:
             value = self.element(source, nest.index, nest)
             return ir.Store(*place.element(packed), value, location=op.location)
 
@@ -215,10 +185,9 @@ class Arrays:
         store = ir.Store(*place.element(nest.index), self.element(rest, nest.index, nest))
         self.body += nest.finish([store], nest.order([store]))
 
-        def copy(nest: Nest, packed: Shape, selected: Node) -> Statement:
-            target, new = place.element(nest.index), self.element(source, packed, nest)
-            value = nodes.primitive("select", new.dtype, selected, new, nodes.load(*target))
-            return ir.Store(*target, value, location=op.location)
+        def copy(nest: Nest, packed: Shape) -> Statement:
+            value = self.element(source, packed, nest)
+            return ir.Store(*place.element(nest.index), value, location=op.location)
 
         self._walk_mask(rest.shape, mask, axis, source.shape[axis], copy)
         return place
@@ -229,40 +198,22 @@ class Arrays:
         mask: Value,
         axis: int,
         count: Index,
-        copy: Callable[[Nest, Shape, Node], Statement],
+        copy: Callable[[Nest, Shape], Statement],
     ) -> None:
-        """Runs `copy` on the elements that the mask selects, with their indices among those.
-
-        A branch on a mask is hard to predict, so single elements are all visited, with the
-        index of the next selected one and a node that tells which they are.
-        """
+        """Runs `copy` on each element that the mask selects, with its index among those."""
         end = axis + len(mask.shape)
         nest = Nest(shape)
         selected = self.element(mask, nest.index[axis:end], nest)
         mask_lets, nest.lets, nest.memo = nest.lets, [], {}
         counter, position = nodes.temporary(INT64), algebra.Symbol(None, 0, count - 1)
-        visited = nodes.primitive("less", BOOL, nodes.load(counter), nodes.index(count))
-        if algebra.product(shape[end:]) != 1:
-            visited, selected = nodes.primitive("bit_and", BOOL, selected, visited), nodes.TRUE
-        moved = copy(nest, (*nest.index[:axis], position.expr, *nest.index[end:]), selected)
+        moved = copy(nest, (*nest.index[:axis], position.expr, *nest.index[end:]))
         moving = nest.wrap([moved], range(end, len(shape)))
-        step = nodes.primitive("convert", INT64, selected)
-        advance = ir.Store(counter, (), nodes.primitive("add", INT64, nodes.load(counter), step))
+        advance = ir.Store(counter, (), nodes.index(position.expr + 1))
         taken = (ir.Let(position, nodes.load(counter)), *nest.lets, advance, *moving)
         nest.lets = []
-        walk = nest.wrap([*mask_lets, ir.If(visited, taken)], range(axis, end), independent=False)
+        # Another thread could change the mask after it was counted.
+        room = nodes.primitive("less", BOOL, nodes.load(counter), nodes.index(count))
+        visit = ir.If(selected, (ir.If(room, taken),))
+        walk = nest.wrap([*mask_lets, visit], range(axis, end), independent=False)
         start = ir.Alloc(counter), ir.Store(counter, (), nodes.index(0))
         self.body += nest.finish([*start, *walk], range(axis))
-
-
-def _strided(element: tuple[Buffer, Shape], nest: Nest) -> View | None:
-    buffer, index = element
-    offset = algebra.expand_remainders(algebra.dot(index, buffer.strides))
-    strides = []
-    for var in nest.vars:
-        line = algebra.split_linear(offset, var)
-        if line is None or not algebra.leaves(line[0]).isdisjoint(nest.vars):
-            return None
-        strides.append(line[0])
-        offset = line[1]
-    return View(buffer, offset, nest.shape, tuple(strides))

@@ -41,6 +41,7 @@ class Machine:
     parallel_work: int
     threads: int
     cache_bytes: int  # The largest cache that a core has to itself.
+    cores: int  # Of the hardware: unlike `threads`, this may decide the order of a sum.
 
 
 def estimate(e: Index | None) -> int:
@@ -75,7 +76,7 @@ def node_cost(machine: Machine, node: Node) -> int:
     if node.kind == "ufunc":
         return inline_cost(machine, node) or LIBRARY_COST
     cost = _PRIMITIVE_COSTS.get(node.kind, 1)
-    return 3 * cost if node.dtype.kind == "c" else cost
+    return cost * (4 if node.kind == "multiply" else 2) if node.dtype.kind == "c" else cost
 
 
 def operands_in(body: Iterable[Statement]) -> list[Node]:
@@ -97,7 +98,8 @@ def work(machine: Machine, statement: Statement) -> Index:
     """The instructions that a statement runs, in terms of symbols that are defined before it."""
     total: Index = 1
     if isinstance(statement, ir.Call):
-        total = 100 + sum(algebra.product(view.shape) for view in statement.views) * 8
+        elements = sum(algebra.product(view.shape) for view in statement.views)
+        total = 100 + (elements * 8 if statement.work is None else statement.work)
     for body in statement.bodies():
         total = (
             total
@@ -126,6 +128,10 @@ def counts_booleans(s: Statement) -> bool:
     return s.value.args[0].dtype.kind == "b" and s.value.dtype.kind in "iu"
 
 
+def part_bytes(node: Node) -> int:
+    return node.dtype.itemsize // (2 if node.dtype.kind == "c" else 1)
+
+
 def widest(loop: For) -> int:
     """The bytes in the widest kind of element that the loop mostly computes with."""
     found = nodes.walk(
@@ -134,7 +140,7 @@ def widest(loop: For) -> int:
         for node in s.operands()
     )
     sizes = sorted(
-        node.dtype.itemsize // (2 if node.dtype.kind == "c" else 1)
+        part_bytes(node)
         for node in found
         if node.leaves and node.kind != "index" and (node.dtype.kind != "b" or node.kind == "load")
     )

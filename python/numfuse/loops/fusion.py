@@ -11,7 +11,7 @@ from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Body, For, If, Program, Statement
-from numfuse.loops.nests import at_most
+from numfuse.loops.nests import SHORT_AXIS, at_most
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip, can_copy
 
@@ -107,7 +107,11 @@ def _alignments(program: Program, first: For, second: Statement) -> Iterator[tup
                 yield first, inside
             elif inside := _within(first, second, -shift):
                 yield inside, second
-    if has_rows and (single := _in_one_trip(program, first, second)):
+    if (
+        has_rows
+        and cost.trips(first) > SHORT_AXIS
+        and (single := _in_one_trip(program, first, second))
+    ):
         yield first, single
 
 
@@ -123,6 +127,8 @@ def _shift(first: For, second: For) -> Index | None:
 def _within(part: For, loop: For, shift: Index) -> For | None:
     """`part` as the trips of `loop` that start at `shift`, if it fits and fills most of them."""
     assert part.extent is not None and loop.extent is not None
+    if ir.RowProduct in part.kinds:  # Under a guard, its rows could not form blocks.
+        return None
     fits = algebra.nonnegative(shift) and algebra.nonnegative(loop.extent - part.extent - shift)
     if not fits or 2 * cost.trips(part) < cost.trips(loop):
         return None
@@ -137,7 +143,11 @@ def _in_one_trip(program: Program, loop: For, statement: Statement) -> For | Non
     shared: list[Access] = [
         b for _, b in dependence.clashes(program, loop.accesses, statement.accesses)
     ]
-    if not shared or any(a.combiner for a in statement.accesses):
+    if (
+        not shared
+        or ir.RowProduct in statement.kinds
+        or any(a.combiner for a in statement.accesses)
+    ):
         return None
     if not all(a.buffer in rows and a.index for a in shared):
         return None

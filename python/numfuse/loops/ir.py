@@ -82,7 +82,7 @@ class Statement:
         """The symbols that are defined inside."""
         inner = [s for body in self.bodies() for s in body]
         names = (name for s in inner for name in s.defines() if isinstance(name, Symbol))
-        own = [self.var] if isinstance(self, For) else []
+        own = [self.var] if isinstance(self, For) else getattr(self, "vars", ())
         return frozenset((*own, *names)).union(*(s.bound for s in inner))
 
     @cached_property
@@ -216,6 +216,9 @@ class Call(Statement):
     views: tuple[View, ...]
     writes: tuple[int, ...]
     status: Buffer
+    work: Index | None = None  # In instructions, if the sizes of the views do not tell.
+    threaded: bool = False  # Whether it shares large work among threads by itself.
+    location: Location = ()
 
     def indices(self) -> Shape:
         return tuple(e for v in self.views for e in (v.offset, *v.shape, *v.strides))
@@ -223,6 +226,29 @@ class Call(Statement):
     def own_accesses(self) -> tuple[Access, ...]:
         touched = (Access(v.buffer, None, k in self.writes) for k, v in enumerate(self.views))
         return (*touched, Access(self.status, (), True))
+
+
+@dataclass(frozen=True, eq=False)
+class RowProduct(Statement):
+    """One trip's share of a matrix product, which lies directly in that loop until it is a `Call`.
+
+    The trip makes a row of `out`; or, with `by_terms`, `out` is the sum of all trips' outer products.
+    """
+
+    vars: tuple[Symbol, Symbol]  # The term, or with `by_terms` the row; and the column.
+    sizes: Shape  # How many there are of each.
+    left: tuple[Buffer, Shape]
+    right: tuple[Buffer, Shape]
+    out: tuple[Buffer, Shape]
+    by_terms: bool
+    location: Location
+
+    def indices(self) -> Shape:
+        return (*self.sizes, *self.left[1], *self.right[1], *self.out[1])
+
+    def own_accesses(self) -> tuple[Access, ...]:
+        written = Access(*self.out, True, "add" if self.by_terms else None)
+        return Access(*self.left, False), Access(*self.right, False), written
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,6 +313,8 @@ class For(Statement):
     lanes: int = 1
     piece: Piece | None = None
     threaded: bool = False
+    # For a body that is one `If`: its condition is tested this many trips at a time.
+    scan: int = 0
     location: Location = ()  # Of a loop that the user wrote; stores say where the others come from.
 
     def bodies(self) -> tuple[Body, ...]:

@@ -226,7 +226,7 @@ class _Estimate:
             each *= {"multiply": 7, "minimum": 2, "maximum": 2}.get(node.kind, 1)
         if node.kind.endswith("_overflows"):
             each *= 4
-        return each * self._registers(max(n.dtype.itemsize for n in (node, *node.args)))
+        return each * self._registers(max(map(cost.part_bytes, (node, *node.args))))
 
     def _store(self, store: ir.Store, around: For | None) -> float:
         spent = self._access(store.buffer, store.index, around)
@@ -248,14 +248,15 @@ class _Estimate:
         if self.varying and buffer in self.varying.buffers:
             return 3 * self.lanes if self.varying.indices(index) else self._registers(size)
         if self.varying and self.varying.indices(index):
+            shuffles = 3 if buffer.dtype.kind == "c" else 1  # To separate real and imaginary parts.
             others = algebra.leaves(offset) & self.varying.symbols - {self.varying.var}
             step = None if others else slope(offset, self.varying.var)
             if step in (1, -1):
-                spent = self._registers(size) * (1 if step == 1 else 2)
+                spent = self._registers(size) * (shuffles + (step == -1))
             elif isinstance(step, int) and abs(step) <= 4 and size <= 4:
                 spent = min(2 * abs(step) * self._registers(size), 1.5 * self.lanes)
             else:
-                spent = self.lanes * (2.5 if step is None else 1.5)
+                spent = self.lanes * (2.5 if step is None else 1.5) * shuffles
                 if around and around.var is self.varying.var and _is_far(step, size):
                     return self.lanes * _NEW_LINE
             if around and around.var is self.varying.var:

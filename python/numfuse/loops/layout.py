@@ -35,7 +35,11 @@ def _best(program: Program, machine: Machine, loop: For) -> Body:
     before: Body = ()
     after: Body = ()
     spent = None
-    for buffer in sorted(_walked_by_column(loop), key=lambda b: b.serial):
+    # One matrix may gain only after another has been turned, so each gets a second chance.
+    candidates = sorted(_walked_by_column(loop), key=lambda b: b.serial)
+    for k, buffer in enumerate(candidates + candidates[:-1]):
+        if buffer not in loop.buffers or (k >= len(candidates) and not before):
+            continue
         size = cost.estimate(buffer.size)
         if not can_stand_in(program, loop, buffer):
             continue
@@ -68,7 +72,9 @@ def _walked_by_column(loop: For) -> set[Buffer]:
         for buffer, index, *_ in inner.accesses:
             if index and len(index) == 2 and buffer in loop.buffers and buffer.table is None:
                 step = slope(algebra.offset_of(index, buffer.strides), inner.var)
-                is_long = min(map(cost.estimate, buffer.shape)) > SHORT_AXIS
-                if is_long and step is not None and cost.estimate(step) > SHORT_AXIS:
+                is_long = (
+                    cost.trips(inner) > SHORT_AXIS and min(map(cost.estimate, buffer.shape)) > 1
+                )
+                if is_long and step is not None and cost.estimate(step) > 1:
                     found.add(buffer)
     return found

@@ -10,11 +10,12 @@ from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.folding import is_injective
 from numfuse.hlo.ir import INT64, Module, Op, Region, Value, indices_in
 from numfuse.loops import dependence, ir, nodes
-from numfuse.loops.arrays import Arrays, whole
+from numfuse.loops.arrays import whole
 from numfuse.loops.ir import Body, Program, View
 from numfuse.loops.nests import Nest
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.placement import POINTWISE, Placement
+from numfuse.loops.products import Products
 
 _PURE = POINTWISE | {"reduce", "matmul", "compress", "expand"}
 
@@ -33,7 +34,7 @@ def _mentioned(module: Module) -> set[Value]:
     return {source.value for source in found if source.kind == "value"}
 
 
-class _Lowering(Arrays):
+class _Lowering(Products):
     def __init__(self, module: Module) -> None:
         super().__init__()
         self.module = module

@@ -37,6 +37,21 @@ def slope(offset: Index, var: Symbol) -> Index | None:
     return line[0] if line else None
 
 
+def linear_strides(
+    buffer: Buffer, index: Shape, variables: Sequence[Symbol]
+) -> tuple[Index, Shape] | None:
+    """An element's offset where the variables are 0, and its stride along each, if it has one."""
+    offset = algebra.expand_remainders(algebra.dot(index, buffer.strides))
+    strides = []
+    for var in variables:
+        line = algebra.split_linear(offset, var)
+        if line is None or not algebra.leaves(line[0]).isdisjoint(variables):
+            return None
+        strides.append(line[0])
+        offset = line[1]
+    return offset, tuple(strides)
+
+
 def memory_order(buffer: Buffer) -> list[int]:
     """The buffer's axes, outermost first."""
     return sorted(range(len(buffer.shape)), key=lambda axis: -cost.estimate(buffer.strides[axis]))

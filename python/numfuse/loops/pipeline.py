@@ -15,6 +15,8 @@ from numfuse.loops import (
     registers,
     reshaping,
     rotation,
+    row_blocks,
+    scanning,
     settling,
     skewing,
     threads,
@@ -31,6 +33,7 @@ STEPS = (
     rotation.rotate,
     fusion.fuse,
     contraction.contract,
+    row_blocks.multiply_in_blocks,
     interchange.interchange,
     reshaping.reorder,
     fusion.fuse,
@@ -49,6 +52,7 @@ STEPS = (
     jamming.jam,
     threads.parallelize,
     registers.gather_accumulations,
+    scanning.scan_masks,
     pieces.straighten,
 )
 

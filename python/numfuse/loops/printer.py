@@ -120,6 +120,7 @@ class _Printer:
         assert isinstance(s, ir.For)
         trips = "count()" if s.extent is None else f"range({self.index(s.extent)})"
         notes = ["threads"] * s.threaded + [f"{s.lanes} lanes"] * (s.lanes > 1)
+        notes += [f"tested {s.scan} at a time"] * bool(s.scan)
         notes += ["in pieces"] * bool(s.piece) + ["in order"] * (not s.independent)
         comment = f"  # {', '.join(notes)}" if notes else ""
         return [f"for {self.name(s.var)} in {trips}:{comment}", *self.body(s.body)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 from numfuse.hlo import algebra
@@ -14,6 +15,8 @@ from numfuse.loops.rewriting import Substitution, at_trip, can_copy
 
 # Trips that are unrolled anywhere: too few to fill a vector.
 _TINY_AXIS = 4
+# Terms of a sum that are unrolled inside a short loop.
+_SMALL_SUM = 8
 # Instructions that one loop may unroll to. LLVM takes about 0.1 ms for each.
 _UNROLL_LIMIT = 400
 
@@ -25,37 +28,43 @@ def unroll(program: Program, machine: Machine) -> Program:
         is_short = any(isinstance(s, For) and cost.trips(s) <= SHORT_AXIS for s in loop.body)
         return [_collapsed(loop) if is_short else loop]
 
-    def visit(body: Body, in_long_loop: bool) -> Body:
+    def visit(body: Body, limit: int) -> Body:
         result: list[Statement] = []
-        for statement in body:
-            if For not in statement.kinds:
-                result.append(statement)
-                continue
-            is_long = isinstance(statement, For) and cost.trips(statement) > SHORT_AXIS
-            inside = (
-                statement.independent if is_long and isinstance(statement, For) else in_long_loop
-            )
-            statement = ir.map_bodies(statement, lambda inner, flag=inside: visit(inner, flag))  # type: ignore[misc]
-            limit = SHORT_AXIS if in_long_loop else _TINY_AXIS
-            if isinstance(statement, For) and _should_unroll(machine, statement, limit):
-                assert isinstance(statement.extent, int)
-                for trip in range(statement.extent):
-                    result += at_trip(statement, trip, fresh=True)
+        for s in body:
+            if For in s.kinds:
+                s = ir.map_bodies(s, functools.partial(visit, limit=_limit_inside(s, limit)))
+            if isinstance(s, For) and _should_unroll(machine, s, limit):
+                assert isinstance(s.extent, int)
+                result += (copy for k in range(s.extent) for copy in at_trip(s, k, fresh=True))
             else:
-                result.append(statement)
+                result.append(s)
         return tuple(result)
 
-    return replace(program, body=visit(ir.map_loops(program.body, collapse_short), False))
+    return replace(program, body=visit(ir.map_loops(program.body, collapse_short), _TINY_AXIS))
+
+
+def _limit_inside(s: Statement, limit: int) -> int:
+    """Trips to unroll inside `s`: more where `s` itself can fill the lanes."""
+    if not isinstance(s, For):
+        return limit
+    if cost.trips(s) > SHORT_AXIS:
+        return SHORT_AXIS if s.independent else _TINY_AXIS
+    return max(limit, _SMALL_SUM) if s.independent and cost.trips(s) >= _TINY_AXIS else limit
 
 
 def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
     if not (loop.counted and isinstance(loop.extent, int) and loop.extent <= limit):
         return False
-    if not can_copy(loop) or any(For in s.kinds for s in loop.body):
+    if not can_copy(loop) or ir.Call in loop.kinds or any(For in s.kinds for s in loop.body):
         return False
+    sums = [s for s in loop.body if isinstance(s, ir.Store) and s.combiner]
+    if limit < SHORT_AXIS and loop.extent >= _TINY_AXIS and not dependence.accumulated(loop):
+        # The rows of a small matrix product are worth a vector each.
+        if loop.extent > _TINY_AXIS or len(sums) >= _TINY_AXIS:
+            return False
     # A costly body fills vectors better as a loop than as separate scalar copies.
     calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
-    if calls and limit == _TINY_AXIS and loop.extent > 1:
+    if calls and limit < SHORT_AXIS and loop.extent > 1:
         return False
     return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
 

@@ -119,9 +119,14 @@ class Substitution:
                 return (
                     () if ok is nodes.TRUE else (ir.Check(ok, tuple(map(self.node, details)), op),)
                 )
-            case ir.Call(routine, views, writes, status):
-                status = self.element(status, ())[0]
-                return (ir.Call(routine, tuple(map(self.view, views)), writes, status),)
+            case ir.Call(_, views, _, status, work):
+                views, status = tuple(map(self.view, views)), self.element(status, ())[0]
+                return (replace(s, views=views, status=status, work=work and self.index(work)),)
+            case ir.RowProduct((term, column), sizes):
+                own = self.declare(term), self.declare(column)
+                left, right, out = (self.element(*e) for e in (s.left, s.right, s.out))
+                sizes = self.indices(sizes)
+                return (replace(s, vars=own, sizes=sizes, left=left, right=right, out=out),)
         raise AssertionError(f"cannot copy a {type(s).__name__}")
 
 
@@ -131,6 +136,8 @@ def can_copy(statement: Statement) -> bool:
 
 def can_stand_in(program: ir.Program, loop: ir.For, buffer: Buffer) -> bool:
     """Whether the loop could work on a copy of the buffer, which is written back after it."""
+    if any(isinstance(s, ir.RowProduct) and buffer in s.buffers for s in ir.walk(loop.body)):
+        return False
     if buffer in loop.written and ir.Check in loop.kinds and program.is_visible(buffer):
         return False
     if any(other is not buffer and program.may_alias(other, buffer) for other in loop.buffers):

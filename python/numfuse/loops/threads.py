@@ -53,6 +53,8 @@ def _threaded(program: Program, machine: Machine, loop: For) -> Body:
         return _threaded(program, machine, swapped)
     if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
         nested = loop.lanes == 1 and any(isinstance(s, For) and s.independent for s in loop.body)
+        if calls := [s for s in loop.body if isinstance(s, ir.Call)]:
+            nested = all(call.threaded for call in calls)
         if loop.extent < 2 * loop.lanes or (
             nested and cost.estimate(work) > 4 * loop.extent * machine.parallel_work
         ):

@@ -11,7 +11,7 @@ from numfuse.hlo.ir import INT64, Module, Op, Value
 from numfuse.passes.rewriter import Rewriter, contains
 
 # Multiply-adds in one matrix of a batch, up to which inline loops beat a library call. An estimate.
-SMALL_PRODUCT = 32**3
+SMALL_PRODUCT = 6**3
 # Rows, columns or terms, up to which a library's packing of the operands cannot pay. An estimate.
 THIN_PRODUCT = 4
 # Elements in a block of a long search for an extremum; an estimate.
@@ -56,7 +56,8 @@ class _ArgReduce(Rewriter):
         if x.dtype.kind == "f":
             found = self.elementwise("bit_or", found, self.elementwise("not_equal", x, x))
         fits = algebra.nonnegative(np.iinfo(np.int32).max - x.shape[axis])
-        dtype = np.dtype(np.int32) if fits else INT64
+        # Positions as wide as the elements share their lanes.
+        dtype = np.dtype(np.int32) if fits and x.dtype.itemsize < 8 else INT64
         positions = self.convert(self.index(dims[axis], x.shape), dtype)
         # The last position, not the largest integer, stands in for the others: the result is then
         # a valid index even if another thread changes the array between the two reductions.

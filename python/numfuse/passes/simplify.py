@@ -95,7 +95,13 @@ class _Simplifier(Rewriter):
             return self._choose(op, condition)
         pairs = list(zip(*(region.results for region in op.regions), strict=True))
         slots = [k for k, (x, y) in enumerate(pairs) if self.new(x) is not self.new(y)]
-        merged = dict(zip(slots, self.copy_arms(op, slots), strict=True))
+        merged: dict[int, Value] = {}
+        for k in slots:
+            yes, no = map(folding.constant_of, pairs[k])
+            if yes is not None and no is not None and yes.tobytes() == no.tobytes():
+                merged[k] = self.constant(yes)
+        slots = [k for k in slots if k not in merged]
+        merged.update(zip(slots, self.copy_arms(op, slots), strict=True))
         return [merged.get(k) or self.new(x) for k, (x, _) in enumerate(pairs)]
 
     def _choose(self, op: Op, condition: Value) -> list[Value]:

@@ -21,6 +21,7 @@ from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 _POLL_WORK = 500_000
 # Instructions in a body up to which its tail gets narrower vectors before it turns scalar.
 _NARROW_TAIL_LIMIT = 250
+_EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
 
 
 class Emitter(Statements):
@@ -99,7 +100,11 @@ class Emitter(Statements):
                 self._hoist(loop)
             position = self.f.slot(I64, align=8)
             self.f.store(first, position)
-            if loop.lanes == 1:
+            if loop.scan:
+                self._over_set_bits(loop, position, last)
+                with self.f.when(self.f.load(I64, position) < last):
+                    self._steps(loop, loop.body, position, last, 1, long=False)
+            elif loop.lanes == 1:
                 self._steps(loop, loop.body, position, last, 1)
             elif loop.piece:
                 self._in_pieces(loop, loop.piece, position, last)
@@ -180,6 +185,40 @@ class Emitter(Statements):
         self.f.fork(stop < end, again, after)
         self.f.start(after)
 
+    def _over_set_bits(self, loop: For, position: Value, end: Value) -> None:
+        """Runs the whole words of a loop that scans a mask, and advances `position` past them."""
+        f, (branch,), word = self.f, loop.body, Type(f"i{loop.scan}")
+        assert isinstance(branch, ir.If)
+        first, outer = f.load(I64, position), self.accumulators
+        own = self._new_accumulators(loop, loop.body, 1, long=True)
+        self.accumulators = {**outer, **own}
+        with f.counted(first, end - (loop.scan - 1), loop.scan) as start, self.scope():
+            with self.scope():
+                self.known[loop.var], self.lanes, self.lane_var = start, loop.scan, loop.var
+                (mask,) = self.value(branch.condition)
+                self.lanes, self.lane_var = 1, None
+            left = f.slot(word, align=8)
+            f.store(f.emit(word, f"bitcast {mask.splat(loop.scan)} to {word}"), left)
+            count = f.intrinsic("ctpop", f.load(word, left)).cast("zext", "i64")
+            with f.counted(0, count), self.scope():
+                bits = f.load(word, left)
+                f.store(bits & (bits - 1), left)
+                self.invalidate(loop.written)
+                lane = f.intrinsic("cttz", bits, extra="i1 true")
+                self.known[loop.var] = start + lane.cast("zext", "i64")
+                self.body(branch.then)
+            if self._polls_inside(loop):
+                self.spend(loop.scan * 50)
+            for accumulator in own.values():
+                accumulator.end_block((start - first).binary("udiv", loop.scan))
+        words = (end - first).binary("udiv", loop.scan)
+        f.store(first + words * loop.scan, position)
+        self.accumulators = outer
+        self.invalidate(loop.written)
+        with self.scope():
+            for accumulator in own.values():
+                self.accumulate(accumulator.store, accumulator.result(words))
+
     def _steps(
         self,
         loop: For,
@@ -219,6 +258,8 @@ class Emitter(Statements):
                 self.mask_element = f"i{8 * max(cost.widest(loop), 4)}"
             if overlap and not lanes.is_repeatable(loop):
                 self.new_lanes = self.atom(loop.var) >= trip
+            if width > 1:
+                self._load_first(loop, body)
             self.body(body)
         following = trip.binary("add nsw", width)
         f.store(following, position)
@@ -247,6 +288,20 @@ class Emitter(Statements):
                     across_lanes(accumulator.store, total) if width > 1 else total,
                 )
 
+    def _load_first(self, loop: For, body: Body) -> None:
+        """Reads the arrays that a trip updates before it writes any of them.
+
+        Large arrays often start at the same offset in a page, and the processor makes a load wait
+        for an earlier store to the same offset.
+        """
+        stores = [s for s in body if isinstance(s, ir.Store) and s.buffer in loop.written]
+        updated = {s.buffer: nodes.load(s.buffer, s.index) for s in reversed(stores) if s.index}
+        if len(updated) <= _EARLY_LOADS and all(isinstance(s, ir.Store | ir.Alloc) for s in body):
+            read = set(nodes.loads(cost.operands_in(body)))
+            for node in updated.values():
+                if node in read:
+                    self.value(node)
+
     def _new_accumulators(
         self, loop: For, body: Body, width: int, long: bool
     ) -> dict[tuple[Buffer, Shape], Accumulator]:
@@ -264,7 +319,7 @@ class Emitter(Statements):
             pairwise = s.pairwise and long and most > BLOCK * width
             if enclosing and width == 1 and not pairwise and (self.lanes > 1 or not s.pairwise):
                 continue
-            counts = width > 1 and all(map(cost.counts_booleans, stores))
+            counts = width > 1 and cost.widest(loop) < 8 and all(map(cost.counts_booleans, stores))
             result[key] = Accumulator(self.f, s, max(width, self.lanes), pairwise, counts)
         return result
 

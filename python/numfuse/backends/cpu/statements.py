@@ -192,7 +192,9 @@ class Statements(Expressions):
         at, mask = self.address(buffer, index), self.mask
         if mask and self.storage[buffer].lanes > 1 and at.offsets is None:
             value, mask = tuple(map(mask.select, value, memory.read(at))), None
-        memory.write(at, value, mask)
+        # A blend with the old contents would become a masked store, which is slow on AMD.
+        was_read = index and nodes.load(buffer, index) in self.known
+        memory.write(at, tuple(part.opaque() for part in value) if was_read else value, mask)
         self.invalidate([buffer])
         self.known[nodes.load(buffer, index)] = value, self.clock
 

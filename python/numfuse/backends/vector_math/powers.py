@@ -70,6 +70,8 @@ def power(x: Value, y: Value) -> Value:
         return _SIMPLE_POWERS[known](x)
     if known.is_integer() and abs(known) <= _MAX_PRODUCT_EXPONENT:
         return _integer_power(x, int(known))
+    if known in (-1.5, -0.5, 1.5):
+        return _root_power(x, known)
     # Multiples of 1/4 have exact cases that people notice, such as 9 ** 1.5.
     if not is_double(x) and abs(known) <= _MAX_SHORT_EXPONENT and not (4 * known).is_integer():
         return _short_power(x, known)
@@ -146,6 +148,17 @@ def _short_power(x: Value, y: float) -> Value:
     r = fma(log_m, y * LOG2_E, fma(k, y, -n))
     result = exp2_reduced(r, scale)
     return patch("pow", [x, x.like(y)], result, unusual, _power_edges)
+
+
+def _root_power(x: Value, y: float) -> Value:
+    """The powers of inverse-square laws, from a square root whose rounding error is put back."""
+    reach = 2.0 ** (bias(x) // 2)
+    unusual = outside(x, 1 / reach, reach)
+    base = unusual.select(1, x)
+    result = root = sqrt(base)
+    if y != -0.5:
+        result = fma(base, root, fma(-root, root, base) * (root * 0.5))
+    return patch("pow", [x, x.like(y)], result if y > 0 else 1 / result, unusual, _power_edges)
 
 
 def _out_of_reach(a: Value, reach: float) -> Value:
