@@ -15,7 +15,7 @@ from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Program, Statement, Store
 from numfuse.loops.nests import ceil_divide
 from numfuse.loops.nodes import Buffer, Node
-from numfuse.loops.rewriting import Substitution, at_trip, can_copy
+from numfuse.loops.rewriting import Replacement, at_trip, can_copy
 
 _BLOCK = 256  # Trips at a time: their values stay in the first-level cache.
 _MIN_TRIPS = 16
@@ -35,20 +35,6 @@ def compute_ahead(program: Program, machine: Machine) -> Program:
         return tuple(result)
 
     return replace(program, body=visit(program.body))
-
-
-class _Inlining(Substitution):
-    """Replaces nodes; `known` says by what."""
-
-    def __init__(self, known: dict[Node, Node]) -> None:
-        super().__init__()
-        self.known = known
-
-    def _untouched(self, item: Node | Statement) -> bool:
-        return isinstance(item, Alloc) or (isinstance(item, Node) and item.kind == "constant")
-
-    def rebuild(self, node: Node) -> Node:
-        return self.known.get(node) or super().rebuild(node)
 
 
 def _split(program: Program, machine: Machine, loop: For) -> For:
@@ -84,7 +70,7 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
     strips = {node: nodes.temporary(node.dtype, (_BLOCK,)) for node in chosen}
     at = (loop.var.expr - first,)
     making = [Store(strip, at, node, location=loop.location) for node, strip in strips.items()]
-    using = _Inlining({node: nodes.load(strip, at) for node, strip in strips.items()}).body(body)
+    using = Replacement({node: nodes.load(strip, at) for node, strip in strips.items()}).body(body)
     parts = []
     for statements, independent in ((tuple(making), True), (using, False)):
         var = ir.loop_variable(count)
@@ -119,7 +105,7 @@ def _with_values_inlined(loop: For, local: set[Buffer], is_ahead: Callable[[Node
     known: dict[Node, Node] = {}
     result: list[Statement] = []
     for s in loop.body:
-        for new in _Inlining(known).statement(s) if not s.buffers.isdisjoint(local) else (s,):
+        for new in Replacement(known).statement(s) if not s.buffers.isdisjoint(local) else (s,):
             if isinstance(new, Store) and new.buffer in local and new.buffer not in blocked:
                 element = nodes.load(new.buffer, new.index)
                 old, value = known.pop(element, None), new.value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -88,11 +89,30 @@ def _merge(program: Program, first: For, second: Statement) -> For | None:
     if len(first.accesses) + len(second.accesses) > _MAX_ACCESSES:
         return None
     for head, tail in _alignments(program, first, second):
+        if not _come_close(head, tail):
+            continue
         inner = head.bound | tail.bound
         pairs = dependence.clashes(program, head.accesses, tail.accesses)
         if all(dependence.same_trip_only(a, b, head.var, inner) for a, b in pairs):
             return replace(head, body=head.body + tail.body)
     return None
+
+
+def _come_close(head: For, tail: For) -> bool:
+    """False for loops over far-apart rows of one array, which would gain nothing from merging."""
+    for a, b in itertools.product(head.accesses, tail.accesses):
+        if a.buffer is b.buffer and a.index and b.index:
+            if head.var in nodes.leaves_of(a.index) and not dependence.disjoint(
+                a, b, head.bound | tail.bound
+            ):
+                return True
+            offsets = (algebra.offset_of(x, a.buffer.strides) for x in (a.index, b.index))
+            if (
+                cost.estimate(next(offsets) - next(offsets)) * a.buffer.dtype.itemsize
+                < cost.CACHE_LINE
+            ):
+                return True
+    return False
 
 
 def _alignments(program: Program, first: For, second: Statement) -> Iterator[tuple[For, For]]:

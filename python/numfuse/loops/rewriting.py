@@ -130,6 +130,20 @@ class Substitution:
         raise AssertionError(f"cannot copy a {type(s).__name__}")
 
 
+class Replacement(Substitution):
+    """Replaces whole nodes."""
+
+    def __init__(self, known: dict[Node, Node]) -> None:
+        super().__init__()
+        self.known = known
+
+    def _untouched(self, item: Node | Statement) -> bool:
+        return isinstance(item, ir.Alloc) or (isinstance(item, Node) and item.kind == "constant")
+
+    def rebuild(self, node: Node) -> Node:
+        return self.known.get(node) or super().rebuild(node)
+
+
 def can_copy(statement: Statement) -> bool:
     return statement.kinds.isdisjoint((ir.Take, ir.Put, ir.Reinterpret))
 

@@ -13,6 +13,7 @@ from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, For, Program, Store
 from numfuse.loops.nodes import Buffer, Node
+from numfuse.loops.rewriting import Replacement
 
 _MIN_TRIPS = 8
 
@@ -27,34 +28,24 @@ def _with_exit(loop: For) -> For:
         return loop
     if len(stores) + sum(isinstance(s, Alloc) for s in loop.body) != len(loop.body):
         return loop
-    for mask in (s for s in stores if s.buffer.dtype == BOOL):
-        for running in (nodes.TRUE, nodes.FALSE):
-            if _settles(loop, stores, mask, running):
-                now = nodes.load(mask.buffer)
-                proceed = now if running is nodes.TRUE else nodes.primitive("bit_not", BOOL, now)
-                return replace(loop, body=(*loop.body, ir.Continue(proceed, optional=True)))
+    values: dict[Buffer, Node] = {}  # In terms of what the variables held when the trip began.
+    for store in stores:
+        known = {nodes.load(variable): value for variable, value in values.items()}
+        values[store.buffer] = Replacement(known).node(store.value)
+    results = [(variable, values[variable]) for variable in values if variable in loop.written]
+    for mask in dict.fromkeys(value.args[0] for _, value in results if value.kind == "select"):
+        for idle in (nodes.FALSE, nodes.TRUE) if loop.var not in mask.leaves else ():
+            if all(Replacement({mask: idle}).node(new) is nodes.load(old) for old, new in results):
+                return _leaving_when(loop, mask, idle, values)
     return loop
 
 
-def _settles(loop: For, stores: list[Store], mask: Store, running: Node) -> bool:
-    """Whether a trip on which `mask` is not `running` leaves every variable as it found it."""
-    values: dict[Buffer, Node] = {}
-    for store in stores:
-        value = _evaluated(store.value, values, {})
-        if store is mask:
-            if loop.var in value.leaves or not value.buffers <= loop.buffers:
-                return False
-            value = nodes.FALSE if running is nodes.TRUE else nodes.TRUE
-        elif store.buffer is mask.buffer or loop.var in value.leaves:
-            return False
-        values[store.buffer] = value
-    return all(values[buffer] is nodes.load(buffer) for buffer in loop.written)
-
-
-def _evaluated(node: Node, values: dict[Buffer, Node], done: dict[Node, Node]) -> Node:
-    """The node in terms of what the variables held when the trip began."""
-    if node.kind == "load":
-        return values.get(node.detail[0], node)
-    if node.args and node not in done:
-        done[node] = nodes.with_args(node, [_evaluated(arg, values, done) for arg in node.args])
-    return done.get(node, node)
+def _leaving_when(loop: For, mask: Node, idle: Node, values: dict[Buffer, Node]) -> For:
+    variable = next((b for b in values if values[b] is mask and b not in loop.written), None)
+    body = loop.body
+    if variable is None:
+        variable = nodes.temporary(BOOL)
+        body = (Alloc(variable), Store(variable, (), mask), *body)
+    busy = nodes.load(variable)
+    proceed = busy if idle is nodes.FALSE else nodes.primitive("bit_not", BOOL, busy)
+    return replace(loop, body=(*body, ir.Continue(proceed, optional=True)))
