@@ -14,6 +14,8 @@ xla_py_library(
     )
     for program in [
         "calls",
+        "clustered",
         "compare",
+        "matmul",
     ]
 ]

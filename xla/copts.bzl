@@ -14,7 +14,10 @@ COPTS = [
 ]
 
 # Sources that are compiled once per instruction set, with -DXLA_ISA=<name>.
-PER_ISA_SOURCES = ["xla/runtime/matmul_eigen_kernels.cc"]
+PER_ISA_SOURCES = [
+    "xla/runtime/matmul_eigen_kernels.cc",
+    "xla/runtime/matmul_panel_kernels.cc",
+]
 
 # Oldest first. The objects are linked in this order, after all others: the linker keeps the first
 # copy of an inline function, which must be the one that runs on every processor.

@@ -82,15 +82,33 @@ xla_cc_library(
 
 xla_cc_library(
     name = "matmul_kernels",
-    hdrs = ["matmul_kernels.h"],
+    hdrs = [
+        "matmul_kernels.h",
+        "matrix.h",
+    ],
+)
+
+xla_cc_library(
+    name = "matmul_eigen",
+    hdrs = ["matmul_eigen.h"],
+    deps = ["@eigen"],
+)
+
+xla_cc_per_isa_library(
+    name = "matmul_panel_kernels",
+    src = "matmul_panel_kernels.cc",
+    deps = [
+        ":matmul_eigen",
+        ":matmul_kernels",
+    ],
 )
 
 xla_cc_per_isa_library(
     name = "matmul_eigen_kernels",
     src = "matmul_eigen_kernels.cc",
     deps = [
+        ":matmul_eigen",
         ":matmul_kernels",
-        "@eigen",
     ],
 )
 
@@ -100,7 +118,6 @@ xla_cc_library(
         "matmul.cc",
         "matmul_tile.cc",
         "matmul_tile.h",
-        "matrix.h",
     ],
     hdrs = ["matmul.h"],
     deps = [
@@ -109,6 +126,7 @@ xla_cc_library(
         ":fp_state",
         ":matmul_eigen_kernels",
         ":matmul_kernels",
+        ":matmul_panel_kernels",
         ":parallel",
         ":symbols",
     ],

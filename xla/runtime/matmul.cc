@@ -1,9 +1,9 @@
 #include "xla/runtime/matmul.h"
 
 #include <algorithm>
+#include <cmath>
 #include <type_traits>
 
-#include "xla/runtime/cpu_info.h"
 #include "xla/runtime/matmul_tile.h"
 #include "xla/runtime/matrix.h"
 #include "xla/runtime/parallel.h"
@@ -33,26 +33,32 @@ constexpr int64_t kAmpleTilesPerThread = 8;
 // A symmetric product skips the tiles above the diagonal, so it wants about
 // this many columns of tiles, unless they get narrower than that (estimates).
 constexpr int64_t kSymmetricStrips = 8, kMinSymmetricStrip = 40;
+// The shared axis is cut only for outputs up to this many elements a side, into
+// this many chunks, whose partial sums are this many times smaller than the
+// operands (estimates).
+constexpr double kMaxSideForChunks = 512, kMinChunks = 4, kMaxChunks = 64,
+                 kOperandsPerPartial = 32;
 
-const MatmulKernels& Kernels() {
-#if defined(__x86_64__)
-  const Isa isa = *EffectiveIsa();
-  if (isa == Isa::kAvx512) return avx512::kEigenKernels;
-  return isa == Isa::kAvx2 ? avx2::kEigenKernels : sse4_2::kEigenKernels;
-#else
-  return generic::kEigenKernels;
-#endif
+double Work(double m, double k, double n) {
+  return m * n * k + kWorkPerElement * (m * k + k * n + m * n);
 }
 
 int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+template <typename T>
+bool FitsPanels(const Matrix<T>& out) {
+  return !std::is_same_v<T, Half> && out.column_stride == 1 &&
+         out.columns * sizeof(T) >= kNarrowestPanelBytes;
+}
+
 // An axis of the output, cut into nearly equal parts at multiples of a grain.
+// No part is shorter than the grain, unless the axis is.
 class Cuts {
  public:
   Cuts(int64_t length, int64_t grain, int64_t max_part)
       : length_(length),
         grain_(grain),
-        grains_(CeilDiv(length, grain)),
+        grains_(std::max<int64_t>(length / grain, 1)),
         parts_(CeilDiv(length, max_part)) {}
 
   int64_t parts() const { return parts_; }
@@ -62,7 +68,7 @@ class Cuts {
   void Cut() { ++parts_; }
 
   int64_t Begin(int64_t part) const {
-    return std::min(grains_ * part / parts_ * grain_, length_);
+    return part == parts_ ? length_ : grains_ * part / parts_ * grain_;
   }
 
  private:
@@ -96,17 +102,12 @@ class BatchedProduct {
         first_{MatrixOf<T>(lhs), MatrixOf<T>(rhs), MatrixOf<T>(out)},
         // The kernels write columns.
         transposed_(first_.out.IsRowMajor()),
-        rows_(shape().rows, kernels_.RealKernels<RealOf<T>>::row_grain,
-              shape().columns == 1 ? kMaxGemvRows : kMaxTileSide),
-        columns_(shape().columns, kColumnGrain, kMaxTileSide) {
+        method_(ChooseMethod()),
+        rows_(CutRows()),
+        columns_(CutColumns()) {
     const double m = shape().rows, n = shape().columns, k = first_.depth();
-    if (m * n * std::max(k, 1.0) <= kMaxWorkForLoops) {
-      method_ = MatmulMethod::kLoops;
-    } else {
-      method_ = n == 1 ? MatmulMethod::kGemv : MatmulMethod::kGemm;
-    }
-    symmetric_ = method_ == MatmulMethod::kGemm && IsTimesOwnTranspose();
-    const double work = m * n * k + kWorkPerElement * (m * k + k * n + m * n);
+    symmetric_ = IsTimesOwnTranspose();
+    const double work = Work(m, k, n);
     threads_ =
         std::clamp<double>(batch_ * work / kMinWorkPerThread, 1, max_threads);
     CutIntoTiles();
@@ -126,6 +127,29 @@ class BatchedProduct {
  private:
   Matrix<T> shape() const {
     return transposed_ ? first_.out.Transposed() : first_.out;
+  }
+
+  MatmulMethod ChooseMethod() const {
+    const double m = shape().rows, n = shape().columns, k = first_.depth();
+    if (m * n * std::max(k, 1.0) <= kMaxWorkForLoops) {
+      return MatmulMethod::kLoops;
+    }
+    if (n == 1) return MatmulMethod::kGemv;
+    const bool fits = FitsPanels(shape().Transposed());
+    return fits && m * k * sizeof(T) < (1 << 21) ? MatmulMethod::kPanels
+                                                 : MatmulMethod::kGemm;
+  }
+
+  Cuts CutRows() const {
+    if (method_ == MatmulMethod::kPanels)
+      return {shape().rows, 64 / sizeof(T), 1024};
+    return {shape().rows, EigenKernels().RealKernels<RealOf<T>>::row_grain,
+            method_ == MatmulMethod::kGemv ? kMaxGemvRows : kMaxTileSide};
+  }
+
+  Cuts CutColumns() const {
+    if (method_ == MatmulMethod::kPanels) return {shape().columns, 6, 144};
+    return {shape().columns, kColumnGrain, kMaxTileSide};
   }
 
   int64_t tiles() const { return rows_.parts() * columns_.parts(); }
@@ -181,7 +205,7 @@ class BatchedProduct {
 
   Status RunTile(Context* context, int64_t index) const {
     if (tiles() == 1) {
-      return MultiplyTile(context, kernels_, method_, ProductAt(index));
+      return MultiplyTile(context, method_, ProductAt(index));
     }
     const int64_t row = index % rows_.parts();
     const int64_t column = index / rows_.parts() % columns_.parts();
@@ -189,7 +213,7 @@ class BatchedProduct {
     const int64_t top =
         std::max(rows_.Begin(row), symmetric_ ? rows_.RoundDown(left) : 0);
     if (top >= bottom) return kOk;
-    return MultiplyTile(context, kernels_, method_,
+    return MultiplyTile(context, method_,
                         ProductAt(index / tiles())
                             .Rows(top, bottom)
                             .Columns(left, columns_.Begin(column + 1)));
@@ -212,24 +236,101 @@ class BatchedProduct {
     return kOk;
   }
 
-  const MatmulKernels& kernels_ = Kernels();
   Operand lhs_, rhs_, out_;
   int batch_rank_;
   int64_t batch_;
   Product<T> first_;
   bool transposed_;
-  Cuts rows_, columns_;
   MatmulMethod method_;
+  Cuts rows_, columns_;
   bool symmetric_;
   int threads_;
   double work_per_tile_;
 };
 
+// Words for one operand of a routine, which is a batch of matrices.
 template <typename T>
-Status Multiply(Context* context, const int64_t* operands, int max_threads) {
-  OperandReader reader(operands);
+struct Stack {
+  // `count` copies of `first`, each `step` elements after the last.
+  Stack(const Matrix<T>& first, int64_t count, int64_t step)
+      : data(reinterpret_cast<char*>(first.data)),
+        shape{count, first.rows, first.columns},
+        strides{step * kSize, first.row_stride * kSize,
+                first.column_stride * kSize} {}
+
+  operator Operand() const { return {data, 3, shape, strides}; }
+
+  static constexpr int64_t kSize = sizeof(T);
+  char* data;
+  int64_t shape[3], strides[3];
+};
+
+// How many partial products a long shared axis is cut into, if the output has
+// too few tiles for many threads. Sizes alone decide this, as it changes bits.
+int64_t DepthChunks(double m, double k, double n) {
+  if (std::max(m, n) > kMaxSideForChunks) return 1;
+  const double most = std::min({k * (m + n) / (kOperandsPerPartial * m * n),
+                                m * n * k / kMinWorkPerThread, kMaxChunks});
+  return most < kMinChunks ? 1 : int64_t{1} << std::ilogb(most);
+}
+
+template <typename T>
+Status MultiplyInChunks(Context* context, const Product<T>& product,
+                        int64_t chunks, int max_threads) {
+  const auto [lhs, rhs, out] = product;
+  const int64_t depth = product.depth(), terms = depth / chunks;
+  const int64_t size = out.rows * out.columns;
+  T* const partials =
+      static_cast<T*>(xla_allocate(context, (chunks + 1) * size * sizeof(T)));
+  if (partials == nullptr) return kOutOfMemory;
+  const auto multiply = [&](int64_t first, int64_t count, int64_t end) {
+    const Stack<T> left(lhs.Columns(first * terms, end), count,
+                        terms * lhs.column_stride),
+        right(rhs.Rows(first * terms, end), count, terms * rhs.row_stride),
+        sums({partials + first * size, out.rows, out.columns, out.columns, 1},
+             count, size);
+    return BatchedProduct<T>(left, right, sums, max_threads).Run(context);
+  };
+  Status status = multiply(0, chunks, terms);
+  if (status == kOk) status = multiply(chunks, 1, depth);  // What is left over.
+  for (int64_t row = 0; status == kOk && row < out.rows; ++row) {
+    T* const total = partials + row * out.columns;
+    for (int64_t chunk = 1; chunk <= chunks; ++chunk) {
+      for (int64_t i = 0; i < out.columns; ++i)
+        total[i] += total[chunk * size + i];
+    }
+    for (int64_t i = 0; i < out.columns; ++i) out(row, i) = total[i];
+  }
+  xla_free(context, partials);
+  return status;
+}
+
+// With `is_part`, other calls compute other rows, and all must add alike.
+template <typename T>
+Status Multiply(Context* context, const int64_t* words, int max_threads,
+                bool is_part = false) {
+  OperandReader reader(words);
   const Operand lhs = reader.Next(), rhs = reader.Next(), out = reader.Next();
   if (out.Count(out.rank) == 0) return kOk;
+  if constexpr (!std::is_same_v<T, Half>) {
+    if (out.rank == 2) {
+      const Product<T> product{MatrixOf<T>(lhs), MatrixOf<T>(rhs),
+                               MatrixOf<T>(out)};
+      const double m = product.out.rows, k = product.depth(),
+                   n = product.out.columns;
+      if (FitsPanels(product.out) &&
+          (is_part || Work(m, k, n) < 2 * kMinWorkPerThread)) {
+        EffectivePanelKernels().PanelKernel<T>::multiply(product);
+        return kOk;
+      }
+      if (m * n * k <= kMaxWorkForLoops) {
+        return MultiplyTile(context, MatmulMethod::kLoops, product);
+      }
+      if (const int64_t chunks = DepthChunks(m, k, n); chunks > 1) {
+        return MultiplyInChunks(context, product, chunks, max_threads);
+      }
+    }
+  }
   return BatchedProduct<T>(lhs, rhs, out, max_threads).Run(context);
 }
 
@@ -268,6 +369,11 @@ int64_t* PackOperand(const T* data, int64_t rows, int64_t columns,
     return Multiply<T>(context, operands, NumThreads());              \
   }                                                                   \
   XLA_REGISTER_SYMBOL(xla_matmul_##lower);                            \
+  Status xla_matmul_rows_##lower(Context* context, const void*,       \
+                                 const int64_t* operands) {           \
+    return Multiply<T>(context, operands, 1, /*is_part=*/true);       \
+  }                                                                   \
+  XLA_REGISTER_SYMBOL(xla_matmul_rows_##lower);                       \
   XLA_DEFINE_MATMUL_FUNCTION(T, __xla_cpu_runtime_EigenMatMul##UPPER, \
                              NumThreads())                            \
   XLA_DEFINE_MATMUL_FUNCTION(                                         \

@@ -37,9 +37,14 @@ using MatMulFunction = Status(Context* context, T* out, const T* lhs,
 // xla_matmul_* are routines (see routine.h) with the operands lhs[..., m, k],
 // rhs[..., k, n] and out[..., m, n], and no data. The batch shapes are equal.
 // Strides are any whole numbers of elements.
+//
+// xla_matmul_rows_* are the same, for one block of the rows of a product. They
+// use the calling thread alone, and do not poll.
 #define XLA_DECLARE_MATMUL(T, lower, UPPER)                                \
   extern "C" Status xla_matmul_##lower(Context* context, const void* data, \
                                        const int64_t* operands);           \
+  extern "C" Status xla_matmul_rows_##lower(                               \
+      Context* context, const void* data, const int64_t* operands);        \
   extern "C" MatMulFunction<T> __xla_cpu_runtime_EigenMatMul##UPPER,       \
       __xla_cpu_runtime_EigenSingleThreadedMatMul##UPPER;
 XLA_MATMUL_TYPES(XLA_DECLARE_MATMUL)

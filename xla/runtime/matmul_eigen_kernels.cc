@@ -6,20 +6,8 @@
 
 #include <cfenv>
 
+#include "xla/runtime/matmul_eigen.h"
 #include "xla/runtime/matmul_kernels.h"
-
-// Each build has an Eigen of its own, or the linker would merge them.
-#define XLA_PASTE(a, b) a##b
-#define XLA_EIGEN_FOR(isa) XLA_PASTE(Eigen_, isa)
-#define Eigen XLA_EIGEN_FOR(XLA_ISA)
-
-// GCC 12 warns about its own AVX-512 intrinsics.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-
-#include <Eigen/Core>
 
 namespace xla::XLA_ISA {
 namespace {

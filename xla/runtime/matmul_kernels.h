@@ -1,13 +1,12 @@
 // The single-threaded kernels under matmul, one table for each instruction set.
-//
-// This header is compiled with each set's options, so it defines no functions:
-// the linker could keep a copy that the processor cannot run.
 
 #ifndef XLA_RUNTIME_MATMUL_KERNELS_H_
 #define XLA_RUNTIME_MATMUL_KERNELS_H_
 
 #include <complex>
 #include <cstdint>
+
+#include "xla/runtime/matrix.h"
 
 namespace xla {
 
@@ -54,19 +53,38 @@ struct MatmulKernels : RealKernels<float>, RealKernels<double> {
   void (*narrow)(const float* in, Half* out, int64_t stride, int64_t count);
 };
 
+// The least that a row of a PanelKernel's output may hold: one short vector.
+inline constexpr int kNarrowestPanelBytes = 16;
+
+template <typename T>
+struct PanelKernel {
+  // Sets the output, whose column stride is 1. The others may be anything. The
+  // bits of an element depend only on the row and the column that it is from.
+  void (*multiply)(const Product<T>& product);
+};
+
+struct PanelKernels : PanelKernel<float>,
+                      PanelKernel<double>,
+                      PanelKernel<std::complex<float>>,
+                      PanelKernel<std::complex<double>> {};
+
 // x86-64 has the first three, and other processors have the last.
 namespace sse4_2 {
 extern const MatmulKernels kEigenKernels;
-}
+extern const PanelKernels kPanelKernels;
+}  // namespace sse4_2
 namespace avx2 {
 extern const MatmulKernels kEigenKernels;
-}
+extern const PanelKernels kPanelKernels;
+}  // namespace avx2
 namespace avx512 {
 extern const MatmulKernels kEigenKernels;
-}
+extern const PanelKernels kPanelKernels;
+}  // namespace avx512
 namespace generic {
 extern const MatmulKernels kEigenKernels;
-}
+extern const PanelKernels kPanelKernels;
+}  // namespace generic
 
 }  // namespace xla
 

@@ -4,6 +4,7 @@
 #include <new>
 #include <type_traits>
 
+#include "xla/runtime/cpu_info.h"
 #include "xla/runtime/fp_state.h"
 
 namespace xla {
@@ -236,25 +237,45 @@ class TileMultiplier {
 
 }  // namespace
 
+#if defined(__x86_64__)
+#define XLA_FOR_EFFECTIVE_ISA(table)                 \
+  (*EffectiveIsa() == Isa::kAvx2     ? avx2::table   \
+   : *EffectiveIsa() == Isa::kAvx512 ? avx512::table \
+                                     : sse4_2::table)
+#else
+#define XLA_FOR_EFFECTIVE_ISA(table) generic::table
+#endif
+
+const MatmulKernels& EigenKernels() {
+  return XLA_FOR_EFFECTIVE_ISA(kEigenKernels);
+}
+
+const PanelKernels& EffectivePanelKernels() {
+  return XLA_FOR_EFFECTIVE_ISA(kPanelKernels);
+}
+
 template <typename T>
-Status MultiplyTile(Context* context, const MatmulKernels& kernels,
-                    MatmulMethod method, const Product<T>& tile) {
+Status MultiplyTile(Context* context, MatmulMethod method,
+                    const Product<T>& tile) {
   if constexpr (!std::is_same_v<T, Half>) {
     if (method == MatmulMethod::kLoops) {
       MultiplyWithLoops(tile);
       return kOk;
     }
+    if (method == MatmulMethod::kPanels) {
+      EffectivePanelKernels().PanelKernel<T>::multiply(tile.Transposed());
+      return kOk;
+    }
   }
   try {
-    return TileMultiplier<T>(context, kernels).Run(method, tile);
+    return TileMultiplier<T>(context, EigenKernels()).Run(method, tile);
   } catch (const std::bad_alloc&) {
     return kOutOfMemory;
   }
 }
 
-#define XLA_INSTANTIATE(T)                                                   \
-  template Status MultiplyTile(Context*, const MatmulKernels&, MatmulMethod, \
-                               const Product<T>&)
+#define XLA_INSTANTIATE(T) \
+  template Status MultiplyTile(Context*, MatmulMethod, const Product<T>&)
 XLA_INSTANTIATE(Half);
 XLA_INSTANTIATE(float);
 XLA_INSTANTIATE(double);

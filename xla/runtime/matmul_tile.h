@@ -22,10 +22,15 @@ using SumOf = std::conditional_t<std::is_same_v<T, Half>, float, T>;
 template <typename T>
 using RealOf = decltype(std::real(SumOf<T>()));
 
+// For the effective instruction set.
+const MatmulKernels& EigenKernels();
+const PanelKernels& EffectivePanelKernels();
+
 // Chosen for a whole product, as its tiles must all add in the same order.
 enum class MatmulMethod {
-  kLoops,  // For products too small to repay packing.
-  kGemv,   // For an output of one column.
+  kLoops,   // For products too small to repay packing.
+  kPanels,  // If PanelKernel accepts the transposed product.
+  kGemv,    // For an output of one column.
   kGemm,
 };
 
@@ -34,8 +39,8 @@ enum class MatmulMethod {
 // Polls if the tile is deep and large. Returns kOk, kOutOfMemory or
 // kInterrupted.
 template <typename T>
-Status MultiplyTile(Context* context, const MatmulKernels& kernels,
-                    MatmulMethod method, const Product<T>& tile);
+Status MultiplyTile(Context* context, MatmulMethod method,
+                    const Product<T>& tile);
 
 }  // namespace xla
 

@@ -247,8 +247,7 @@ class RowProduct(Statement):
         return (*self.sizes, *self.left[1], *self.right[1], *self.out[1])
 
     def own_accesses(self) -> tuple[Access, ...]:
-        written = Access(*self.out, True, "add" if self.by_terms else None)
-        return Access(*self.left, False), Access(*self.right, False), written
+        return Access(*self.left, False), Access(*self.right, False), Access(*self.out, True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -121,7 +121,8 @@ class Substitution:
                 )
             case ir.Call(_, views, _, status, work):
                 views, status = tuple(map(self.view, views)), self.element(status, ())[0]
-                return (replace(s, views=views, status=status, work=work and self.index(work)),)
+                work = None if work is None else self.index(work)
+                return (replace(s, views=views, status=status, work=work),)
             case ir.RowProduct((term, column), sizes):
                 own = self.declare(term), self.declare(column)
                 left, right, out = (self.element(*e) for e in (s.left, s.right, s.out))

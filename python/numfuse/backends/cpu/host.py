@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 
 import numpy as np
 
@@ -47,12 +48,17 @@ def machine(target: Target) -> Machine:
         PARALLEL_WORK,
         _native.get_num_threads(),
         _cache_bytes(),
+        _cores(),
     )
 
 
 @functools.cache
 def _cache_bytes() -> int:
     return max(ctypes.CDLL(None).sysconf(_SC_LEVEL2_CACHE_SIZE), _SMALL_CACHE_BYTES)
+
+
+def _cores() -> int:
+    return os.cpu_count() or 1
 
 
 def _is_thread_safe(ufunc: np.ufunc) -> bool:

@@ -1,0 +1,259 @@
+// Products that read the left operand where it lies, and copy the right one to
+// the stack a panel at a time. They allocate nothing and start at once, so they
+// suit small and skinny shapes, and the blocks of rows of a fused loop. This
+// file is compiled once for each instruction set.
+//
+// Each element is summed in the order of the shared axis, whichever register
+// tile it falls in. Ragged edges overlap instead of being padded, so no lane
+// computes anything but a true element.
+
+#include <cstring>
+
+#include "xla/runtime/matmul_eigen.h"
+#include "xla/runtime/matmul_kernels.h"
+
+namespace xla::XLA_ISA {
+namespace {
+
+namespace eigen = Eigen::internal;
+
+// A register tile is this many real rows by this many vectors. Its sums take
+// three quarters of the registers.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS / 8;
+constexpr int kVectorBytes = sizeof(eigen::packet_traits<float>::type);
+// In elements of the shared axis: a panel of one tile's width then fills half
+// of the L1 cache on AVX2, and two thirds on AVX-512.
+constexpr int64_t kDepth = kVectorBytes == 64 ? 128 : 256;
+constexpr int64_t kPanelBytes = kDepth * kTileVectors * kVectorBytes;
+// Rows up to which a panel is used too few times to repay a copy.
+constexpr int64_t kFewRows = 2 * kTileRows;
+
+// The kernels for elements of type T, in vectors of kBytes.
+template <typename T, int kBytes>
+class Panels {
+ public:
+  static void Multiply(const Product<T>& product) {
+    if constexpr (kBytes > kNarrowestPanelBytes) {
+      if (product.out.columns < kLanes) {
+        return Panels<T, kBytes / 2>::Multiply(product);
+      }
+    }
+    const int64_t depth = product.depth(), columns = product.out.columns;
+    // The last panel may take a further vector, rather than leave less.
+    alignas(64) Real copy[(kPanelBytes + kDepth * kBytes) / sizeof(Real)];
+    int64_t first = 0;
+    do {
+      const int64_t terms = std::min(kDepth, depth - first);
+      const Matrix<T> rhs = product.rhs.Rows(first, first + terms);
+      const bool in_place = IsUsable(rhs, product.out.rows);
+      const int64_t step = in_place ? columns : PanelWidth(terms);
+      for (int64_t left = 0, right; left < columns; left = right) {
+        right = columns - left < step + kLanes ? columns : left + step;
+        const Matrix<T> panel = rhs.Columns(left, right);
+        MultiplyPanel(
+            {product.lhs.Columns(first, first + terms),
+             in_place ? panel : Copied(panel, reinterpret_cast<T*>(copy)),
+             product.out.Columns(left, right)},
+            /*adds=*/first > 0);
+      }
+    } while ((first += kDepth) < depth);
+  }
+
+ private:
+  using Real = typename Eigen::NumTraits<T>::Real;
+  static constexpr int kParts = sizeof(T) / sizeof(Real);
+  static constexpr int kLanes = kBytes / sizeof(T);
+  // A narrower vector is used only for less than two of it.
+  static constexpr int kVectors = kBytes == kVectorBytes ? kTileVectors : 2;
+  static constexpr int kWidth = kVectors * kLanes;
+  template <typename Lane>
+  using VectorOf = typename eigen::find_packet_by_size_helper<
+      kBytes / sizeof(Lane), typename eigen::packet_traits<Lane>::type>::type;
+  using Vector = VectorOf<Real>;
+
+  static bool IsUsable(const Matrix<T>& rhs, int64_t rows) {
+    const int64_t span = std::abs(rhs.row_stride) * sizeof(T);
+    return rhs.column_stride == 1 &&
+           (rows <= kFewRows || span <= kTileVectors * kVectorBytes ||
+            span * rhs.rows <= kPanelBytes);
+  }
+
+  static int64_t PanelWidth(int64_t terms) {
+    return kDepth / std::max<int64_t>(terms, 1) * kWidth;
+  }
+
+  static Vector Load(const T* from) {
+    return eigen::ploadu<Vector>(reinterpret_cast<const Real*>(from));
+  }
+
+  static void Store(T* to, Vector vector) {
+    eigen::pstoreu(reinterpret_cast<Real*>(to), vector);
+  }
+
+  static Matrix<T> Copied(const Matrix<T> from, T* memory) {
+    const int64_t rows = from.rows, columns = from.columns;
+    const Matrix<T> to{memory, rows, columns,
+                       (columns + kLanes - 1) / kLanes * kLanes, 1};
+    if (from.column_stride == 1) {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t next = 0; next < columns; next += kLanes) {
+          const int64_t column = std::min(next, columns - kLanes);
+          Store(&to(row, column), Load(&from(row, 0) + column));
+        }
+      }
+    } else if (sizeof(T) <= 8 && from.row_stride == 1 && rows >= kLanes) {
+      for (int64_t column = 0; column < columns; column += kLanes) {
+        for (int64_t row = 0; row < rows; row += kLanes) {
+          Transpose(from, to, std::min(row, rows - kLanes),
+                    std::min(column, columns - kLanes));
+        }
+      }
+    } else {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+          to(row, column) = from(row, column);
+        }
+      }
+    }
+    return to;
+  }
+
+  // Copies a square from a matrix of columns to a matrix of rows.
+  EIGEN_ALWAYS_INLINE static void Transpose(const Matrix<T>& from,
+                                            const Matrix<T>& to, int64_t row,
+                                            int64_t column) {
+    if constexpr (sizeof(T) <= 8) {
+      using Bits = std::conditional_t<sizeof(T) == 4, float, double>;
+      eigen::PacketBlock<VectorOf<Bits>, kLanes> square;
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        square.packet[i] = eigen::ploadu<VectorOf<Bits>>(
+            reinterpret_cast<const Bits*>(&from(row, column + i)));
+      }
+      eigen::ptranspose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        eigen::pstoreu(reinterpret_cast<Bits*>(&to(row + i, column)),
+                       square.packet[i]);
+      }
+    }
+  }
+
+  static void MultiplyPanel(const Product<T>& panel, bool adds) {
+    constexpr int kMost = kTileRows / kParts;
+    for (int64_t row = 0, left = panel.out.rows; left > 0;) {
+      // A tile of one or two rows would wait for its own additions.
+      const bool splits = left > kMost && left <= kMost + kMost / 3;
+      const int rows = splits ? (left + 1) / 2 : std::min<int64_t>(left, kMost);
+      MultiplyStrip<kMost>(panel, row, rows, adds);
+      row += rows;
+      left -= rows;
+    }
+  }
+
+  template <int kRows>
+  EIGEN_ALWAYS_INLINE static void MultiplyStrip(const Product<T>& panel,
+                                                int64_t row, int rows,
+                                                bool adds) {
+    if constexpr (kRows > 1) {
+      if (rows < kRows) return MultiplyStrip<kRows - 1>(panel, row, rows, adds);
+    }
+    MultiplyTiles<kRows, kVectors>(panel, row, 0, adds);
+  }
+
+  // Covers kRows rows, from `column` to the end.
+  template <int kRows, int kCount>
+  EIGEN_DONT_INLINE static void MultiplyTiles(const Product<T>& panel,
+                                              int64_t row, int64_t column,
+                                              bool adds) {
+    const int64_t columns = panel.out.columns;
+    for (; columns - column > (kCount - 1) * kLanes;
+         column += kCount * kLanes) {
+      MultiplyTile<kRows, kCount>(panel, row, column, adds);
+    }
+    if constexpr (kCount > 1) {
+      if (column < columns) {
+        MultiplyTiles<kRows, kCount - 1>(panel, row, column, adds);
+      }
+    }
+  }
+
+  // The real and the imaginary part of a left element each get a row of sums.
+  template <int kRows, int kCount>
+  EIGEN_ALWAYS_INLINE static void MultiplyTile(const Product<T>& panel,
+                                               int64_t row, int64_t column,
+                                               bool adds) {
+    const int64_t overlap =
+        std::max<int64_t>(column + kCount * kLanes - panel.out.columns, 0);
+    const auto start = [overlap](int v) {
+      return v * kLanes - (v == kCount - 1 ? overlap : 0);
+    };
+    Vector sums[kRows * kParts][kCount];
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kParts * kCount; ++i) {
+      sums[i / kCount][i % kCount] = eigen::pset1<Vector>(0);
+    }
+    const T *lhs = &panel.lhs(row, 0), *rhs = panel.rhs.data + column;
+    const int64_t lhs_row = panel.lhs.row_stride;
+    const int64_t lhs_step = panel.lhs.column_stride;
+    const int64_t rhs_step = panel.rhs.row_stride;
+    const int64_t out_row = panel.out.row_stride;
+    T* out = panel.out.data + row * out_row + column;
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(out + r * out_row + kCount * kLanes - 1);
+    }
+#pragma GCC unroll 2
+    for (int64_t terms = panel.depth(); terms > 0; --terms) {
+      Vector right[kCount];
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) right[v] = Load(rhs + start(v));
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows * kParts; ++r) {
+        const Vector left = eigen::pset1<Vector>(reinterpret_cast<const Real*>(
+            lhs + r / kParts * lhs_row)[r % kParts]);
+#pragma GCC unroll 8
+        for (int v = 0; v < kCount; ++v) {
+          sums[r][v] = eigen::pmadd(left, right[v], sums[r][v]);
+        }
+      }
+      lhs += lhs_step;
+      rhs += rhs_step;
+    }
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r, out += out_row) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) {
+        Vector sum = sums[r * kParts][v];
+        if constexpr (kParts == 2) {
+          const VectorOf<T> imaginary(sums[2 * r + 1][v]);
+          sum = eigen::padd(sum, eigen::pcplxflip(eigen::pconj(imaginary)).v);
+        }
+        if (adds) {
+          if (v == kCount - 1) sum = WithoutFirst(overlap, sum);
+          sum = eigen::padd(sum, Load(out + start(v)));
+        }
+        Store(out + start(v), sum);
+      }
+    }
+  }
+
+  // Zeroes the elements that the previous vector has added already.
+  EIGEN_ALWAYS_INLINE static Vector WithoutFirst(int64_t count, Vector sum) {
+    const Vector dropped = eigen::pcmp_lt(eigen::plset<Vector>(0),
+                                          eigen::pset1<Vector>(count * kParts));
+    return eigen::pandnot(sum, dropped);
+  }
+};
+
+template <typename T>
+constexpr PanelKernel<T> kKernel = {Panels<T, kVectorBytes>::Multiply};
+
+}  // namespace
+
+const PanelKernels kPanelKernels = {kKernel<float>, kKernel<double>,
+                                    kKernel<std::complex<float>>,
+                                    kKernel<std::complex<double>>};
+
+}  // namespace xla::XLA_ISA
