@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from numfuse import flags
 from numfuse._native import build_info, get_num_threads, set_num_threads
+from numfuse.jit import global_jit as _global_jit
 from numfuse.jit.activity import add_activity_listener
 from numfuse.jit.custom_passes import register_pass
 from numfuse.jit.decorator import jit
@@ -23,6 +24,8 @@ __all__ = [
     "register_pass",
     "set_num_threads",
 ]
+
+_global_jit.install()
 
 
 def __getattr__(name: str) -> Any:

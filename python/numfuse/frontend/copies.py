@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from numfuse.frontend.errors import Problem
@@ -51,12 +52,18 @@ def shared_copies(
     taken_out = {array for op, array in made if op.operands[0] is array}
     if not lists_arrays and not taken_out & returned:
         return
-    stored = [array for op, array in made if array not in taken_out]
+    stored = Counter(x for _, a in made if a not in taken_out for x in aliasing.sources(a))
+
+    def is_fresh(array: Value, copy: Op) -> bool:
+        if array.opcode == "cond" and array.op and _same_trip(array.op, copy, home):
+            inside = {op for region in array.op.regions for op in region.ops}
+            arms = aliasing.arrivals(array)
+            return all(x.opcode == "alloc" and x.op in inside or is_fresh(x, copy) for x in arms)
+        return array.opcode == "alloc" and bool(array.op and _same_trip(array.op, copy, home))
+
     for op, array in made:
-        fresh = array.opcode == "alloc" and array.op and _same_trip(array.op, op, home)
-        if array not in taken_out and not (
-            fresh and stored.count(array) == 1 and array not in returned
-        ):
+        alone = all(stored[x] == 1 and x not in returned for x in aliasing.sources(array))
+        if array not in taken_out and not (alone and is_fresh(array, op)):
             yield Problem(op.location, _SHARED)
         elif array in taken_out and (
             op.operands[0] is not array or lists_arrays and array in returned

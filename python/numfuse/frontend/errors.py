@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numfuse.hlo.algebra import Symbol
-from numfuse.hlo.ir import Location
+from numfuse.hlo.ir import Frame, Location
 
 
 class Problem(NamedTuple):
@@ -22,9 +22,14 @@ class Problem(NamedTuple):
         lines = [f"{filename}:{line}, in {function}: {self.reason}"]
         lines += [f"    {source}"] if source else []
         lines += [
-            f"    called from {c.filename}:{c.line}, in {c.function}" for c in callers[:-4:-1]
+            f"    called from {c.filename}:{c.line}, in {c.function}" for c in _chain(callers)
         ]
         return "\n".join(lines)
+
+
+def _chain(callers: Sequence[Frame]) -> list[Frame]:
+    """Innermost first, with each line once, so that recursion stays short."""
+    return list(dict.fromkeys(reversed(callers)))
 
 
 class UncompilableError(Exception):

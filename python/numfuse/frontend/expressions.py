@@ -11,10 +11,11 @@ from typing import Any
 
 from numfuse.frontend import choices, containers, iteration, library, objects, operators, prelude
 from numfuse.frontend.bridge import contents, evaluate, usable
+from numfuse.frontend.errors import Reported
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.operators import as_bool, negated, truth
 from numfuse.frontend.regions import Tree
-from numfuse.frontend.syntax import Function, Peek, assigned
+from numfuse.frontend.syntax import Function, assigned
 from numfuse.frontend.values import (
     UNBOUND,
     Cell,
@@ -22,6 +23,7 @@ from numfuse.frontend.values import (
     Closure,
     Items,
     Lost,
+    Outside,
     Run,
     Scope,
     Stream,
@@ -86,6 +88,8 @@ class Expressions:
     def _name(self, node: ast.Name) -> Any:
         m, name, function = self.m, node.id, self.scope.function
         cell = self.cell(name)
+        if "peeks" in vars(node):  # There is no cell for a name that only `match` binds.
+            return m.state[cell] if cell else UNBOUND
         if cell is None:
             self.at(node)
             if function.register < 0:
@@ -97,9 +101,6 @@ class Expressions:
             self.at(node)
             value = self._bound(cell, value)
         return value
-
-    def _peek(self, node: Peek) -> Any:
-        return self.m.state[self.scope.cells[node.id]]
 
     def _bound(self, cell: Cell, value: Any) -> Any:
         kind, error = (
@@ -223,9 +224,31 @@ class Expressions:
         return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
 
     def _call(self, node: ast.Call) -> Any:
-        function, args = self.value(node.func), self._spread(node.args)
+        function = self.value(node.func)
+        try:
+            args, kwargs = self._arguments(node)
+        except (Unsupported, Reported) as error:
+            # The callee may have problems of its own, which say more.
+            if library.is_foreign(function):
+                self.at(node)
+                self.m.call(function, (), {})
+            elif isinstance(error, Reported) and isinstance(function, Outside | Closure):
+                self.at(node)
+                self._call_with_lost_arguments(function, node)
+            raise
         if function is super:
             return self._super(*args)
+        self.at(node)
+        return self.m.call(function, args, kwargs)
+
+    def _call_with_lost_arguments(self, function: Any, node: ast.Call) -> None:
+        if not any(isinstance(a, ast.Starred) for a in node.args):
+            if all(keyword.arg for keyword in node.keywords):
+                named = {keyword.arg: Lost() for keyword in node.keywords}
+                self.m.call(function, [Lost()] * len(node.args), named)
+
+    def _arguments(self, node: ast.Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args = self._spread(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value)
@@ -233,8 +256,7 @@ class Expressions:
             if kwargs.keys() & more.keys() or not all(type(key) is str for key in more):
                 raise Unsupported("the keywords of this call are repeated, or are not strings")
             kwargs |= more
-        self.at(node)
-        return self.m.call(function, args, kwargs)
+        return args, kwargs
 
     def _super(self, cls: Any = None, instance: Any = None) -> objects.Super:
         if cls is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import enum
 import functools
 import itertools
 import math
@@ -17,6 +18,7 @@ import numpy as np
 from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
 from numfuse.frontend.bridge import call_ops, evaluate
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import (
     Choice,
     Native,
@@ -30,10 +32,11 @@ from numfuse.frontend.values import (
 )
 from numfuse.hlo import algebra
 from numfuse.hlo.primitives import FLAGS
-from numfuse.ops import python_math
+from numfuse.ops import python_math, registry
 from numfuse.ops.array import Array
 from numfuse.ops.python_ints import within
 from numfuse.ops.python_numbers import from_index, kind_of, to_index
+from numfuse.ops.queries import is_short
 from numfuse.ops.tracing import Unsupported
 
 _MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
@@ -134,6 +137,8 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
         return choices.split(m, value, lambda option: attribute(m, option, name))
     if (type_of(value), name) in _TRACED_METHODS and not is_plain(value):
         return Partial(_TRACED_METHODS[type_of(value), name], (value,))
+    if isinstance(value, Array) and name == "tolist" and not is_short(value):
+        return Partial(prelude.to_list, (value,))
     return containers.method_of(m, value, name) or objects.attribute(m, value, name)
 
 
@@ -283,3 +288,10 @@ PURE = frozenset(
     | set(python_math.FUNCTIONS)
     | {f for f in vars(math).values() if callable(f) and not isinstance(f, type)}
 )
+
+
+def is_foreign(function: Any) -> bool:
+    """Whether this is a library's function that compiles for no arguments at all."""
+    if not is_atom(function) or isinstance(function, type | enum.Enum) or not callable(function):
+        return False
+    return not (function in PURE or function in HANDLERS or registry.lookup(function))

@@ -132,7 +132,7 @@ class Reader:
 
     def _value(self, source: Outside) -> Any:
         obj, cls = source.obj, type(source.obj)
-        if obj is UNBOUND:
+        if obj is UNBOUND or cls is Lost:
             self.check("is", source, obj)
             return obj
         if cls in (float, complex):

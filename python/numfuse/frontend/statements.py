@@ -131,9 +131,12 @@ class _Frame(Expressions):
         """Goes on after a statement that failed, to find the problems in the rest."""
         m, start = self.m, self.m.here()
         self._lose(assigned(node))
-        if isinstance(node, ast.If | ast.For | ast.While | ast.With):
+        if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try):
             self.loops.append((node, node))
-            for body in (node.body, getattr(node, "orelse", [])):
+            handlers = [handler.body for handler in getattr(node, "handlers", [])]
+            endings = (getattr(node, name, []) for name in ("orelse", "finalbody"))
+            self._lose(filter(None, (h.name for h in getattr(node, "handlers", []))))
+            for body in (node.body, *handlers, *endings):
                 m.builder.current, m.state = m.builder.block(), dict(m.state)
                 self.block(body)
                 m.enter(start)

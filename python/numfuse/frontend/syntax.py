@@ -14,8 +14,11 @@ _NONE: Names = frozenset()
 _COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
-class Peek(ast.Name):
+def peek(name: str) -> ast.Name:
     """Reads a variable that may be unbound, giving `values.UNBOUND` instead of an error."""
+    node = ast.Name(name, ast.Load())
+    vars(node)["peeks"] = True
+    return node
 
 
 def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
@@ -116,6 +119,16 @@ class Analysis:
                 return (arms[0] | arms[1]) - _surely_bound(node.test) | self._read(node.test)
             case ast.While() | ast.For():
                 return self._loop(node, live, jumps)
+            case ast.Try():  # It is traced only to find more problems.
+                live |= self._read(node)
+                for body in (
+                    node.body,
+                    node.orelse,
+                    node.finalbody,
+                    *(h.body for h in node.handlers),
+                ):
+                    self._block(body, live, jumps)
+                return live
             case ast.With():
                 return self._block(node.body, live, jumps).union(*map(self._read, node.items))
             case ast.AugAssign(target=ast.Name(id=name)):

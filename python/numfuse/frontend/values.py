@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import EllipsisType, NoneType
+from types import EllipsisType, NoneType, UnionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -177,7 +177,7 @@ class Stream:
     serial: int = field(default_factory=now)
 
 
-_PLAIN = (NoneType, EllipsisType, bool, int, float, complex, str, bytes, range)
+_PLAIN = (NoneType, UnionType, EllipsisType, bool, int, float, complex, str, bytes, range)
 
 
 def is_plain(value: Any) -> bool:

@@ -297,7 +297,7 @@ def interval(e: Index) -> tuple[int, int]:
     for monomial, c in e.terms.items():
         lo = hi = c
         for atom in monomial:
-            corners = [x * y for x in (lo, hi) for y in _atom_interval(atom)]
+            corners = [x * y for y in _atom_interval(atom) for x in (lo, hi)]
             lo, hi = min(corners), max(corners)
         low, high = low + lo, high + hi
     return low, high

@@ -15,7 +15,7 @@ from numfuse.frontend.source import syntax_of
 class Checker:
     def __init__(self, function: Callable[..., Any], name: str, registers: Sequence[str]) -> None:
         self._name, self._registers = name, registers
-        self._returned = _returned_expression(function)
+        self._returned = _returned_expressions(function)
 
     def check_inputs(self, passed: Sequence[int], registers: tuple[Any, ...]) -> None:
         for k in passed:
@@ -26,7 +26,7 @@ class Checker:
     ) -> None:
         for k in written:
             self._check("output", self._registers[k], registers[k])
-        for variable, value in _leaves(self._returned, result):
+        for variable, value in _leaves(_source_of(result, self._returned), result):
             self._check("output", variable, value)
 
     def _check(self, role: str, variable: str, value: Any) -> None:
@@ -39,17 +39,27 @@ class Checker:
             )
 
 
-def _returned_expression(function: Callable[..., Any]) -> ast.expr:
-    """What the function returns, if it says so in one way only."""
-    options: dict[str, ast.expr] = {}
-    if isinstance(function, FunctionType):
-        match syntax_of(function):
-            case ast.Lambda(body=body):
-                return body
-            case tree:
-                returns = (node.value for node in ast.walk(tree) if isinstance(node, ast.Return))
-                options = {ast.unparse(value): value for value in returns if value}
-    return options.popitem()[1] if len(options) == 1 else ast.Name("result")
+def _returned_expressions(function: Callable[..., Any]) -> list[ast.expr]:
+    if not isinstance(function, FunctionType):
+        return []
+    tree = syntax_of(function)
+    if isinstance(tree, ast.Lambda):
+        return [tree.body]
+    returns = (node.value for node in ast.walk(tree) if isinstance(node, ast.Return))
+    return list({ast.unparse(value): value for value in returns if value}.values())
+
+
+def _source_of(result: Any, options: list[ast.expr]) -> ast.expr:
+    """The one `return` that can have given it. A cluster's each start with another number."""
+
+    def fits(option: ast.expr) -> bool:
+        match option, result:
+            case ast.Tuple([ast.Constant(int(number)), *_]), (int(first), *_):
+                return number == first
+        return True
+
+    options = list(filter(fits, options))
+    return options[0] if len(options) == 1 else ast.Name("result")
 
 
 def _leaves(source: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:

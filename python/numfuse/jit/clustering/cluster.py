@@ -30,7 +30,7 @@ class Cluster(JittedFunction[..., Any]):
 
     def __init__(self, plan: Plan, finding: Finding, label: str) -> None:
         outline, trace = finding.outline, finding.trace
-        assert outline and trace
+        assert outline and trace and finding.history
         super().__init__(outline.function, label=label)
         # The first call is most likely the one that was just traced.
         self._history = finding.history

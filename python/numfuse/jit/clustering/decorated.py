@@ -26,28 +26,36 @@ class DecoratedWorkshop(Workshop):
     """Counts its clusters in the function's statistics, and warns if nothing in it compiles."""
 
     def __init__(self, jitted: JittedFunction[..., Any], function: FunctionType) -> None:
-        super().__init__(jitted.label, function.__code__.co_filename)
+        super().__init__(jitted.label, function)
         self._jitted, self._function = weakref.ref(jitted), function
         self.kinds: set[Hashable] = set()
         self.complaint = ""
 
-    def add(self, make: Callable[[str], Cluster]) -> Cluster:
-        cluster = super().add(make)
+    def add(self, cluster: Cluster) -> None:
+        super().add(cluster)
         if jitted := self._jitted():
             jitted.clusters.append(cluster)
-        return cluster
 
     def call_ended(self, plan: Plan, is_settled: bool) -> None:
         jitted = self._jitted()
         if not jitted or plan is not self.known_plan(self._function):
             return
         super().call_ended(plan, is_settled)
-        if self.found_work or jitted.compiled_calls:
+        jitted.fallback_calls += not plan.pays
+        if self.found_work or self.has_failed or jitted.compiled_calls:
             self.complaint = ""
         if self.complaint and is_settled and sys.exception() is None:
             complaint, self.complaint = self.complaint, ""
             self.announce()
             jitted.warn_once("refusal", complaint)
+
+    def standing_hook(self, plan: Plan) -> Callable[[], None] | None:
+        is_own = plan is self.known_plan(self._function)
+        return self._count_fallback if is_own and not plan.pays else None
+
+    def _count_fallback(self) -> None:
+        if jitted := self._jitted():
+            jitted.fallback_calls += not self.clusters
 
     def warn(self, message: str) -> None:
         faults.warn(self._function, message)
@@ -93,4 +101,4 @@ def driver_after(
     refusal.steps.append(("constant", function))
     for k, name in enumerate(("__code__", "__defaults__", "__kwdefaults__"), register + 1):
         refusal.steps += [("attr", register, name), ("is", k, getattr(function, name))]
-    return _rebound(jitted.__wrapped__, made)  # type: ignore[no-any-return]
+    return _rebound(jitted.__wrapped__, made)

@@ -36,6 +36,8 @@ class Table:
     """`sN` is what site N does now, or None. `leave`, unless None, is called as a call ends."""
 
     leave: Any = None
+    # If set, the driver is the user's function, whose code anyone may give other globals.
+    namespace: dict[str, Any] | None = None
     repair = staticmethod(tracebacks.repair)
 
     def __init__(self, code: CodeType | None = None) -> None:
@@ -44,6 +46,9 @@ class Table:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Inert, ()
 
+    def inert(self) -> Table:
+        return _Inert()
+
     def visible(self, variables: dict[str, Any]) -> dict[str, Any]:
         """What `locals()` would have given in the original function."""
         names = (name for name in (*self._order, *variables) if name in variables)
@@ -51,7 +56,7 @@ class Table:
 
 
 class _Inert(Table):
-    """Stands in where a driver has been pickled by value: all of its code runs as written."""
+    """Stands in where a driver has been pickled or copied: all of its code runs as written."""
 
     def __getattr__(self, name: str) -> None:
         if name.startswith("__"):
@@ -74,33 +79,34 @@ def build(structure: Structure, table: Table, present: Collection[Site], cells: 
     code, line = scope.code, scope.code.co_firstlineno
     flags = code.co_flags & __future__.annotations.compiler_flag
     if scope.is_script:
+        vars(table).update(table=table, cells=scope.namespace, stack=[], done=0)
         made = trees.compiled(writer.block(scope.body), code.co_filename, flags)
         return _finished(made, code, table)
-    has_doc = isinstance(scope.node, ast.FunctionDef) and ast.get_docstring(scope.node) is not None
-    variables = "".join(f"{name}, " for name in scope.variables)
-    frame: Any = writer.template(
-        f"sites = {_PLACEHOLDER!r}.__call__()\ndone = 0\n"
-        + ("stack = []\ncells = 0\n" if cells else "cells = stack = None\n")
-        + "try: pass\nexcept: sites.repair(); raise\n"
-        + "finally:\n if sites.leave: sites.leave()",
-        line,
-    )
+    lines = [f"sites = {_PLACEHOLDER!r}.__call__()", "done = 0", "cells = stack = None"]
+    if table.namespace is not None:
+        lines.append("if (lambda own: 0).__globals__ is not sites.namespace: sites = sites.inert()")
     if cells:
-        getter: Any = ast.parse(f"(lambda _: ({variables})).__closure__ or ()", mode="eval").body
-        getter.values[0].value.args.args[0].arg = _PLACEHOLDER
-        frame[3].value = trees.placed(getter, line)
+        lines[2] = "stack = []; cells = (lambda own: variables).__closure__ or ()"
+    lines += [
+        "try: pass",
+        "except: sites.repair(); raise",
+        "finally:",
+        " if sites.leave: sites.leave()",
+    ]
+    frame = writer.template("\n".join(lines), line)
+    has_doc = isinstance(scope.node, ast.FunctionDef) and ast.get_docstring(scope.node) is not None
     frame[-1].body = writer.block(scope.body[has_doc:]) or frame[-1].body
     node = trees.function(_NAME, [], [*scope.body[:has_doc], *frame], line)
     node.args = _bare(scope.node.args)
-    made = enclosed(node, code, code.co_freevars, flags)
+    made = _enclosed(node, code, flags)
     assert made.co_freevars == code.co_freevars, "the driver needs other free variables"
     made = made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
     return _finished(made, code, _Handle(table))
 
 
-def enclosed(node: ast.FunctionDef, like: CodeType, free: Collection[str], flags: int) -> CodeType:
-    """Compiles a function that may use these free variables, in the class that `like` is in."""
-    parts = like.co_qualname.split(".")
+def _enclosed(node: ast.FunctionDef, like: CodeType, flags: int) -> CodeType:
+    """Compiles a function with the free variables of `like`, in the class that that is in."""
+    free, parts = like.co_freevars, like.co_qualname.split(".")
     pairs = zip(parts, parts[1:], strict=False)
     classes = [name for name, following in pairs if "<" not in name and following != "<locals>"]
     inner: Any = node
@@ -160,6 +166,12 @@ class _Writer:
         """Statements in which the driver's own variables go by their plain names."""
 
         def hide(node: Any) -> Any:
+            match node:
+                case ast.arg("own"):  # Marks a lambda as the driver's.
+                    return ast.arg(_PLACEHOLDER)
+                case ast.Name("variables"):
+                    names = self._structure.scope.variables
+                    return ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
             if not isinstance(node, ast.Name) or node.id not in _HIDDEN:
                 return trees.mapped(node, hide)
             if not self._is_script:
@@ -218,11 +230,11 @@ class _Writer:
         if isinstance(node, ast.Lambda):
             return node
         result = trees.mapped(node, self._expression)
-        if (site := self._structure.callees.get(node)) in self._present:
+        if (site := self._structure.callees.get(node)) and site in self._present:
             result.func = self._wrapped(f"sites.s{site.number}(0)", result.func)
         if self._lists_variables(node):
             result = self._wrapped("sites.visible(0)", result)
-        if (site := self._structure.operands.get(node)) in self._present:
+        if (site := self._structure.operands.get(node)) and site in self._present:
             call = f"sites.s{site.number}"
             text = f"stack.pop() if {call} and {call}(cells, stack) else 0"
             choice = self.template(text, node.lineno)[0].value
@@ -242,4 +254,4 @@ class _Writer:
     def _wrapped(self, text: str, argument: ast.expr) -> ast.expr:
         call = self.template(text, argument.lineno)[0].value
         call.args = [argument]
-        return ast.copy_location(call, argument)  # type: ignore[no-any-return]
+        return ast.copy_location(call, argument)

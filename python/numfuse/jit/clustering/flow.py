@@ -11,7 +11,7 @@ from numfuse.frontend.syntax import names_read
 from numfuse.jit.clustering import trees
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
-# Calls that only show their strings. Others may look up names in them, as `df.query("a > @b")` does.
+# Calls that only show their strings. Others may look up names in them: `df.query("a > @b")`.
 _SHOWING = frozenset("print debug info warning warn error write title xlabel ylabel".split())
 
 
@@ -24,7 +24,9 @@ class Ways(NamedTuple):
     returned: int = 0
 
     def by(self, kind: type) -> int:
-        return {ast.Break: self.broken, ast.Continue: self.continued}.get(kind, self.returned)
+        if kind is ast.Return:
+            return self.returned
+        return self.broken if kind is ast.Break else self.continued
 
 
 def called_name(call: ast.AST) -> str:

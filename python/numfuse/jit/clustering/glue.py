@@ -6,13 +6,15 @@ It has the user's file, line and globals, because NumPy's warnings are put down 
 from __future__ import annotations
 
 import ast
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
 from numfuse.frontend.values import UNBOUND
-from numfuse.jit.clustering import trees
+from numfuse.jit.clustering import prints, trees
+from numfuse.jit.clustering.flow import called_name
 from numfuse.jit.clustering.outlining import Outline
 from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.tracebacks import GLUE
@@ -56,6 +58,7 @@ def make(outline: Outline, cluster: Any) -> Hook:
         "run": cluster,
         "UNBOUND": UNBOUND,
         "Missing": KeyError if outline.scope.is_script else ValueError,
+        "is_passive": prints.is_passive,
         "warnings_may_raise": _warnings_may_raise,
         # The user's globals may hide any builtin.
         **{f.__name__: f for f in (type, list, Warning)},
@@ -63,6 +66,9 @@ def make(outline: Outline, cluster: Any) -> Hook:
     body = "".join(f"\n  {line}" for line in _lines(outline))
     text = f"def make({', '.join(given)}):\n def glue(cells, stack):{body}\n return glue"
     tree, original = trees.placed(ast.parse(text), outline.lines[0]), outline.scope.code
+    calls = (node for node in ast.walk(tree) if called_name(node) == "print")
+    for call, each in zip(calls, itertools.cycle(outline.prints.values())):
+        trees.placed(call, each.node.lineno)
     maker = next(trees.inner_codes(trees.compiled(tree.body, original.co_filename)))
     glue: FunctionType = FunctionType(maker, outline.scope.namespace)(*given.values())
     glue.__code__ = glue.__code__.replace(co_name=original.co_name, co_qualname=GLUE)
@@ -85,7 +91,9 @@ def _lines(outline: Outline) -> Iterator[str]:
         repeated = "".join(f" or {items} is {other}" for other in lists[:k])
         yield f"if type({items}) is not list{repeated}: return 0"
     call = f"result = run({', '.join(f'a{k}' for k in range(len(outline.inputs)))})"
-    if outline.site.block.guarded:
+    if outline.prints:
+        yield "if not is_passive(print): return run.did_not_run(False, cells, stack)"
+    if outline.site.block.guarded or outline.prints:
         # A warning that raises would come only at the end, when it is too late for the handler.
         yield "if run.has_effects and warnings_may_raise(): return 0"
         yield f"try: {call}"
@@ -105,6 +113,9 @@ def _lines(outline: Outline) -> Iterator[str]:
             yield f" {home(name)} = None"  # Nothing reads it, but its old value should be freed.
         for k, items in enumerate(lists, 2 + len(names)):
             yield f" {items} += result[{k}]"
+        for k, each in enumerate(outline.prints.values(), 2 + len(names) + len(lists)):
+            values = ", ".join(f"v{n}" for n in range(len(each.values)))
+            yield f" if result[{k}] is not UNBOUND: [{values}] = result[{k}]; {each.call}"
         if code == trees.EXITS[ast.Return]:
             yield " stack.append(result[1])"
         yield f" return {code}"

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from numfuse import flags
 from numfuse.frontend import Problem, Trace, UncompilableError
+from numfuse.hlo.algebra import Shape
 from numfuse.hlo.aliasing import Aliasing
 from numfuse.hlo.ir import BOOL, INT64, Frame, Location, Module, Op, Region
 from numfuse.hlo.primitives import ELEMENTWISE
@@ -15,6 +16,7 @@ from numfuse.jit.failures import written_before_restart
 
 # What NumPy spends at the least, in seconds. Estimates, from timing `a + b` on float64 values.
 _PER_SCALAR_OP, _PER_ARRAY_OP, _PER_ELEMENT = 30e-9, 300e-9, 0.2e-9
+_PER_TERM = 0.01e-9  # Of a matrix product, at 200 GFLOP/s.
 _WORK = (ELEMENTWISE - {"convert"}) | frozenset(
     "reduce arg_reduce matmul gather scatter compress expand call".split()
 )
@@ -55,19 +57,27 @@ def size_of(module: Module) -> int:
 
 def numpy_seconds(region: Region) -> float:
     """A low estimate of NumPy's time. It is infinite if some loop's count is not known."""
-    total = 0.0
-    for op in region.ops:
-        if op.opcode == "loop":
-            count = op.attrs["count"]
-            trip = _PER_SCALAR_OP + numpy_seconds(op.regions[0])
-            total += max(count, 1) * trip if isinstance(count, int) else math.inf
-        elif op.regions:
-            total += max(map(numpy_seconds, op.regions))
-        elif op.opcode in _WORK and not _is_bookkeeping(op):
-            shapes = [x.shape for x in (*op.operands, *op.results)]
-            size = max(math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
-            total += _PER_ARRAY_OP + size * _PER_ELEMENT if any(shapes) else _PER_SCALAR_OP
-    return total
+    return sum(map(op_seconds, region.ops))
+
+
+def op_seconds(op: Op) -> float:
+    if op.opcode == "loop":
+        count, trip = op.attrs["count"], _PER_SCALAR_OP + numpy_seconds(op.regions[0])
+        return max(count, 1) * trip if isinstance(count, int) else math.inf
+    if op.regions:
+        return max(map(numpy_seconds, op.regions))
+    if op.opcode not in _WORK or _is_bookkeeping(op):
+        return 0.0
+    shapes = [x.shape for x in (*op.operands, *op.results)]
+    size = max(map(_known_elements, shapes))
+    terms = _known_elements((*op.result.shape, *shapes[0][-1:])) if op.opcode == "matmul" else 0
+    return (
+        _PER_ARRAY_OP + size * _PER_ELEMENT + terms * _PER_TERM if any(shapes) else _PER_SCALAR_OP
+    )
+
+
+def _known_elements(shape: Shape) -> int:
+    return math.prod(n for n in shape if isinstance(n, int))
 
 
 def undoing_costs_more(module: Module) -> bool:
@@ -75,7 +85,7 @@ def undoing_costs_more(module: Module) -> bool:
     saved = [param.shape for param in written_before_restart(module)]
     if not all(isinstance(n, int) for shape in saved for n in shape):
         return False
-    elements = sum(math.prod(n for n in shape if isinstance(n, int)) for shape in saved)
+    elements = sum(map(_known_elements, saved))
     return elements * _PER_ELEMENT > numpy_seconds(module.body) + _PER_ARRAY_OP
 
 

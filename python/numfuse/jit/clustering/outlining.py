@@ -11,10 +11,10 @@ from typing import Any
 
 from numfuse import frontend
 from numfuse.frontend import History, Trace, source
-from numfuse.frontend.syntax import Peek
+from numfuse.frontend.syntax import peek
 from numfuse.frontend.values import UNBOUND
 from numfuse.hlo.ir import Frame, Op, Value
-from numfuse.jit.clustering import limits, trees
+from numfuse.jit.clustering import limits, prints, trees
 from numfuse.jit.clustering.flow import bound_names, deleted_names
 from numfuse.jit.clustering.structure import Kind, Site, Structure, has_loop
 from numfuse.passes.rewriter import Rewriter
@@ -22,7 +22,7 @@ from numfuse.passes.rewriter import Rewriter
 NO_LINE = 0  # Where a problem lies if it is about handing the variables back.
 
 
-def _not_compiled(*args: Any) -> None:
+def _not_compiled() -> None:
     """What a cluster's dispatcher falls back to: the driver then runs the original lines."""
 
 
@@ -31,11 +31,17 @@ class Outline:
 
     Its function gives `(code, value, *outputs[code])`. The code is as the driver expects it, and
     the value is that of the operand or of a `return`. An output may be `UNBOUND`. `appended` are
-    lists that it only appends to: for each it gives a new list of the items.
+    lists that it only appends to: for each it gives a new list of the items. If `printing`, the
+    values for each of the `prints` come last, or `UNBOUND` for one that was not reached.
     """
 
     def __init__(
-        self, structure: Structure, site: Site, end: int, values: Mapping[str, Any]
+        self,
+        structure: Structure,
+        site: Site,
+        end: int,
+        values: Mapping[str, Any],
+        printing: bool = False,
     ) -> None:
         self.structure, self.site, self.end = structure, site, end
         self.scope, flow = structure.scope, structure.flow
@@ -62,8 +68,15 @@ class Outline:
             code: flow.names(self._assigned & (live | structure.shared))
             for code, live in self._ways_out()
         }
-        self.restarts = self._is_seen_after_error(values)
+        found = (prints.parse(self.scope, node) for node in self.statements if printing)
+        self.prints = {f"printed {k}": each for k, each in enumerate(filter(None, found))}
+        self.is_seen_after_error = self._is_seen_after_error(values)
         self.function = self._function()
+
+    @property
+    def place(self) -> str:
+        code, first, last = self.scope.code, self.lines[0], self.lines[-1]
+        return f"{code.co_filename}:{first}{f'-{last}' * (last > first)}, in {code.co_name}"
 
     def arguments(self, values: Mapping[str, Any]) -> tuple[Any, ...]:
         return tuple(values.get(name, UNBOUND) for name in self.inputs)
@@ -114,11 +127,11 @@ class Outline:
         code = self.scope.code
 
         def leave(number: int, value: ast.expr | None, line: int) -> list[ast.stmt]:
-            names = (*self.outputs[number], *self.appended)
+            names = (*self.outputs[number], *self.appended, *self.prints)
             items = [
                 ast.Constant(number),
                 ast.Constant(None),
-                *(Peek(n, ast.Load()) for n in names),
+                *map(peek, names),
             ]
             result: Any = trees.placed(ast.Return(ast.Tuple(items, ast.Load())), line)
             if value:
@@ -132,9 +145,13 @@ class Outline:
         start = [f"global {name}" for name in self._globals if name.isidentifier()]
         start += [f"{name} = []" for name in self.appended]
         body = trees.placed(ast.parse("\n".join(start)), self.lines[0]).body
-        body += trees.with_exits(self.statements, replace)
-        body += [] if self.is_operand else leave(self.last.last, None, NO_LINE)
+        gathered = {each.node: each.gathered(name) for name, each in self.prints.items()}
+        body += trees.with_exits([gathered.get(node, node) for node in self.statements], replace)
+        body += [] if isinstance(body[-1], ast.Return) else leave(self.last.last, None, NO_LINE)
         stub = _not_compiled.__code__.replace(
+            co_argcount=len(self.inputs),
+            co_nlocals=len(self.inputs),
+            co_varnames=tuple(self.inputs),
             co_filename=code.co_filename,
             co_name=code.co_name,
             co_qualname=code.co_qualname,
@@ -143,9 +160,14 @@ class Outline:
         source.declare(stub, trees.function(code.co_name, self.inputs, body, self.lines[0]))
         return FunctionType(stub, self.scope.namespace)
 
+    def syntax(self) -> ast.stmt:
+        """The function as it is traced, in plain Python."""
+        node: ast.stmt = prints.unchecked(source.syntax_of(self.function))
+        return node
+
     def in_python(self) -> FunctionType:
-        """The function as it is traced, to be timed on copies of its arguments."""
-        module = trees.compiled([source.syntax_of(self.function)], self.scope.code.co_filename)  # type: ignore[list-item]
+        """To be timed on copies of its arguments."""
+        module = trees.compiled([self.syntax()], self.scope.code.co_filename)
         return FunctionType(next(trees.inner_codes(module)), self.scope.namespace)
 
     def trace(self, args: Sequence[Any], history: History) -> Trace:
@@ -155,7 +177,10 @@ class Outline:
         if reason := self._hazard(trace.steps):
             raise limits.refusal(trace, reason, nowhere)
         limits.check_flags(trace)
-        if not self.restarts:
+        for first in list(self.prints.values())[:1]:
+            if op := prints.cannot_wait_for(trace.module, first.node.lineno):
+                raise limits.refusal(trace, "a print must come before this", op.location or nowhere)
+        if not self.is_seen_after_error and not self.prints:
             return trace
         trace = dataclasses.replace(trace, module=_Restarting(trace.module).run())
         if limits.undoing_costs_more(trace.module):

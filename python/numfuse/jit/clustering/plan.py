@@ -47,7 +47,7 @@ class Plan:
         self.workshop, self.scope = workshop, scope
         self.structure = Structure(scope, functools.partial(workshop.may_be_helper, scope))
         self.search = Search(self.structure)
-        self.table = driver.Table(scope.code)
+        self.table = self._new_table()
         self.functions: WeakSet[FunctionType] = WeakSet()
         self.clusters: dict[Site, Cluster] = {}  # The longest at each site.
         self.pays = False  # Whether a cluster runs in it, or in a helper that it calls.
@@ -55,7 +55,11 @@ class Plan:
         self._calls, self._wait, self._wants_cells = 0, CALLS_BEFORE_REBUILD, False
         self._open(list(self.states))
         self.code = self._driver(cells=True)
-        self.table.leave = self._leave
+
+    def _new_table(self) -> driver.Table:
+        table = driver.Table(self.scope.code)
+        table.leave = self._leave
+        return table
 
     def set_hook(self, site: Site, hook: Callable[..., Any] | None) -> None:
         setattr(self.table, f"s{site.number}", hook)
@@ -121,7 +125,8 @@ class Plan:
         self._shut([site], State.CLOSED)
 
     def _form(self, site: Site, cells: Any, limit: int | None) -> Cluster | None:
-        finding = self.search.find(site, glue.values_of(self.scope, cells), limit)
+        values, limit = glue.values_of(self.scope, cells), site.limit if limit is None else limit
+        finding = self.search.past_prints(self.search.find(site, values, limit), values, limit)
         if site.kind is Kind.STATEMENT:
             self.workshop.note(finding.obstacles())
         outline, trace = finding.outline, finding.trace
@@ -143,7 +148,9 @@ class Plan:
             return None
         self._shut(inside, State.COVERED)
         self.pays = True
-        return self.workshop.add(functools.partial(Cluster, self, finding))
+        cluster = Cluster(self, finding, self.workshop.label_for(self))
+        self.workshop.add(cluster)
+        return cluster
 
     def _counts_as_whole(self, outline: Outline) -> bool:
         return False
@@ -185,7 +192,8 @@ class Plan:
         if (is_due or self._wants_cells) and not exclusion.is_inside():
             if exclusion.has_room_to_trace():
                 with exclusion.compiler():
-                    self._calls, self._wait, self.table.leave = 0, 2 * self._wait, None
+                    self._calls, self._wait = 0, 2 * self._wait
+                    self.table.leave = self.workshop.standing_hook(self)
                     self._rebuild(cells=self._needs_cells())
 
     def _needs_cells(self) -> bool:
@@ -201,7 +209,7 @@ class Plan:
 
     def _driver(self, cells: bool) -> CodeType:
         present = {site for site, state in self.states.items() if state is not State.CLOSED}
-        if not present:
+        if not present and not self.table.leave:
             return self.scope.code
         code = driver.build(self.structure, self.table, present, cells)
         if not self.scope.is_script:

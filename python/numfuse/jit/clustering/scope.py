@@ -23,7 +23,7 @@ _CONSUMING = frozenset("sum min max any all list tuple set dict sorted".split())
 
 
 class Scope:
-    """`shared` variables can be read by other code. If `watched`, any variable can."""
+    """`shared` variables can be read by other code. If it `is_watched`, any variable can."""
 
     def __init__(self, code: CodeType, node: Any, namespace: dict[str, Any]) -> None:
         self.code, self.namespace = code, namespace
@@ -43,9 +43,8 @@ class Scope:
             self.variables = sorted(own - declared | set(code.co_freevars) - {"__class__"})
         self.index = {name: k for k, name in enumerate(self.variables)}  # Among the cells.
         self.shared = {*code.co_freevars, *_captured(nodes)}
-        self.watched = self._is_watched()
 
-    def _is_watched(self) -> bool:
+    def is_watched(self) -> bool:
         words = set(self.code.co_names)
         if self.is_script:
             words.update(*(inner.co_names for inner in trees.inner_codes(self.code)))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import bisect
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from numfuse import flags
 from numfuse.frontend import History, Problem, Trace, UncompilableError
-from numfuse.jit.clustering import limits
+from numfuse.jit.clustering import limits, prints
 from numfuse.jit.clustering.flow import bound_names, deleted_names
 from numfuse.jit.clustering.outlining import NO_LINE, Outline
 from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
@@ -18,6 +18,7 @@ from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
 # A first trace takes this many statements, and each later one this many times more. So a site costs
 # time in proportion to its cluster, however long the function is.
 _FIRST_WINDOW, _GROWTH = 12, 8
+_PRINTING_WINDOW = 64  # Statements from the first `print` that a cluster goes past.
 
 
 @dataclass
@@ -40,11 +41,13 @@ class Search:
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
         self._cuts: set[Site] = set()
+        self._too_light: set[Site] = set()  # Prints that it did not pay to go past.
         self.kept_out: set[Site] = set()  # Statements that no cluster may hold.
 
     def expect(self, problems: tuple[Problem, ...]) -> None:
         """Starts again from the problems of the whole function."""
         self._cuts.clear()
+        self._too_light.clear()
         self._note(self._structure.top, problems)
 
     def _note(self, block: Block, problems: tuple[Problem, ...]) -> list[int]:
@@ -75,12 +78,34 @@ class Search:
                 end = (good + bad) // 2
         return finding
 
-    def _reach(self, site: Site, window: int, limit: int) -> int:
+    def past_prints(self, found: Finding, values: Mapping[str, Any], limit: int) -> Finding:
+        """A run that goes on from one that a `print` has ended, if that pays. Else `found`."""
+        if not found.outline or found.outline.is_operand or found.outline.site.block.guarded:
+            return found
+        site, first = found.outline.site, found.outline.end
+        ahead = site.block.sites[first : min(first + _PRINTING_WINDOW, limit)]
+        waiting = {each for each in ahead if prints.parse(self._structure.scope, each.node)}
+        if not ahead or ahead[0] not in waiting or ahead[0] in self._too_light:
+            return found
+        longer, end = Finding(), self._reach(site, limit, ahead[-1].position + 1, waiting)
+        while not waiting.issuperset(site.block.sites[first:end]) and not longer.trace:
+            if problems := self._attempt(longer, site, end, values, printing=True):
+                positions = (_position(site.block, p.location[0].line) for p in problems)
+                end = min(end - 1, *((first + end) // 2 if k is None else k for k in positions))
+        if longer.outline and longer.trace and not longer.outline.is_seen_after_error:
+            if limits.numpy_seconds(longer.trace.module.body) >= prints.WORTH_SECONDS:
+                longer.problems = found.problems
+                return longer
+        self._too_light.update(site.block.sites[first:end])
+        return found
+
+    def _reach(self, site: Site, window: int, limit: int, passed: Container[Site] = ()) -> int:
         sites, own = site.block.sites, set[str]()
         end = min(site.position + window, limit)
         for position in range(site.position, end):
             here = sites[position]
-            if here in self.kept_out or position > site.position and here in self._cuts:
+            is_cut = position > site.position and here in self._cuts
+            if (is_cut or here in self.kept_out) and here not in passed:
                 return position
             # The memory of an input is freed only when the cluster ends.
             if isinstance(here.node, ast.Delete) and not own.issuperset(deleted_names(here.node)):
@@ -89,9 +114,14 @@ class Search:
         return end
 
     def _attempt(
-        self, finding: Finding, site: Site, end: int, values: Mapping[str, Any]
+        self,
+        finding: Finding,
+        site: Site,
+        end: int,
+        values: Mapping[str, Any],
+        printing: bool = False,
     ) -> tuple[Problem, ...]:
-        outline, history = Outline(self._structure, site, end, values), History()
+        outline, history = Outline(self._structure, site, end, values, printing), History()
         try:
             finding.trace = outline.trace(outline.arguments(values), history)
         except UncompilableError as refusal:
@@ -123,5 +153,5 @@ def objection(outline: Outline, trace: Trace, is_whole: bool = False) -> str | N
         )
     values = (x for op in module.body.walk() for x in (*op.operands, *op.results))
     if not limits.is_eager() and not any(x.is_ref or x.shape for x in values):
-        return "arithmetic on single numbers is as quick in Python; set tf_xla_auto_jit=2 to compile it"
+        return "a few single numbers are as quick in Python; set tf_xla_auto_jit=2 to compile this"
     return None

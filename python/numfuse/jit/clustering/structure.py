@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,12 +78,18 @@ class Structure:
     def __init__(self, scope: Scope, may_be_helper: Callable[[ast.expr], bool]) -> None:
         self.scope, self._may_be_helper = scope, may_be_helper
         self.flow = Flow(scope.body, scope.variables)
-        self.shared = self.flow.mask(scope.variables if scope.watched else scope.shared)
         self.sites: list[Site] = []
         self.statements: dict[ast.AST, Site] = {}
         self.operands: dict[ast.AST, Site] = {}
         self.callees: dict[ast.AST, Site] = {}
         self.top = self._block(scope.body, Block(None, False, False))
+
+    @functools.cached_property
+    def shared(self) -> int:
+        """The variables that are always live. Found late, once the helpers are defined."""
+        return self.flow.mask(
+            self.scope.variables if self.scope.is_watched() else self.scope.shared
+        )
 
     def between(self, first: Site, last: Site) -> list[Site]:
         """The sites after `first`, to the end of `last`."""

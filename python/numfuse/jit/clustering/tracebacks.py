@@ -16,14 +16,15 @@ def repair() -> None:
 
 
 def mended(driver: TracebackType | None) -> TracebackType | None:
-    """Drops the frames from the driver's to the one that stands for it, and takes that one's line."""
+    """Drops the frames up to the one that stands for the driver, and takes that one's line."""
     if driver is None or driver.tb_next is None or not _is_ours(driver.tb_next):
         return driver
-    entry: TracebackType | None = driver.tb_next
-    while entry and _is_ours(entry):
+    entry, line = driver.tb_next, driver.tb_lineno
+    while _is_ours(entry):
+        line = entry.tb_lineno if entry.tb_frame.f_code.co_qualname == GLUE else line
+        if entry.tb_next is None:
+            return TracebackType(None, driver.tb_frame, -1, line)
         entry = entry.tb_next
-    if entry is None:
-        return TracebackType(None, driver.tb_frame, driver.tb_lasti, driver.tb_lineno)
     own, other = driver.tb_frame.f_code, entry.tb_frame.f_code
     if (own.co_filename, own.co_name) != (other.co_filename, other.co_name):
         return driver

@@ -40,7 +40,7 @@ def cloned(node: N, line: int) -> N:
         lines = (getattr(n, "end_lineno", None) or line for n in ast.iter_child_nodes(result))
         result.lineno, result.end_lineno = line, max(line, *lines, line)
         result.col_offset = result.end_col_offset = 0
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def walk(*roots: ast.AST) -> Iterator[ast.AST]:
@@ -102,8 +102,3 @@ def inner_codes(code: CodeType) -> Iterator[CodeType]:
         if isinstance(constant, CodeType):
             yield constant
             yield from inner_codes(constant)
-
-
-def plain(node: Any) -> Any:
-    """A copy with Python's own node for each name, as `ast.unparse` needs."""
-    return ast.Name(node.id, node.ctx) if isinstance(node, ast.Name) else mapped(node, plain)

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import ast
-import functools
 import inspect
-import os
-import site as installation
-import sysconfig
 import warnings
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType
@@ -16,31 +12,18 @@ from typing import Any
 from numfuse import flags
 from numfuse.frontend import Problem, source
 from numfuse.jit import activity, executable, faults
-from numfuse.jit.clustering import limits, trees
+from numfuse.jit.clustering import limits
 from numfuse.jit.clustering.cluster import Cluster
 from numfuse.jit.clustering.plan import Plan, State
 from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.structure import Site
 from numfuse.jit.dumping import Dump
+from numfuse.jit.global_jit import is_users
 from numfuse.ops.tracing import Unsupported
 
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Calls in which a helper may show that something in it compiles. An estimate.
 _HELPER_TRIALS = 32
-
-
-@functools.lru_cache(maxsize=4096)
-def is_users(filename: str) -> bool:
-    """Whether the file belongs neither to Python, to an installed package nor to numfuse."""
-    paths = sysconfig.get_paths()
-    folders = [paths[key] for key in ("stdlib", "platstdlib", "purelib", "platlib")]
-    folders += [*installation.getsitepackages(), installation.getusersitepackages()]
-    folders.append(os.path.dirname(flags.__file__))
-    path = os.path.realpath(filename)
-    installed = path.startswith(tuple(os.path.realpath(folder) + os.sep for folder in folders))
-    return not (
-        installed or "site-packages" in path.split(os.sep) or filename.startswith("<frozen")
-    )
 
 
 def scope_of(function: FunctionType) -> Scope | None:
@@ -59,16 +42,18 @@ def _unchanged(callee: Any) -> Any:
 
 
 class Workshop:
-    """Functions in `home`, the file of the decorated one, are helpers even if it is installed."""
+    """Functions in the same file as `home` are helpers even if they belong to a package."""
 
-    def __init__(self, name: str, home: str = "") -> None:
-        self.name, self._home = name, home
+    def __init__(self, name: str, home: FunctionType | None = None) -> None:
+        self.name = name
+        homes = (home, inspect.unwrap(home)) if home else ()  # It may be a decorator's wrapper.
+        self._files = {f.__code__.co_filename for f in homes if type(f) is FunctionType}
         self.clusters: list[Cluster] = []
         self.obstacles: dict[Problem, None] = {}
         self.found_work = False  # Whether any part compiles, even if it is too small.
         self._plans: dict[tuple[int, int], tuple[CodeType, dict[str, Any], Plan | None]] = {}
         self._announced = 0
-        self._has_warned = False
+        self.has_failed = False
 
     def plan_for(self, function: FunctionType) -> Plan | None:
         code, namespace = function.__code__, function.__globals__
@@ -88,7 +73,7 @@ class Workshop:
     def is_helper(self, callee: Any) -> bool:
         if type(callee) is not FunctionType:
             return False
-        return callee.__code__.co_filename == self._home or is_users(callee.__code__.co_filename)
+        return callee.__code__.co_filename in self._files or is_users(callee.__code__.co_filename)
 
     def may_be_helper(self, scope: Scope, callee: ast.expr) -> bool:
         found = scope.resolve(callee)
@@ -100,7 +85,7 @@ class Workshop:
 
         def enter(callee: Any) -> Any:
             nonlocal trials
-            function = callee.__func__ if type(callee) is MethodType else callee
+            function: Any = callee.__func__ if type(callee) is MethodType else callee
             helper = self.known_plan(function) if type(function) is FunctionType else None
             if helper is None and self.is_helper(function):
                 plan.safely(site, lambda: self.plan_for(function))
@@ -122,17 +107,19 @@ class Workshop:
 
     # Results.
 
-    def add(self, make: Callable[[str], Cluster]) -> Cluster:
-        self.clusters.append(make(f"{self.name}.cluster_{len(self.clusters)}"))
-        return self.clusters[-1]
+    def label_for(self, plan: Plan) -> str:
+        return f"{self.name}.cluster_{len(self.clusters)}"
+
+    def add(self, cluster: Cluster) -> None:
+        self.clusters.append(cluster)
 
     def note(self, problems: Iterable[Problem]) -> None:
         self.obstacles.update(dict.fromkeys(problems))
 
     def fault(self, error: Exception, details: str) -> None:
         activity.broadcast(activity.Remark(self.name, "fault", details))
-        if not self._has_warned:
-            self._has_warned = True
+        if not self.has_failed:
+            self.has_failed = True
             self.warn(
                 f"numfuse failed while clustering {self.name}, so a part of it runs in NumPy "
                 f"({type(error).__name__}: {error}). Please report this.",
@@ -144,6 +131,13 @@ class Workshop:
 
     def call_ended(self, plan: Plan, is_settled: bool) -> None:
         """Follows a call of a driver that has changed lately. If settled, it will change little."""
+        self.announce_if_changed()
+
+    def standing_hook(self, plan: Plan) -> Callable[[], None] | None:
+        """What is to follow each call of a driver that has stopped changing."""
+        return None
+
+    def announce_if_changed(self) -> None:
         if self._announced < len(self.clusters):
             self.announce()
 
@@ -160,7 +154,8 @@ class Workshop:
         parts = []
         for cluster in self.clusters:
             outline = cluster.outline
-            place = f"{outline.scope.code.co_filename}:{outline.lines[0]}-{outline.lines[-1]}"
-            parts.append(f"# {cluster.label}: {limits.size_of(cluster.module)} ops, from {place}")
-            parts.append(ast.unparse(trees.plain(source.syntax_of(outline.function))) + "\n")
+            parts.append(
+                f"# {cluster.label}: {limits.size_of(cluster.module)} ops, from {outline.place}"
+            )
+            parts.append(ast.unparse(outline.syntax()) + "\n")
         return "\n".join([*parts, "# Left to NumPy:", *map(str, self.obstacles)]) + "\n"

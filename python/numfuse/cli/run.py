@@ -1,0 +1,88 @@
+"""`numfuse run`: runs a script as `python` would, and compiles its hot functions and loops."""
+
+from __future__ import annotations
+
+import ast
+import atexit
+import builtins
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType, TracebackType
+
+from absl import app
+
+from numfuse import flags
+from numfuse.cli import flag_parsing
+from numfuse.jit import global_jit
+from numfuse.jit.clustering import tracebacks
+from numfuse.jit.clustering.heat import WORKSHOP
+from numfuse.jit.clustering.summary import Summary
+
+
+def main(arguments: Sequence[str]) -> int | None:
+    wants_report = arguments[:1] == ["--report"]
+    argv = flag_parsing.parse_leading(arguments[1:]) if wants_report else list(arguments)
+    if not argv or argv[0].startswith("-"):
+        problem = f"there is no option {argv[0]}" if argv else "a script is needed"
+        raise app.UsageError(f"{problem}; say `numfuse run [--report] SCRIPT [ARGUMENTS]`")
+    path = os.path.abspath(argv[0])
+    try:
+        text = Path(path).read_bytes()
+    except OSError as error:
+        raise app.UsageError(f"cannot open the script {path!r}: {error.strerror}") from None
+    flags.tf_xla_cpu_global_jit = True
+    flags.tf_xla_auto_jit = flags.tf_xla_auto_jit or 1
+    if wants_report:
+        atexit.register(_report, Summary(WORKSHOP), os.getpid())
+    sys.argv = argv
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    return _execute(text, path)
+
+
+def _report(summary: Summary, process: int) -> None:
+    if os.getpid() == process:  # Not in a child that the script has forked.
+        if sys.stdout and not sys.stdout.closed:
+            sys.stdout.flush()
+        print(summary, file=sys.__stderr__)
+
+
+def _new_main(path: str) -> ModuleType:
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__loader__ = SourceFileLoader("__main__", path)
+    if sys.version_info < (3, 14):
+        module.__annotations__ = {}
+    vars(module).update(__builtins__=builtins, __file__=path, __cached__=None)
+    return module
+
+
+def _execute(text: bytes, path: str) -> int | None:
+    namespace = vars(_new_main(path))
+    try:
+        tree = ast.parse(text, path)
+        code = compile(tree, path, "exec", dont_inherit=True)
+        if global_jit.is_on():
+            code = WORKSHOP.watch_script(code, tree, namespace)
+        exec(code, namespace)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        traceback = tracebacks.mended(_from_script(error.__traceback__, path))
+        sys.last_type, sys.last_value, sys.last_traceback = type(error), error, traceback
+        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+        if isinstance(error, KeyboardInterrupt):
+            sys.excepthook = lambda *_: None
+            raise  # Python then ends by the signal.
+        return 1
+    finally:
+        WORKSHOP.announce_if_changed()
+    return None
+
+
+def _from_script(traceback: TracebackType | None, path: str) -> TracebackType | None:
+    while traceback and traceback.tb_frame.f_code.co_filename != path:
+        traceback = traceback.tb_next
+    return traceback

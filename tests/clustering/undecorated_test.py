@@ -1,0 +1,172 @@
+"""`numfuse run` and the global JIT."""
+
+import importlib
+import inspect
+import pickle
+import signal
+import subprocess
+import sys
+import textwrap
+from types import FunctionType
+
+import numpy as np
+import pytest
+
+import numfuse as nf
+from numfuse.jit.clustering import heat
+
+LIBRARY = """
+import numpy as np
+
+SCALE = 2.0
+
+def smooth(u, rate=0.1):
+    "Its docstring."
+    return u + rate * (u * u - SCALE * u)
+
+def count(u, n):
+    total = 0.0
+    for i in range(n):
+        total += u[i % 7] * SCALE
+    return total
+
+class Model:
+    def step(self, u):
+        v = u * u + 2 * u - 1
+        return repr(v[0])
+"""
+
+
+def run(folder, *command):
+    done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+def run_both(folder, script, *arguments):
+    """Checks that all is as under `python`, and gives the report."""
+    text = script if isinstance(script, bytes) else textwrap.dedent(script).encode()
+    (folder / "script.py").write_bytes(text)
+    want = run(folder, "script.py", *arguments)
+    status, out, err = run(folder, "-m", "numfuse", "run", "--report", "script.py", *arguments)
+    err, _, report = err.partition("numfuse: compiled")
+
+    def unmarked(text):
+        return [row for row in text.splitlines() if row.strip(" ~^")]
+
+    assert (status, out, unmarked(err)) == (*want[:2], unmarked(want[2]))
+    return status, *report.split("Left to NumPy:")
+
+
+def test_hot_functions_and_top_level_loops_are_compiled(tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    script = '''\
+        """The docstring."""
+        from __future__ import annotations
+        import os, sys
+        import numpy as np
+        import library
+
+        def cold(u):
+            return u * 2 + u * u - 1
+
+        def scaled(u):
+            return u * factor
+
+        if __name__ == "__main__":
+            u = cold(np.arange(50.0))
+            total = 0.0
+            for i in range(300_000):
+                total += u[i % 50] * 2
+            for _ in range(5000):
+                last = library.Model().step(u)
+            for factor in range(5000):
+                u = scaled(u) % 7
+            print(total, i, last, u, library.count(u, 300_000), __doc__, sys.argv)
+            print(sys.path[0], __file__, __spec__, sys.modules["__main__"].cold is cold)
+            print(list(globals()))
+            sys.exit(3)
+    '''
+    status, compiled, left = run_both(tmp_path, script, "-x", "--report", "a b")
+    assert status == 3
+    for place in ("script.py:16-17, in <module>", "in step", "in count"):
+        assert place in compiled
+    assert "in cold" not in compiled and "repr() does not compile" in left
+
+
+def test_a_script_with_a_byte_order_mark_that_fails_in_compiled_code(tmp_path):
+    lines = ["import numpy as np", "def at(u, k):", "    return u[k] * 2", "u, s = np.ones(9), 0"]
+    lines += ["where = np.arange(400_000) // 40_000", "for k in where:", "    s += at(u, k)"]
+    status, compiled, _ = run_both(tmp_path, "\r\n".join(lines).encode("utf-8-sig"))
+    assert status == 1 and "script.py:6-7" in compiled
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [("x = (", 1), ("raise KeyboardInterrupt", -signal.SIGINT)]
+)
+def test_other_ways_to_end(tmp_path, script, status):
+    assert run_both(tmp_path, script)[0] == status
+
+
+def test_multiprocessing(tmp_path):
+    script = """\
+        import multiprocessing
+
+        def work(n):
+            total = 0.0
+            for i in range(n):
+                total += i * 0.5
+            return total
+
+        if __name__ == "__main__":
+            print(work(300_000))
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.map(work, [10, 300_000]))
+    """
+    assert "in work" in run_both(tmp_path, script)[1]
+
+
+def test_a_missing_script_is_a_usage_error(tmp_path):
+    status, _, err = run(tmp_path, "-m", "numfuse", "run", "absent.py")
+    assert status == 2 and "absent.py" in err and "Traceback" not in err
+
+
+@pytest.fixture
+def import_library(tmp_path, monkeypatch):
+    (tmp_path / "users_library.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield lambda: importlib.import_module("users_library")
+    del sys.modules["users_library"]
+
+
+@pytest.mark.parametrize(("is_set", "level"), [(True, 1), (True, 0), (False, 1)])
+def test_the_global_jit_needs_both_flags(import_library, monkeypatch, is_set, level):
+    monkeypatch.setattr(heat, "HOT_SECONDS", 0)
+    events, u = [], np.arange(9.0)
+    with nf.flags.override(tf_xla_cpu_global_jit=is_set, tf_xla_auto_jit=level):
+        library = import_library()
+        with nf.add_activity_listener(events.append):
+            np.testing.assert_array_equal(library.smooth(u), u + 0.1 * (u * u - 2 * u))
+    assert any(event.kind == "compile" for event in events) == (is_set and level > 0)
+
+
+def test_functions_stay_functions_and_wait_until_they_are_hot(import_library, monkeypatch):
+    events, u = [], np.arange(9.0)
+    flags = nf.flags.override(tf_xla_cpu_global_jit=True, tf_xla_auto_jit=1)
+    with flags, nf.add_activity_listener(events.append):
+        smooth = import_library().smooth
+        monkeypatch.setattr(heat, "HOT_SECONDS", np.inf)
+        want = [smooth(u) for _ in range(3)][0]
+        assert not events
+        monkeypatch.setattr(heat, "HOT_SECONDS", 0)
+        for _ in range(40):
+            np.testing.assert_array_equal(smooth(u), want)
+        assert [event.kind for event in events] == ["compile", "clustering"]
+        assert pickle.loads(pickle.dumps(smooth)) is smooth
+        assert (str(inspect.signature(smooth)), smooth.__doc__) == (
+            "(u, rate=0.1)",
+            "Its docstring.",
+        )
+        np.testing.assert_array_equal(nf.jit(smooth, strict=True)(u), want)
+        elsewhere = FunctionType(smooth.__code__, {"SCALE": 0.0})
+        np.testing.assert_array_equal(elsewhere(u, 1.0), u + u * u)
