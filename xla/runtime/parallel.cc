@@ -31,6 +31,9 @@ constexpr microseconds kWorkerSpin{30}, kWorkerAwake{300};
 // Likewise for a caller that waits for begun pieces. Its naps are short beside
 // the wait so far (estimates).
 constexpr microseconds kCallerSpin{100}, kCallerAwake{5000}, kCallerNap{50};
+// The longest that a thread waits before it takes pieces from a share whose
+// owner is at work (estimate).
+constexpr microseconds kStealPatience{50};
 // Each thread wakes this many others, as one wake-up costs microseconds.
 constexpr int kWakeFanOut = 4;
 constexpr size_t kStackBytes = 8 << 20;
@@ -77,6 +80,12 @@ class alignas(kApart) Share {
   }
 
   void Finish(int pieces) { word_ += pieces; }
+
+  // Whether some of its pieces have been claimed, but not all.
+  bool IsUnderWay(Ticket ticket) const {
+    const uint64_t seen = word_.load();
+    return Word(ticket, 1, 0) <= seen && seen < Word(ticket, ticket.pieces, 0);
+  }
 
   bool IsFinished(Ticket ticket) const {
     return word_.load() == Word(ticket, ticket.pieces, ticket.pieces);
@@ -173,11 +182,19 @@ class Pool {
         sem_post(&worker.wake_up);
       }
     }
-    for (int share = self; share < threads; ++share) {
+    const Clock::time_point start = Clock::now();
+    RunShare(context, ticket, self, self != 0);
+    const Clock::time_point done = Clock::now();
+    // A stolen piece drags its memory to another core, and the next loop drags
+    // it back. In a short loop that costs more than waiting for its owner.
+    const Clock::time_point patience =
+        done + std::min<Clock::duration>(done - start, kStealPatience);
+    for (int step = 1; step < threads; ++step) {
+      const int share = (self + step) % threads;
+      const auto is_idle = [&] { return !shares_[share].IsUnderWay(ticket); };
+      while (!SpinBriefly(is_idle) && Clock::now() < patience) {
+      }
       RunShare(context, ticket, share, self != 0);
-    }
-    for (int share = 0; share < self; ++share) {
-      RunShare(context, ticket, share, true);
     }
   }
 
@@ -192,8 +209,11 @@ class Pool {
     const Split pieces(loop_.shares.Begin(share + 1) - first, ticket.pieces);
     int finished = 0;
     for (; piece >= 0; piece = shares_[share].Claim(ticket), ++finished) {
-      RunPiece(context, first + pieces.Begin(piece),
-               first + pieces.Begin(piece + 1));
+      // Every other loop goes backwards, and so starts on the memory that the
+      // last one left in the cache.
+      const int next = ticket.epoch % 2 ? piece : ticket.pieces - 1 - piece;
+      RunPiece(context, first + pieces.Begin(next),
+               first + pieces.Begin(next + 1));
     }
     if (is_worker) {
       context->FreeBlocks();

@@ -101,6 +101,12 @@ def _convert_real(x: Value, source: DType, result: DType) -> Value:
         if result.kind == "f":
             if x.type.bits < 32:
                 x, signed = x.cast("sext" if signed else "zext", "i32"), True
+            if signed and x.type.bits == 64 and x.has_wide_masks:
+                narrow = x.cast("trunc", "i32")
+                wide = (x + 2**31).binary("lshr", 32).ne(0)
+                return _unless(
+                    wide, narrow.cast("sitofp", element), lambda: x.cast("sitofp", element)
+                )
             return x.cast("sitofp" if signed else "uitofp", element)
         narrows = result.itemsize < source.itemsize
         return x.cast("trunc" if narrows else "sext" if signed else "zext", element)
@@ -108,8 +114,22 @@ def _convert_real(x: Value, source: DType, result: DType) -> Value:
         return x.cast("fptrunc" if result.itemsize < source.itemsize else "fpext", element)
     # As C compilers do, narrow integers go through the next signed type that the hardware has.
     through = "i64" if result.itemsize == 8 or result == np.uint32 else "i32"
-    whole = x.cast("fptoui" if result == np.uint64 else "fptosi", through)
+    if result == np.int64 and x.has_wide_masks:
+        fits = abs(x) < 2.0**31
+        narrow = fits.select(x, 0.0).cast("fptosi", "i32").cast("sext", "i64")
+        whole = _unless(~fits, narrow, lambda: x.cast("fptosi", "i64"))
+    else:
+        whole = x.cast("fptoui" if result == np.uint64 else "fptosi", through)
     return x.function.emit(whole.type, f"freeze {whole}").cast("trunc", element)
+
+
+def _unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
+    """Before AVX-512 only 32-bit lanes convert at once, which is enough for most numbers."""
+    f, slot = usual.function, usual.function.slot(usual.type)
+    f.store(usual, slot)
+    with f.when(rare.any(), likely=False):
+        f.store(general(), slot)
+    return f.load(usual.type, slot)
 
 
 def _from_half(bits: Value) -> Value:

@@ -48,12 +48,18 @@ def estimate(e: Index | None) -> int:
     """A plausible value for `e`."""
     if e is None:
         return TYPICAL_TRIPS
+    if isinstance(e, int):
+        return abs(e)
 
     def guess(atom: algebra.Atom) -> Index | None:
         if not isinstance(atom, algebra.Symbol):
             return None
         low, high = algebra.interval(atom.expr)
-        return (low + high + 1) // 2 if high - low < 2**31 else max(low, TYPICAL_SIZE)
+        if high - low < 2**31:
+            return (low + high + 1) // 2
+        if isinstance(atom.high, algebra.Expr) and low >= 0:  # A position along some axis.
+            return (low + estimate(atom.high) + 1) // 2
+        return max(low, TYPICAL_SIZE)
 
     value = algebra.rewrite(e, guess)
     return abs(value) if isinstance(value, int) else TYPICAL_SIZE

@@ -26,6 +26,7 @@ _HORIZONTAL = 14  # To combine the lanes of an accumulator.
 _LOOP_ENTRY = 6
 _LIBRARY_CALL = 60  # To call one of NumPy's loops, whatever the length.
 _MAX_LANES = 64
+_TAKEN = 0.25  # The share of trips assumed to pass a test on data.
 # Bytes that the lanes' own buffers may take before they crowd the first-level cache.
 _PRIVATE_BYTES = 24 * 1024
 _SCALAR_ONLY = (ir.Check, ir.Call, ir.Put, ir.Take, ir.Reinterpret)
@@ -64,7 +65,8 @@ def best_schedule(machine: Machine, body: Body, around: For | None = None) -> tu
             total += spent
         elif statement.bodies():
             arms = [best_schedule(machine, arm, around) for arm in statement.bodies()]
-            total += max(spent for spent, _ in arms)
+            is_filter = not statement.bodies()[-1] and any(n.buffers for n in statement.operands())
+            total += max(spent for spent, _ in arms) * (_TAKEN if is_filter else 1)
             statement = statement.with_bodies([arm for _, arm in arms])
         result.append(statement)
     return total, tuple(result)
@@ -145,7 +147,8 @@ def _legal(loop: For) -> Varying | None:
     varying, shared = Varying(loop), dependence.accumulated(loop)
     for access in loop.accesses:
         moves = varying.indices(access.index or ())
-        if access.writes and moves == (access.buffer in shared):
+        scatters = access.combiner and not any(s.bodies() for s in loop.body)
+        if access.writes and moves == (access.buffer in shared) and not (moves and scatters):
             return None
     if any(varying.indices(buffer.shape) for buffer in varying.buffers):
         return None
@@ -219,10 +222,10 @@ class _Estimate:
         }
         if self.machine.vector_bytes < 64 and not kinds.isdisjoint(("i8", "u8")):
             # Only AVX-512 has these for 64-bit lanes.
-            if node.kind == "multiply_overflows" or (
-                node.kind == "convert" and "f" in "".join(kinds)
-            ):
+            if node.kind == "multiply_overflows":
                 return 4 * lanes
+            if node.kind == "convert" and "f" in "".join(kinds):
+                each *= 5
             each *= {"multiply": 7, "minimum": 2, "maximum": 2}.get(node.kind, 1)
         if node.kind.endswith("_overflows"):
             each *= 4
@@ -237,6 +240,10 @@ class _Estimate:
             return (
                 2 if cost.counts_booleans(store) else self._registers(store.buffer.dtype.itemsize)
             )
+        if self.varying and self.varying.symbols & nodes.leaves_of(store.index) - {
+            self.varying.var
+        }:
+            return 4 * self.lanes
         uniform = self.varying and not self.varying.node(nodes.load(store.buffer, store.index))
         return 2 * spent + (_HORIZONTAL if uniform else 1)
 
@@ -257,15 +264,15 @@ class _Estimate:
                 spent = min(2 * abs(step) * self._registers(size), 1.5 * self.lanes)
             else:
                 spent = self.lanes * (2.5 if step is None else 1.5) * shuffles
-                if around and around.var is self.varying.var and _is_far(step, size):
+                if around and around.var is self.varying.var and is_far(step, size):
                     return self.lanes * _NEW_LINE
             if around and around.var is self.varying.var:
                 return spent
-        if around and _is_far(slope(offset, around.var), size):
+        if around and is_far(slope(offset, around.var), size):
             lines = 1 + (self.lanes - 1) * size / cost.CACHE_LINE if spent <= self.lanes / 2 else 1
             return max(spent, lines * _NEW_LINE)
         return spent
 
 
-def _is_far(step: Index | None, itemsize: int) -> bool:
+def is_far(step: Index | None, itemsize: int) -> bool:
     return step is not None and cost.estimate(step) * itemsize >= 4 * cost.CACHE_LINE

@@ -216,10 +216,12 @@ class _Lowering(Products):
         nest = Nest(next((x.shape for x in (value, *positions) if x.shape), ()))
         at = self.positions(positions, ref.shape, nest.index, nest)
         target, term = self.place_of(ref).element(at), self.element(value, nest.index, nest)
-        if combiner := op.attrs["combiner"]:
-            term = nodes.primitive(combiner, ref.dtype, nodes.load(*target), term)
-        store = ir.Store(*target, term, location=op.location)
-        self.body += nest.finish([store], range(len(nest.shape)), False)
+        combiner = op.attrs["combiner"]
+        is_unordered = bool(combiner) and ref.dtype.kind in "biu" and is_injective(ref)
+        if combiner and not is_unordered:
+            term, combiner = nodes.primitive(combiner, ref.dtype, nodes.load(*target), term), None
+        store = ir.Store(*target, term, combiner, location=op.location)
+        self.body += nest.finish([store], range(len(nest.shape)), is_unordered)
 
     def call(self, op: Op) -> None:
         status = self.declare(self.carrier(op.result))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numfuse.hlo.ir import Module
 from numfuse.loops import (
+    boxes,
     contraction,
     distribution,
     fusion,
@@ -11,6 +12,7 @@ from numfuse.loops import (
     jamming,
     lanes,
     layout,
+    packing,
     pieces,
     registers,
     reshaping,
@@ -31,6 +33,7 @@ STEPS = (
     variables.merge_variables,
     fusion.mark_independent,
     rotation.rotate,
+    boxes.trim_overwritten,
     fusion.fuse,
     contraction.contract,
     row_blocks.multiply_in_blocks,
@@ -49,6 +52,7 @@ STEPS = (
     settling.stop_when_settled,
     distribution.compute_ahead,
     lanes.vectorize,
+    packing.pack,
     jamming.jam,
     threads.parallelize,
     registers.gather_accumulations,

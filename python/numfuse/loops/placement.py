@@ -46,8 +46,17 @@ def _walks_once(loop: Op, value: Value, cost: int) -> bool:
     return len(uses) == 1 and uses[0].opcode == "reindex" and len(starts & set(uses[0].inputs)) == 2
 
 
+def _own_cost(op: Op) -> int:
+    if op.opcode in _COSTLY:
+        return _RECOMPUTE_LIMIT + 1
+    return int(
+        op.opcode not in _FREE
+        and not all(_is_positional(x) for x in op.operands if x.shape or not op.results[0].shape)
+    )
+
+
 class Placement:
-    """For one region: `kept` values get memory; `last_use` and `first_user` follow op order."""
+    """For one region: `kept` values get memory; `users` and `last_use` follow op order."""
 
     def __init__(self, region: Region) -> None:
         self.users: dict[Value, list[Op]] = defaultdict(list)
@@ -67,6 +76,19 @@ class Placement:
                 self._place(op)
             elif op.opcode in ("reduce", "matmul", "compress", "expand"):
                 self.kept.add(op.result)
+        self._release_cheap(region)
+
+    def _release_cheap(self, region: Region) -> None:
+        """Stops keeping the arrays that follow in a step or two from others that are kept."""
+        costs: dict[Value, int] = {}
+        for op in region.ops:
+            if op.opcode not in POINTWISE or len(op.results) > 1 or not op.result.shape:
+                continue
+            cost = sum(costs.get(x, 0) for x in dict.fromkeys(op.operands)) + _own_cost(op)
+            in_line = not any(user.regions or _repeats(user) for user in self.users[op.result])
+            if cost <= _RECOMPUTE_LIMIT and in_line and cost < self._costs[op.result]:
+                self.kept.discard(op.result)
+            costs[op.result] = 0 if op.result in self.kept else cost
 
     def _tree_costs(self, region: Region) -> dict[Value, int]:
         """The operations needed to compute an element from what is surely in memory."""
@@ -76,11 +98,8 @@ class Placement:
                 continue
             arrays = [x for x in dict.fromkeys(op.operands) if x.shape or not op.results[0].shape]
             cost = sum(costs.get(x, 0) for x in arrays)
-            if op.opcode in _COSTLY:
-                cost += _RECOMPUTE_LIMIT + 1
-            elif op.opcode not in _FREE and not all(map(_is_positional, arrays)):
-                cost += 1
-            elif op.opcode == "reindex" and cost > _RECOMPUTE_LIMIT and _repeats(op):
+            cost += _own_cost(op)
+            if op.opcode == "reindex" and cost > _RECOMPUTE_LIMIT and _repeats(op):
                 cost = 0
             costs.update(dict.fromkeys(op.results, min(cost, _DEPTH_LIMIT)))
         return costs

@@ -7,15 +7,14 @@ copies are the compiler's own, so their rows are also aligned to cache lines.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64
 from numfuse.loops import cost, ir, nodes
+from numfuse.loops.boxes import Box, box_of, rim
 from numfuse.loops.cost import CACHE_LINE, Machine
 from numfuse.loops.ir import Alloc, Body, For, Program, Statement, Store
 from numfuse.loops.nests import ceil_divide, copy_elements, memory_order
@@ -26,14 +25,6 @@ from numfuse.loops.rewriting import Substitution, can_copy, can_stand_in
 _MIN_STEPS, _MIN_SIZE = 6, 64
 # Rows whose length is a multiple of this would compete for the same cache sets.
 _CONFLICT_BYTES = 1024
-
-
-class _Box(NamedTuple):
-    """The elements that a nest of loops writes, once each."""
-
-    store: Store
-    start: Shape
-    shape: Shape
 
 
 def rotate(program: Program, machine: Machine) -> Program:
@@ -50,40 +41,20 @@ def rotate(program: Program, machine: Machine) -> Program:
     return replace(program, body=ir.map_loops(program.body, visit))
 
 
-def _box(statement: Statement) -> _Box | None:
-    extents: dict[algebra.Atom, Index] = {}
-    while isinstance(statement, For) and statement.independent and len(statement.body) == 1:
-        assert statement.extent is not None
-        extents[statement.var], statement = statement.extent, statement.body[0]
-    if not extents or not isinstance(statement, Store) or statement.combiner:
-        return None
-    own = [algebra.leaves(e) & extents.keys() for e in statement.index]
-    if any(len(found) != 1 for found in own) or len(set().union(*own)) != len(own):
-        return None
-    variables = [var for (var,) in own]
-    start = tuple(e - var.expr for e, var in zip(statement.index, variables, strict=True))
-    shape = tuple(extents[var] for var in variables)
-    return (
-        None if nodes.leaves_of(start + shape) & extents.keys() else _Box(statement, start, shape)
-    )
-
-
-def _updates(program: Program, loop: For, buffer: Buffer) -> dict[Statement, _Box]:
+def _updates(program: Program, loop: For, buffer: Buffer) -> dict[Statement, Box]:
     """The statements that write most of `buffer` from a temporary made of its neighbours."""
     if cost.estimate(buffer.size) < _MIN_SIZE or not can_stand_in(program, loop, buffer):
         return {}
     found = {}
     blocked: dict[Buffer, Shape] = {}  # Temporaries whose making reads several elements at a time.
     for statement in loop.body:
-        box = _box(statement)
+        box = box_of(statement)
         if box is None:
             continue
         sources = [a for a in statement.accesses if not a.writes]
         follows = any(blocked.get(a.buffer) == box.shape for a in sources)
         if box.store.buffer is buffer:
-            if follows and 4 * cost.estimate(algebra.product(box.shape)) >= 3 * cost.estimate(
-                buffer.size
-            ):
+            if follows and box.is_most_of_array:
                 found[statement], blocked = box, {}
         elif box.store.buffer not in loop.buffers:
             if follows or sum(a.buffer is buffer for a in sources) > 1:
@@ -91,7 +62,7 @@ def _updates(program: Program, loop: For, buffer: Buffer) -> dict[Statement, _Bo
     return found
 
 
-def _rotated(loop: For, buffer: Buffer, updates: dict[Statement, _Box]) -> tuple[Body, For, Body]:
+def _rotated(loop: For, buffer: Buffer, updates: dict[Statement, Box]) -> tuple[Body, For, Body]:
     first = next(iter(updates.values()))
     order = memory_order(buffer)
     line = max(CACHE_LINE // buffer.dtype.itemsize, 1)
@@ -128,8 +99,8 @@ def _rotated(loop: For, buffer: Buffer, updates: dict[Statement, _Box]) -> tuple
     body: list[Statement] = []
     for statement in loop.body:
         if box := updates.get(statement):
-            for rim in () if is_still else _rim(buffer.shape, box, order):
-                body += copy(side, 1 - side, *rim)
+            for slab in () if is_still else rim(buffer.shape, box, order):
+                body += copy(side, 1 - side, *slab)
             target = element(1 - side, box.store.index)
             store = replace(
                 box.store, buffer=pair, index=target[1], value=on(side).node(box.store.value)
@@ -140,8 +111,8 @@ def _rotated(loop: For, buffer: Buffer, updates: dict[Statement, _Box]) -> tuple
             body += on(side).statement(statement)
     origin = (0,) * len(buffer.shape)
     entering = [Alloc(pair), *copy(None, 0, origin, buffer.shape)]
-    for rim in _rim(buffer.shape, first, order) if is_still else ():
-        entering += copy(None, 1, *rim)
+    for slab in rim(buffer.shape, first, order) if is_still else ():
+        entering += copy(None, 1, *slab)
     if loop.counted and loop.extent is not None:
         last, leaving = algebra.maximum(loop.extent, 0) * len(updates) % 2, []
     else:
@@ -160,18 +131,3 @@ def _with_store(nest: Statement, store: Store) -> Statement:
     return (
         replace(nest, body=(_with_store(nest.body[0], store),)) if isinstance(nest, For) else store
     )
-
-
-def _rim(shape: Shape, box: _Box, order: Sequence[int]) -> Iterator[tuple[Shape, Shape]]:
-    """The (start, shape) of slabs that together hold every element outside the box."""
-    start: list[Index] = [0] * len(shape)
-    sizes = list(shape)
-    for axis in order:
-        end = box.start[axis] + box.shape[axis]
-        for low, high in ((0, box.start[axis]), (end, shape[axis])):
-            # An empty box may start anywhere.
-            low, high = (algebra.maximum(algebra.minimum(e, shape[axis]), 0) for e in (low, high))
-            start[axis], sizes[axis] = low, high - low
-            if low != high:
-                yield tuple(start), tuple(sizes)
-        start[axis], sizes[axis] = box.start[axis], box.shape[axis]

@@ -109,7 +109,8 @@ class _Tiling:
             raise NotSkewable
         touched = {a.buffer for stage in stages for a in stage.loop.accesses if a.buffer.shape}
         total_bytes = sum(cost.estimate(b.size) * b.dtype.itemsize for b in touched)
-        if total_bytes < _SMALL_BYTES or found.period not in (None, self.rows):
+        is_small = total_bytes < _SMALL_BYTES and isinstance(self.rows, int)
+        if is_small or found.period not in (None, self.rows):
             raise NotSkewable
         row_bytes = total_bytes // max(cost.estimate(self.rows), 1) + 1
         self.block = max(_BLOCK_BYTES * len(touched) // row_bytes, 1)
@@ -119,10 +120,13 @@ class _Tiling:
             found.lag_per_step, 1
         )
         most = 1 if self.is_chain else max(min(_MAX_STEPS, in_cache), 2)
-        work = cost.estimate(sum(cost.work(machine, stage.loop) for stage in stages))
-        threads = max(min(machine.threads, work * most // machine.parallel_work), 1)
+        works = [cost.work(machine, stage.loop) for stage in stages]
+        work = sum(
+            w if found.loop.bound.isdisjoint(algebra.leaves(w)) else cost.estimate(w) for w in works
+        )
+        threads = algebra.minimum(machine.threads, work * most // machine.parallel_work)
         bands = algebra.minimum(self.rows // (self.gap + 2 * self.growth), threads)
-        self.bands, name_bands = named(algebra.maximum(bands, 1), 1)
+        self.bands, name_bands = named(algebra.maximum(bands, 1), 1, machine.threads)
         self.height, name_height = named(algebra.maximum(self.rows // self.bands, 1), 1)
         steps = algebra.minimum((self.height - self.gap) // max(self.growth, 1), most)
         self.steps, name_steps = named(algebra.maximum(steps, 1), 1)

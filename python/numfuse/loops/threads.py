@@ -86,17 +86,24 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
     """Gives each chunk of trips its own accumulators, and then combines those in order."""
     inner_loops = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.counted)
     extents = {s.var: s.extent for s in inner_loops if s.extent is not None}
-    targets: dict[tuple[Buffer, Shape], tuple[Store, list[Symbol]]] = {}
+    # For each accumulation: how its partial results are combined, by which loops, and its index
+    # among them.
+    targets: dict[tuple[Buffer, Shape], tuple[Store, list[Symbol], Shape]] = {}
     for s in ir.walk(loop.body):
         if isinstance(s, Store) and s.buffer in shared:
-            moving = sorted(nodes.leaves_of(s.index) & loop.bound)
-            if not all(
-                v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving
-            ):
+            moving = nodes.leaves_of(s.index) & loop.bound
+            if all(v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving):
+                own = [v for v in extents if v in moving]
+                targets[s.buffer, s.index] = s, own, tuple(v.expr for v in own)
+            elif s.buffer.dtype.kind in "biu":  # It may land anywhere, as in a histogram.
+                own = [ir.loop_variable(n) for n in s.buffer.shape]
+                extents.update(zip(own, s.buffer.shape, strict=True))
+                everywhere = replace(s, index=tuple(v.expr for v in own))
+                targets[s.buffer, s.index] = everywhere, own, s.index
+            else:
                 return ()
-            targets[s.buffer, s.index] = s, [v for v in extents if v in moving]
     size: Index = 0
-    for _, variables in targets.values():
+    for _, variables, _ in targets.values():
         size = size + algebra.product(extents[v] for v in variables)
     assert loop.extent is not None
     affordable = work // algebra.maximum(machine.parallel_work // 4, size * _WORK_PER_PARTIAL)
@@ -112,14 +119,11 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
     chunk = ir.loop_variable(chunks)
     partials = {
         key: nodes.temporary(s.buffer.dtype, (chunks, *(extents[v] for v in variables)))
-        for key, (s, variables) in targets.items()
+        for key, (s, variables, _) in targets.items()
     }
 
     def privately(buffer: Buffer) -> Relocation:
-        return lambda at: (
-            partials[buffer, at],
-            (chunk.expr, *(v.expr for v in targets[buffer, at][1])),
-        )
+        return lambda at: (partials[buffer, at], (chunk.expr, *targets[buffer, at][2]))
 
     private = replace(
         loop, body=Substitution(buffers={b: privately(b) for b in shared}).body(loop.body)
@@ -131,9 +135,9 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
     )
     clearing: list[Statement] = []
     combining: list[Statement] = []
-    for s, variables in targets.values():
+    for key, (s, variables, _) in targets.items():
         assert s.combiner
-        element = privately(s.buffer)(s.index)
+        element = partials[key], (chunk.expr, *(v.expr for v in variables))
         start: Statement = Store(
             *element, nodes.constant(identity(s.combiner, s.buffer.dtype), s.buffer.dtype)
         )

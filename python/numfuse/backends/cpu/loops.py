@@ -9,12 +9,13 @@ from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
 from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.statements import Statements
 from numfuse.backends.cpu.unit import Status, Unit
-from numfuse.backends.llvm_builder import I32, I64, PTR, Function, Type, Value
+from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Function, Type, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import MAX_SIZE
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.ir import Body, For
+from numfuse.loops.nests import slope
 from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 
 # Instructions between chances for Ctrl-C and for other Python threads: about 100 microseconds.
@@ -260,6 +261,8 @@ class Emitter(Statements):
                 self.new_lanes = self.atom(loop.var) >= trip
             if width > 1:
                 self._load_first(loop, body)
+            elif self.lanes == 1:
+                self._prefetch(loop, body)
             self.body(body)
         following = trip.binary("add nsw", width)
         f.store(following, position)
@@ -287,6 +290,24 @@ class Emitter(Statements):
                     accumulator.store,
                     across_lanes(accumulator.store, total) if width > 1 else total,
                 )
+
+    def _prefetch(self, loop: For, body: Body) -> None:
+        """Asks, before the inner loops of a trip, for the elements of columns that follow them."""
+        first_loop = next((k for k, s in enumerate(body) if isinstance(s, For)), len(body))
+        later = (a for s in body[first_loop:] if not s.bodies() for a in s.accesses if a.index)
+        for buffer, index in dict.fromkeys(a[:2] for a in later if a.buffer in loop.buffers):
+            offset = algebra.offset_of(index, buffer.strides)
+            is_large = (
+                cost.estimate(buffer.size) * buffer.dtype.itemsize > self.unit.machine.cache_bytes
+            )
+            is_known = loop.bound & nodes.leaves_of(index) == {loop.var}
+            if (
+                is_large
+                and is_known
+                and lanes.is_far(slope(offset, loop.var), buffer.dtype.itemsize)
+            ):
+                pointer = self.address(buffer, index).pointer
+                self.f.call("llvm.prefetch.p0", VOID, pointer, "i32 0", "i32 3", "i32 1")
 
     def _load_first(self, loop: For, body: Body) -> None:
         """Reads the arrays that a trip updates before it writes any of them.

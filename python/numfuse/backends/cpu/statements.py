@@ -178,8 +178,19 @@ class Statements(Expressions):
         if accumulator := self.accumulators.get((s.buffer, s.index)):
             accumulator.add(*factors)
             return
+        at = self.address(s.buffer, s.index)
+        if at.offsets and not self.mask and self.storage[s.buffer].lanes == 1:
+            # Lanes may meet at one element, so they take turns.
+            for k in range(at.lanes):
+                single = memory.Address(
+                    memory.advance(at.pointer, at.dtype, at.offsets.lane(k)), at.dtype
+                )
+                terms = (tuple(part.lane(k) for part in factor) for factor in factors)
+                memory.write(single, combine(s, memory.read(single), *terms))
+            self.invalidate([s.buffer])
+            return
         old = self.value(nodes.load(s.buffer, s.index))
-        if self.lanes > 1 and self.address(s.buffer, s.index).lanes == 1:
+        if self.lanes > 1 and at.lanes == 1:
             term = (
                 primitives.emit("multiply", s.buffer.dtype, s.buffer.dtype, factors)
                 if factors[1:]
