@@ -15,7 +15,7 @@ import numpy as np
 from numfuse.ops import registry
 from numfuse.ops.conversion import SCALAR_TYPES
 from numfuse.ops.elementwise import ROWS
-from numfuse.ops.library import generators
+from numfuse.ops.library import generators, normal_distribution
 
 _INTRODUCTION = """\
 # The NumPy that compiles
@@ -108,7 +108,13 @@ def render() -> str:
         ),
         "Functions": _table(("Function", "Parameters"), functions)
         + "\nWith square brackets: "
-        + _listed(f"np.{name}" for name in ("c_", "index_exp", "mgrid", "ogrid", "r_", "s_")),
+        + _listed(f"np.{name}" for name in ("c_", "index_exp", "mgrid", "ogrid", "r_", "s_"))
+        + "\nOf `scipy.stats.norm`, with `loc` and `scale`: "
+        + _listed(normal_distribution.METHODS)
+        + "\nWith a Python function: "
+        + _listed(f"np.{name}" for name in ("apply_along_axis", "vectorize"))
+        + "\nTo iterate: "
+        + _listed(f"np.{name}" for name in ("fromiter", "ndenumerate", "ndindex")),
         "Methods of arrays and scalars": _table(("Method", "Parameters"), methods),
         "Attributes of arrays and scalars": _listed(attributes),
         "Random generators": f"{_GENERATORS}\n{_table(('Method', 'Parameters'), draws)}",

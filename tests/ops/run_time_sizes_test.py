@@ -111,10 +111,9 @@ def test_numpy_scalars_and_python_numbers():
     ("expression", "reason"),
     [
         ("np.zeros_like(a, subok=False)", "subok"),
-        ("np.pad(a, 1, 'median')", "modes"),
+        ("np.pad(a, 1, 'empty')", "modes"),
         ("a.astype(np.longdouble)", "dtype"),
         ("(a * 1j).astype(float)", "imaginary"),
-        ("a[0] * 1j < a[1]", "complex scalars"),
         ("a.tobytes()", "tobytes"),
         ("a[a > 0].squeeze()", "axis"),
     ],
@@ -122,3 +121,84 @@ def test_numpy_scalars_and_python_numbers():
 def test_what_is_not_handled_is_refused(expression, reason):
     with pytest.raises(nf.UncompilableError, match=reason):
         compiled(function_from(["a"], [f"return {expression}"]))(numbers(3))
+
+
+@pytest.mark.parametrize("k", [0, 1, 2])
+def test_order_and_sharing_when_a_size_is_small_only_at_run_time(k):
+    assert_each(
+        """
+        np.concatenate([f, c[: k[0]]]), np.vstack([c[: k[0]], f])
+        np.tile(f, (k[0], 1))
+        np.pad(f[: k[0]].copy("F"), 1)
+        f[: k[0], :, None] * c[:1, :1, None] + c[: k[0], None, :]
+        np.asfortranarray(c[: k[0]]), np.ascontiguousarray(c[:, : k[0] + 2])
+        np.array(c[: k[0]], order="F", copy=None), np.array(c[:0], order="F", copy=None)
+        c[: k[0], :2].reshape(-1), c[: k[0], ::2].ravel(), c[:, : k[0]].reshape(-1)
+        """,
+        c=numbers((3, 4)),
+        f=numbers((4, 3)).T,
+        k=np.array([k]),
+    )
+
+
+def thinned(a, steps):
+    for step in steps:
+        a = a[::step, 1:]
+    return a + 1, a.copy("K")
+
+
+def trimmed(a, steps):
+    for _ in steps:
+        a = a[1:, 1:]
+    return a + 1, a.copy("K")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("fn", [thinned, trimmed])
+def test_order_of_a_view_that_a_loop_hands_on(fn, order):
+    a, steps = numbers((90, 80)), np.array([1, 2, *[1] * 40])
+    assert_same(fn, np.asarray(a, order=order)[1:], steps)
+    twin = compiled(fn)
+    for size in (70, 60, 50):
+        assert_same(fn, np.asarray(a[:size], order=order)[1:, 1:], steps, wrap=lambda _: twin)
+
+
+def shuffle_stages(y, stages):
+    for i in range(stages):
+        t = y.reshape(2**i, 2, 2 ** (stages - i - 1)).transpose(1, 0, 2)
+        flat, line = t.reshape(len(y)), t.ravel()
+        flat[i] += 1
+        line[0] += 2
+        y[:] = flat * 2 + y + line
+    return y
+
+
+def test_a_reshape_that_copies_on_some_trips_only_stays_compiled():
+    twin = nf.jit(shuffle_stages, strict=True)
+    assert_same(shuffle_stages, numbers(16), 4, wrap=lambda _: twin)
+    assert not twin.stats().fallback_calls
+
+
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+@pytest.mark.parametrize(
+    ("expression", "warning"),
+    [
+        ("a[a > 99].mean()", "Mean of empty slice"),
+        ("a.mean(where=a > 99)", "Mean of empty slice"),
+        ("a[a > 99].std()", "Degrees of freedom"),
+        ("a[a == 2].var(ddof=1)", "Degrees of freedom"),
+    ],
+)
+def test_statistics_of_too_few_elements_warn(expression, warning):
+    with pytest.warns(RuntimeWarning, match=warning):
+        assert np.isnan(compiled(function_from(["a"], [f"return {expression}"]))(np.arange(3.0)))
+
+
+def test_lists_of_run_time_length():
+    assert_expressions(
+        """
+        a[a > 0].tolist(), a.tolist(), a[a[:, 0] > 0].tolist(), (a > 0).ravel().tolist()
+        [(x, k) if x > 0 else None for k, x in enumerate(a.ravel())]
+        """,
+        a=numbers((40, 3)),
+    )

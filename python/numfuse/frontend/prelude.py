@@ -186,6 +186,11 @@ def from_iterable(iter: Any, dtype: Any) -> Any:
     return np.array(items, dtype)
 
 
+def to_list(a: Any) -> Any:
+    """`a.tolist()`, for an array that may be long."""
+    return [x.item() if a.ndim == 1 else x.tolist() for x in a]
+
+
 def gcd(*integers: Any) -> Any:
     a = 0
     for integer in integers:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,22 +42,29 @@ def make_instance(cls: type, fields: dict[str, Any]) -> Any:
 
 def make_list(element: Any, *columns: np.ndarray) -> list[Any]:
     """A list from its columns. `element` is `describe`'s account of how to read one row."""
-    return [_element(element, [column[i] for column in columns]) for i in range(len(columns[0]))]
+    return _elements(element, columns)
 
 
-def _element(recipe: Any, row: list[Any]) -> Any:
+def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
+    """Works on whole columns, since a call for each element would cost more than computing it."""
     match recipe:
         case ("python", k):
-            return row[k].item()
+            return list(columns[k].tolist())
         case ("numpy", k):
-            return row[k].copy()
+            return list(columns[k]) if columns[k].ndim == 1 else [x.copy() for x in columns[k]]
         case ("choice", k, options):
-            return _element(options[row[k]], row)
+            tags = columns[k]
+            chosen = [
+                iter(_elements(option, [column[tags == number] for column in columns]))
+                for number, option in enumerate(options)
+            ]
+            return [next(chosen[tag]) for tag in tags.tolist()]
         case ("constant", value):
-            return value
+            return [value] * len(columns[0])
     cls, parts = recipe
-    items = [_element(part, row) for part in parts]
-    return items if cls is list else tuple.__new__(cls, items)
+    rows = zip(*(_elements(part, columns) for part in parts), strict=True)
+    make = list if cls is list else functools.partial(tuple.__new__, cls)
+    return list(map(make, rows if parts else [()] * len(columns[0])))
 
 
 def _recipe(form: Any, start: int) -> Any:

@@ -192,10 +192,7 @@ def _has_order(a: Array, order: Any) -> bool:
     if order not in ("C", "F", "c", "f"):
         layout.named_order(order, 0)
         return True
-    answer = layout.is_dense(a.ref, layout.named_order(order, a.ndim))
-    if answer is None:
-        raise Unsupported("whether this makes a copy is known only at run time; use .copy()")
-    return answer
+    return layout.is_dense(a.ref, layout.named_order(order, a.ndim))
 
 
 @implements(np.array)

@@ -48,6 +48,11 @@ def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     return allocate(to_dtype(dtype), sizes, layout.named_order(order, len(sizes)))
 
 
+@implements(np.ndarray)
+def ndarray(shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
+    return empty(shape, dtype, order)
+
+
 @implements(np.zeros)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     return copy_into(empty(shape, dtype, order), 0)
@@ -137,6 +142,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     target = natural if dtype is None else to_dtype(dtype)
     if "c" in (natural.kind, target.kind) or target.kind == "b":
         raise Unsupported("np.arange compiles for real numbers only")
+    if not all(map(weak_type, (start, stop, step))):
+        run_in_python_unless((tensor(step) != 0).read(), "NumPy warns about a step of zero")
     if natural != INT64:
         shape = (rounded_up_length(start, stop, step),)
     else:

@@ -13,6 +13,7 @@ import numpy as np
 
 from numfuse.hlo import folding
 from numfuse.hlo.ir import BOOL, DType, Value
+from numfuse.ops.python_numbers import unfused_product
 from numfuse.ops.sizes import require
 from numfuse.ops.tracing import builder
 from numfuse.ops.values import FLOAT16, UINT64, cast, prim, widened
@@ -159,6 +160,27 @@ def _float_power(x: Value, y: Value) -> Value:
     return p.select(p.bit_and(is_root, p.equal(x, 0)), x, power)
 
 
+def _complex_power(z: Value, w: Value) -> Value:
+    """NumPy's loop multiplies for whole exponents below 100, and gives plain 0 for a zero base."""
+    exponent = folding.constant_of(w)
+    if exponent is None or exponent not in range(1, 100):
+        return builder().ufunc(np.power, [z, w], [z.dtype])[0]
+    count, factor = int(exponent.real), z
+    result = None if count <= 3 else builder().constant(1, z.dtype)
+    while count:
+        if count % 2:
+            result = factor if result is None else unfused_product(result, factor)
+        count //= 2
+        factor = unfused_product(factor, factor) if count else factor
+    return p.select(cast(z, BOOL), result, 0)
+
+
+def complex_less(z: Value, w: Value, or_equal: bool = False) -> Value:
+    """The order of NumPy's complex scalars: by real part, and then by imaginary part."""
+    by_imag = (p.less_equal if or_equal else p.less)(p.imag(z), p.imag(w))
+    return p.select(p.equal(p.real(z), p.real(w)), by_imag, p.less(p.real(z), p.real(w)))
+
+
 def _heaviside(x: Value, at_zero: Value) -> Value:
     step = p.select(_isnan(x), x, cast(p.less(0, x), x.dtype))
     return p.select(p.equal(x, 0), at_zero, step)
@@ -173,7 +195,7 @@ ROWS: dict[np.ufunc, dict[str, Code]] = {
     np.remainder: {"iu": _remainder},
     np.fmod: {"iu": _fmod},
     np.divmod: {"iu": lambda x, y: (_floor_divide(x, y), _remainder(x, y))},
-    np.power: {"iu": _integer_power, "f": _float_power},
+    np.power: {"iu": _integer_power, "f": _float_power, "c": _complex_power},
     np.negative: {"iufc": p.negate},
     np.positive: {"iufc": _same},
     np.absolute: {"bu": _same, "if": p.abs},

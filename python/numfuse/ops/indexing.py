@@ -22,7 +22,7 @@ from numfuse.ops.sizes import (
     smaller,
     wrap_negative,
 )
-from numfuse.ops.tracing import TracedNumber, Unsupported, builder
+from numfuse.ops.tracing import TracedNumber, builder
 from numfuse.ops.values import fail, prim
 
 _BAD_INDEX = (
@@ -94,9 +94,7 @@ def _parsed(item: Any) -> Any:
         return asarray(x, INT64)
     if x.dtype.kind not in "biu":
         fail(IndexError(_BAD_INDEX))
-    if x.dtype == BOOL and not x.ndim:
-        raise Unsupported("a boolean scalar as an index does not compile; use `if` or np.where")
-    return x if x.ndim else x.as_index()
+    return x if x.ndim or x.dtype == BOOL else x.as_index()
 
 
 def _axes_used(item: Any) -> int:
@@ -127,6 +125,10 @@ def select(a: Array, key: Any) -> Selection:
     advanced = []
     for item in items:
         if item is None:
+            shape.append(1)
+        elif isinstance(item, Tensor) and not item.ndim:
+            # A boolean scalar is a mask on a new axis of one element.
+            advanced.append((len(shape), asarray(item)[None]))
             shape.append(1)
         elif isinstance(item, slice | Tensor):
             if isinstance(item, Tensor):

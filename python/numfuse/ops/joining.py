@@ -52,8 +52,8 @@ def _concatenated(pieces: Sequence[Array], axis: Any, dtype: Any, casting: str) 
             message = f"the arrays to join must match along axis {k}, but have sizes {{}} and {{}}"
             shape[k] = shape[k] if k == axis else require_equal(shape[k], n, message)
     ends = list(itertools.accumulate((piece.sizes[axis] for piece in pieces), initial=0))
-    order = layout.joined_order([piece.ref for piece in pieces])
-    result = allocate(target, replaced(shape, axis, ends[-1]), order)
+    whole = replaced(shape, axis, ends[-1])
+    result = allocate(target, whole, layout.joined_order(whole, [piece.ref for piece in pieces]))
     for piece, start in zip(pieces, ends, strict=False):
         section(result, axis, start, piece.sizes[axis]).write(piece.read())
     return result
@@ -67,11 +67,11 @@ def _joined_rows(rows: Array, plan: Plan, dtype: Any, casting: str) -> Array:
     if rows.ndim < 2:
         fail(ValueError("zero-dimensional arrays cannot be concatenated"))
     axis = to_axis(axis, rows.ndim - 1)
-    order = layout.joined_order([rows[0, ...].ref])
     count, *shape = rows.sizes
     target = rows.dtype if dtype is None else to_dtype(dtype)
     check_cast(rows.dtype, target, casting)
-    result = allocate(target, replaced(shape, axis, count * shape[axis]), order)
+    whole = replaced(shape, axis, count * shape[axis])
+    result = allocate(target, whole, layout.joined_order(whole, [rows[0, ...].ref]))
     row, *dims = algebra.dims(rows.sizes)
     places = replaced(dims, axis, row * shape[axis] + dims[axis])
     result.viewed(places, rows.sizes).write(rows.read())

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from numfuse.hlo import algebra
+from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root
 from numfuse.hlo.ir import Value
-from numfuse.ops.sizes import is_equal
+from numfuse.ops.sizes import all_of, any_of, at_most_value, equal_value, is_equal
 from numfuse.ops.tracing import builder
-from numfuse.ops.values import fail
+from numfuse.ops.values import fail, prim, run_in_python_unless
 
 Order: TypeAlias = tuple[int, ...]
 # Stands for a run-time size when strides are compared: larger than any literal step.
 _TYPICAL_SIZE = 2**32
+_OTHER_ORDER = "the memory order of an array turns out otherwise at run time"
 
 
 def _magnitudes(ref: Value) -> list[int]:
@@ -30,13 +32,27 @@ def _magnitudes(ref: Value) -> list[int]:
         return [sum(not b.decide(other - s) for other in (0, *absolute)) for s in absolute]
     # Otherwise the order follows from how the strides were made, whatever the sizes are.
     base = root(ref)
-    sizes = dict.fromkeys(atom for n in base.shape for atom in algebra.atoms(n))
-    typical = {atom: _TYPICAL_SIZE * 3**k for k, atom in enumerate(sizes)}
+    sizes = [atom for n in base.shape for atom in algebra.atoms(n)]
+    handed_on = base.opcode not in ("alloc", "reinterpret") and base not in b.entry.params
+    others = [atom for s in base.strides for atom in algebra.atoms(s) if atom not in sizes]
+    typical = {atom: _TYPICAL_SIZE * 3**k for k, atom in enumerate(dict.fromkeys(sizes + others))}
     for (kind, axis), symbol in base.fields.items():
         if kind == "stride":
             typical[symbol] = _TYPICAL_SIZE ** (len(base.shape) - 1 - axis)
     numbers = [algebra.rewrite(s, lambda atom: typical.get(atom, 1)) for s in strides]
-    return [abs(n) for n in numbers if isinstance(n, int)]
+    guess = [abs(n) for n in numbers if isinstance(n, int)]
+    if given or (others and handed_on):
+        _require_strides_to_compare_as(ref, guess)
+    return guess
+
+
+def _require_strides_to_compare_as(ref: Value, magnitudes: list[int]) -> None:
+    absolute = [algebra.maximum(s, -s) for s in ref.strides]
+    for outer, inner in itertools.permutations(range(len(magnitudes)), 2):
+        if magnitudes[outer] > magnitudes[inner] > 0 and absolute[inner] != 1:
+            short = (at_most_value(ref.shape[k], 1) for k in (outer, inner))
+            holds = at_most_value(absolute[inner], absolute[outer])
+            run_in_python_unless(any_of(holds, *short), _OTHER_ORDER)
 
 
 def _sorted_axes(axes: list[int], operands: Sequence[Sequence[int]], sign: int) -> list[int]:
@@ -56,42 +72,80 @@ def _has_order(ref: Value) -> bool:
     return sum(n != 1 for n in ref.shape) > 1
 
 
+def _checked_order(
+    shape: Shape, refs: Sequence[Value], order_for: Callable[[set[Index]], Order]
+) -> Order:
+    """`order_for(units)` is the order when those sizes are 1, so that their axes have no say.
+
+    Where a size that is known only at run time could change the order so, that is checked.
+    """
+    sizes = dict.fromkeys(n for ref in refs for n in ref.shape if not isinstance(n, int))
+    unsure = [n for n in sizes if not algebra.nonnegative(n - 2)]
+    order = order_for({1})
+    for count in range(1, len(unsure) + 1):
+        for units in itertools.combinations(unsure, count):
+            usual, other = (
+                [axis for axis in axes if shape[axis] not in (1, *units)]
+                for axes in (order, order_for({1, *units}))
+            )
+            if usual != other:
+                are_units = all_of(*(equal_value(n, 1) for n in units))
+                run_in_python_unless(prim.bit_not(are_units), _OTHER_ORDER)
+    return order
+
+
+def _votes(refs: Sequence[Value], least: int) -> Callable[[set[Index]], list[list[int]]]:
+    """Gives each operand's magnitudes, raised by `least`, with 0 for axes of the given sizes."""
+    rows = [list(zip(r.shape, _magnitudes(r), strict=True)) for r in refs if _has_order(r)]
+    return lambda units: [[0 if n in units else s + least for n, s in row] for row in rows]
+
+
 def common_order(shape: Shape, refs: Sequence[Value], ignored: int | None = None) -> Order:
     """The order of the result of an elementwise op on `refs`: theirs, or C where they differ."""
-    rank = len(shape)
-    operands = [[0] * (rank - len(r.shape)) + _magnitudes(r) for r in refs if _has_order(r)]
-    operands = [[0 if k == ignored else s for k, s in enumerate(row)] for row in operands]
-    return tuple(reversed(_sorted_axes(list(reversed(range(rank))), operands, 1)))
+    rank, votes = len(shape), _votes(refs, 0)
+
+    def order_for(units: set[Index]) -> Order:
+        operands = [[0] * (rank - len(row)) + row for row in votes(units)]
+        operands = [[0 if k == ignored else s for k, s in enumerate(row)] for row in operands]
+        return tuple(reversed(_sorted_axes(list(reversed(range(rank))), operands, 1)))
+
+    return _checked_order(shape, refs if rank > 2 else (), order_for)
 
 
-def joined_order(refs: Sequence[Value]) -> Order:
-    """The order of the concatenation of `refs`."""
-    operands = [
-        [0 if n == 1 else s + 1 for n, s in zip(ref.shape, _magnitudes(ref), strict=True)]
-        for ref in filter(_has_order, refs)
-    ]
-    return tuple(_sorted_axes(list(range(len(refs[0].shape))), operands, -1))
+def joined_order(shape: Shape, refs: Sequence[Value]) -> Order:
+    """The order of the concatenation of `refs`, which has this shape."""
+    axes, votes = range(len(shape)), _votes(refs, 1)
+    return _checked_order(shape, refs, lambda units: tuple(_sorted_axes([*axes], votes(units), -1)))
 
 
 def c_order(rank: int) -> Order:
     return tuple(range(rank))
 
 
-def is_dense(ref: Value, order: Order) -> bool | None:
-    """Whether `ref` has no gaps and this order. None if that is known only at run time."""
-    if 0 in ref.shape:
-        return True
+def density(ref: Value, order: Order) -> Value:
+    """Whether `ref` has no gaps and this order, as a scalar."""
     step: Index = 1
-    answer: bool | None = True
+    fits = builder().constant(True)
     for axis in reversed(order):
-        n = ref.shape[axis]
-        fits = n == 1 or is_equal(ref.strides[axis], step) or is_equal(n, 1)
-        if not fits:
-            if is_equal(ref.strides[axis], step) is False:
-                return False
-            answer = None
+        n, stride = ref.shape[axis], ref.strides[axis]
+        if n != 1 and not is_equal(stride, step):
+            fits = all_of(fits, any_of(equal_value(n, 1), equal_value(stride, step)))
         step = step * n
-    return answer
+    if folding.constant_of(fits):
+        return fits
+    return any_of(fits, *(at_most_value(n, 0) for n in ref.shape))
+
+
+def is_dense(ref: Value, order: Order) -> bool:
+    """`density`, now. If that is known only at run time, a guess, which is checked."""
+    actual = density(ref, order)
+    if (known := folding.constant_of(actual)) is not None:
+        return bool(known)
+    # Strides that a loop hands on are usually those of C order; others that differ in form, unequal.
+    handed_on = any(x.source.kind == "stride" for s in ref.strides for x in algebra.symbols(s))
+    guess = handed_on and order == c_order(len(order))
+    run_in_python_unless(actual if guess else prim.bit_not(actual), _OTHER_ORDER)
+    return guess
 
 
 def named_order(name: Any, rank: int, like: Value | None = None) -> Order:
@@ -107,7 +161,7 @@ def named_order(name: Any, rank: int, like: Value | None = None) -> Order:
     if not _has_order(like) or 0 in like.shape:
         return forward
     if letter == "A":
-        is_fortran = is_dense(like, forward[::-1]) and not is_dense(like, forward)
+        is_fortran = not is_dense(like, forward) and is_dense(like, forward[::-1])
         return forward[::-1] if is_fortran else forward
     magnitudes = _magnitudes(like)
     return tuple(sorted(forward, key=lambda axis: -magnitudes[axis]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import INT64_MAX
-from numfuse.hlo.ir import BOOL, INT64
+from numfuse.hlo.ir import BOOL, INT64, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Scalar, Tensor, refs_of
 from numfuse.ops.conversion import (
@@ -24,6 +24,7 @@ from numfuse.ops.conversion import (
     value_as,
     weak_type,
 )
+from numfuse.ops.elementwise import complex_less, evaluate
 from numfuse.ops.python_numbers import from_index, from_value, static_int, to_index
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, smaller
@@ -50,6 +51,10 @@ def _bound(limit: Any, a: Tensor, is_lower: bool) -> Operand:
     return from_index(smaller(to_index(limit), min(own.max, INT64_MAX)))
 
 
+def _is_nan(x: Value) -> Value:
+    return evaluate(np.isnan, [x], [BOOL])[0]
+
+
 @implements(method="clip")
 def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     x = tensor(a)
@@ -59,15 +64,18 @@ def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> An
     if high is None:
         return xp.maximum(x, low, out=out)
     dtype = result_type(x, low, high)
-    if dtype.kind == "c":
-        raise Unsupported("clip does not compile for complex numbers; clip their parts")
     if dtype == BOOL:
         return xp.minimum(xp.maximum(x, low), high, out=out)
     check_output(dtype, out)
     shape = broadcast_shapes(*map(sizes_of, (x, low, high)), *(r.shape for r in refs_of(out)))
     value, least, most = (spread(widened(value_as(v, dtype)), shape) for v in (x, low, high))
-    # Between two zeros, NumPy keeps the element if the bounds are scalars, and else the bound.
-    if (least.shape or most.shape) and dtype != FLOAT16:
+    if dtype.kind == "c":
+        raised = prim.select(prim.bit_or(_is_nan(value), complex_less(least, value)), value, least)
+        clipped = prim.select(
+            prim.bit_or(_is_nan(raised), complex_less(raised, most)), raised, most
+        )
+    elif (least.shape or most.shape) and dtype != FLOAT16:
+        # Between two zeros, NumPy keeps the element if the bounds are scalars, and else the bound.
         clipped = prim.minimum(prim.maximum(value, least), most)
     else:
         clipped = prim.minimum(most, prim.maximum(least, value))

@@ -12,7 +12,7 @@ from numfuse.hlo.ir import BOOL, Value
 from numfuse.ops import ufuncs
 from numfuse.ops.array import Array, Scalar, Tensor
 from numfuse.ops.conversion import is_scalar, operand, result_type, value_as, weak_type
-from numfuse.ops.elementwise import COMPARISONS, scalar_power
+from numfuse.ops.elementwise import COMPARISONS, complex_less, scalar_power
 from numfuse.ops.python_numbers import from_value
 from numfuse.ops.registry import METHODS, implements, traced
 from numfuse.ops.tracing import Unsupported
@@ -81,8 +81,12 @@ def _reflected(name: str, ufunc: np.ufunc, right: Tensor, left: Any) -> Any:
 
 def _compare(ufunc: np.ufunc, left: Tensor, right: Any) -> Any:
     if ufunc not in (np.equal, np.not_equal) and is_scalar(left) and is_scalar(right):
-        if result_type(left, operand(right)).kind == "c":
-            raise Unsupported("ordering complex scalars does not compile; compare abs() or .real")
+        operands = [left, operand(right)]
+        dtype = result_type(*operands)
+        if dtype.kind == "c" and dtype in [x.dtype for x in operands if isinstance(x, Scalar)]:
+            values = [value_as(x, dtype) for x in operands]
+            z, w = values if ufunc in (np.less, np.less_equal) else values[::-1]
+            return Scalar(complex_less(z, w, ufunc in (np.less_equal, np.greater_equal)))
     return ufuncs.call(ufunc, left, right)
 
 

@@ -20,8 +20,10 @@ from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.rearranging import flattened, picked, reshaped
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import (
+    all_of,
     at_most,
     at_most_value,
+    equal_value,
     is_equal,
     replaced,
     require,
@@ -34,7 +36,7 @@ from numfuse.ops.sizes import (
     to_size,
 )
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import FLOAT64, cast, fail, prim
+from numfuse.ops.values import FLOAT64, cast, fail, prim, run_in_python_unless
 
 _SMALL_SHIFT = 2**60  # A few of these and a position add up within 64 bits.
 
@@ -110,15 +112,52 @@ def _with_margins(x: Value, a: Array, starts: list[Index], fills: list[Any]) -> 
     return x
 
 
+_STATISTICS = ("maximum", "minimum", "mean", "median")
+
+
+def _statistic(mode: str, inward: Any, width: Any, length: Any) -> Any:
+    require(at_most_value(1, to_index(length)), None, "a statistic of no elements pads an array")
+    value = getattr(xp, mode.removesuffix("imum"))(inward[:length], 0, keepdims=True)
+    value = value.round() if inward.dtype.kind in "iu" else value
+    return xp.broadcast_to(value.astype(inward.dtype), (width, *inward.shape[1:]))
+
+
+def _ramp(inward: Any, width: Any, end: Any) -> Any:
+    return xp.linspace(end, inward[0], width, endpoint=False, dtype=inward.dtype)
+
+
+def _extended(a: Any, widths: list[Any], margin: Callable[..., Any], options: list[Any]) -> Value:
+    """Adds margins to one axis after another.
+
+    `margin(inward, width, option)` has the axis first, running from the outside to the inside.
+    """
+    for axis, (pair, option) in enumerate(zip(widths, options, strict=True)):
+        x = xp.moveaxis(a, axis, 0)
+        before, after = (
+            margin(inward, from_index(width), given)
+            for inward, width, given in zip((x, x[::-1]), pair, option, strict=True)
+        )
+        a = xp.moveaxis(xp.concatenate([before, x, after[::-1]]), 0, axis)
+    return tensor(a).read()
+
+
 @implements(np.pad)
 def pad(
-    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
+    array: Any,
+    pad_width: Any,
+    mode: Any = "constant",
+    *,
+    constant_values: Any = None,
+    stat_length: Any = None,
+    end_values: Any = None,
 ) -> Array:
     b, a = builder(), asarray(array)
-    if mode not in _SOURCES or isinstance(pad_width, dict):
-        raise Unsupported(f"np.pad compiles for a sequence of widths and the modes {[*_SOURCES]}")
-    if constant_values is not None and mode != "constant":
-        fail(ValueError(f"unsupported keyword argument for mode '{mode}': constant_values"))
+    modes = [*_SOURCES, *_STATISTICS, "linear_ramp"]
+    if mode not in modes or isinstance(pad_width, dict):
+        raise Unsupported(f"np.pad compiles for a sequence of widths and the modes {modes}")
+    options = (constant_values, ["constant"]), (stat_length, _STATISTICS), (end_values, modes[-1:])
+    if any(option is not None and mode not in owners for option, owners in options):
+        fail(ValueError(f"unsupported keyword arguments for mode '{mode}'"))
     message = "index can't contain negative values"
     pairs = _pairs(pad_width, max(a.ndim, 1))
     widths = [[to_size(to_index(w), message) for w in pair] for pair in pairs][: a.ndim]
@@ -128,6 +167,12 @@ def pad(
     if mode != "constant":
         for n in a.sizes:
             require(at_most_value(1, n), None, "an empty array is padded")
+    if mode in _STATISTICS:
+        lengths = _pairs(MAX_SIZE if stat_length is None else stat_length, a.ndim)
+        return new_array(_extended(a, widths, functools.partial(_statistic, mode), lengths), order)
+    if mode == "linear_ramp":
+        ends = _pairs(asarray(0 if end_values is None else end_values)[()], a.ndim)
+        return new_array(_extended(a, widths, _ramp, ends), order)
     if mode != "constant" or all(at_most(1, n) for n in a.sizes):
         places = zip(algebra.dims(shape), starts, a.sizes, strict=True)
         x = b.reindex(a.read(), [_SOURCES[mode](d - start, n) for d, start, n in places], shape)
@@ -146,13 +191,18 @@ def pad(
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Array:
+    for count in to_indices(reps):
+        require(at_most_value(0, count), None, "NumPy takes a negative count for an open size")
     counts = to_shape(reps)
     a = xp.array(A, copy=None, ndmin=len(counts))
     counts = (1,) * (a.ndim - len(counts)) + counts
     shape = tuple(n * count for n, count in zip(a.sizes, counts, strict=True))
     index_map = [d % n for d, n in zip(algebra.dims(shape), a.sizes, strict=True)]
-    is_copy = all(is_equal(count, 1) for count in counts)
-    order = layout.named_order("K" if is_copy else "C", a.ndim, a.ref)
+    order = layout.named_order("K", a.ndim, a.ref)
+    if order != layout.c_order(a.ndim) and not all(is_equal(count, 1) for count in counts):
+        is_copy = all_of(*(equal_value(count, 1) for count in counts))
+        run_in_python_unless(prim.bit_not(is_copy), "a single tile keeps its memory order")
+        order = layout.c_order(a.ndim)
     return new_array(builder().reindex(a.read(), index_map, shape), order)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.ir import BOOL, INT64, DType, Value
 from numfuse.ops import layout
-from numfuse.ops.array import Array, Tensor, array_or_scalar
+from numfuse.ops.array import Array, Scalar, Tensor, array_or_scalar
 from numfuse.ops.conversion import asarray, check_cast, result_type, tensor
 from numfuse.ops.rearranging import flattened, reshaped
 from numfuse.ops.registry import added_in_later_numpy, implements, xp
-from numfuse.ops.sizes import broadcast_shapes, require_equal, stretch
+from numfuse.ops.sizes import at_most_value, broadcast_shapes, require_equal, stretch
 from numfuse.ops.tracing import builder
 from numfuse.ops.ufuncs import check_output, deliver, to_outs
 from numfuse.ops.values import cast, fail, leave_to_python_if, to_dtype, working_dtype
@@ -66,6 +66,13 @@ def _contracted(x: Value, y: Value, dtype: DType) -> Value:
     return matrix_product(x, y, dtype)
 
 
+def _scaled(a: Any, factor: Any) -> Any:
+    """Several elements go to BLAS, which adds their multiples to zeros unless the factor is 0."""
+    several = Scalar(at_most_value(2, algebra.product(a.sizes)))
+    product = xp.multiply(xp.where(several & (factor == 0), a.dtype.type(0), a), factor, order="C")
+    return xp.add(product, 0, out=product, where=several)
+
+
 @implements(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = tensor(a), tensor(b)
@@ -75,8 +82,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         usable = bool(is_c and out.dtype == dtype and out.ndim and x.ndim and y.ndim)
         leave_to_python_if(not usable, "np.dot does not accept this output array")
     if not x.ndim or not y.ndim:
-        uses_blas = dtype.char in "fdFD" and max(x.ndim, y.ndim) <= 2
-        return xp.multiply(x, y, order="C" if uses_blas else "K")
+        uses_blas = dtype.char in "fdFD" and 0 < max(x.ndim, y.ndim) <= 2
+        return _scaled(*((x, y) if x.ndim else (y, x))) if uses_blas else xp.multiply(x, y)
     return deliver(_contracted(x.read(), y.read(), dtype), None, out)
 
 

@@ -236,16 +236,25 @@ def _float_power(x: Value, y: Value) -> Value:
     return result
 
 
-def _complex_product(x: Value, y: Value) -> Value:
+def unfused_product(x: Value, y: Value, quiet: bool = False) -> Value:
+    """The product of complex numbers, with each real operation rounded."""
+    apply = functools.partial(builder().elementwise, quiet=quiet)
     (a, b), (c, d) = _parts(x), _parts(y)
-    real = quietly("subtract", quietly("multiply", a, c), quietly("multiply", b, d))
-    imag = quietly("add", quietly("multiply", a, d), quietly("multiply", b, c))
-    return quietly("complex", real, imag)
+    real = apply("subtract", apply("multiply", a, c), apply("multiply", b, d))
+    imag = apply("add", apply("multiply", a, d), apply("multiply", b, c))
+    return apply("complex", real, imag)
+
+
+_complex_product = functools.partial(unfused_product, quiet=True)
 
 
 def _complex_power(x: Value, y: Value) -> Value:
-    if folding.constant_of(y) == 2:
-        result = _complex_product(to_complex(1.0), _complex_product(x, x))
+    exponent = folding.constant_of(y)
+    if exponent is not None and exponent in range(1, 101):  # Python multiplies for these.
+        result = to_complex(1.0)
+        for k, bit in enumerate(reversed(f"{int(exponent.real):b}")):
+            x = _complex_product(x, x) if k else x
+            result = _complex_product(result, x) if bit == "1" else result
     else:
         result = quiet_ufunc(np.power, x, y)
     builder().check(is_finite(result), None, "a complex power is not finite")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from numfuse.ops.array import Tensor
 from numfuse.ops.conversion import asarray, fits, is_scalar, stand_in, tensor
 from numfuse.ops.python_numbers import from_index, from_value
 from numfuse.ops.registry import attribute, implements, xp
-from numfuse.ops.sizes import at_most, to_axes
-from numfuse.ops.tracing import Traced, TracedNumber, Unsupported, builder
+from numfuse.ops.sizes import to_axes
+from numfuse.ops.tracing import Traced, TracedNumber, builder
 from numfuse.ops.values import FLOAT64, UINT64, ask, cast, run_in_python_unless
 
 # Elements. Each becomes a value of its own; an estimate of where compiling stops being quick.
@@ -103,8 +104,11 @@ def item(a: Tensor, *index: Any) -> Any:
     return from_value(x if x.dtype == BOOL else cast(x, np.result_type(x.dtype, FLOAT64)))
 
 
+def is_short(a: Tensor) -> bool:
+    """Whether `tolist` can take the elements one by one. The frontend loops over other arrays."""
+    return all(isinstance(n, int) for n in a.sizes) and math.prod(a.shape) <= _LONGEST_LIST
+
+
 @implements(method="tolist")
 def tolist(a: Tensor) -> Any:
-    if at_most(algebra.product(a.sizes), _LONGEST_LIST) is not True:
-        raise Unsupported(f"tolist compiles for up to {_LONGEST_LIST} elements; keep the array")
     return [tolist(row) for row in asarray(a)] if a.ndim else item(a)

@@ -211,16 +211,25 @@ _define_reduction(np.logical_or, "any", np.any)
 _define_reduction(np.logical_and, "all", np.all)
 
 
+def _tie_breakers(z: Any, combiner: str, axis: int) -> Any:
+    """Real numbers whose first extreme is where that of `z` is, by real and then imaginary part."""
+    sign = 1 if combiner == "maximum" else -1
+    real, imag = (part if sign > 0 else -part for part in (z.real, z.imag))
+    leads = real == real.max(axis, keepdims=True)
+    wins = leads & (imag == xp.where(leads, imag, -np.inf).max(axis, keepdims=True))
+    return xp.where(xp.isnan(z), np.nan, wins * float(sign))
+
+
 def _position_of(combiner: str, a: Any, axis: Any, out: Any, keepdims: Any) -> Tensor:
     x = tensor(a).read()
-    if x.dtype.kind == "c":
-        raise Unsupported("argmax and argmin do not compile for complex numbers")
     whole = axis is None or not x.shape
     along = 0 if axis is None else to_axis(axis, max(len(x.shape), 1))
     source = flattened(x) if whole else x
     message = f"attempt to get arg{combiner[:3]} of an empty sequence"
     require(at_most_value(1, source.shape[along]), ValueError, message)
-    source = cast(source, np.dtype(np.uint8) if x.dtype == BOOL else working_dtype(x.dtype))
+    if x.dtype.kind == "c":
+        source = _tie_breakers(new_array(source), combiner, along).read()
+    source = cast(source, np.dtype(np.uint8) if x.dtype == BOOL else working_dtype(source.dtype))
     position = builder().arg_reduce(source, combiner, along)
     if keepdims:
         position = reshaped(

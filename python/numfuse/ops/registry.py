@@ -29,7 +29,7 @@ UFUNC_METHODS: dict[str, Implementation] = {}  # Each takes the ufunc first.
 METHODS: dict[str, Implementation] = {}  # Of arrays and scalars; each takes the object first.
 ATTRIBUTES: dict[str, Implementation] = {}
 FOREIGN: dict[str, dict[str, Implementation]] = {}  # By name, then by module.
-WRAPPERS: dict[type, Callable[[Any, Any], Traced]] = {}
+WRAPPERS: dict[type | str, Callable[[Any, Any], Traced]] = {}
 
 _signature = functools.cache(inspect.signature)
 
@@ -89,9 +89,12 @@ def implements_foreign(module: str, name: str) -> Callable[[F], F]:
     return _entering(FOREIGN.setdefault(name, {}), module, f"{module}.{name}")
 
 
-def wraps(kind: type) -> Callable[[F], F]:
-    """Registers `function(obj, read)`, which stands in for outside objects of exactly this type."""
-    return _entering(WRAPPERS, kind, kind.__name__)
+def wraps(kind: type | str) -> Callable[[F], F]:
+    """Registers `function(obj, read)`, which stands in for outside objects of exactly this type.
+
+    A type of another package, which numfuse itself never imports, is given by its full name.
+    """
+    return _entering(WRAPPERS, kind, getattr(kind, "__name__", str(kind)))
 
 
 def lookup(obj: Any) -> Implementation | None:
@@ -112,7 +115,8 @@ def lookup(obj: Any) -> Implementation | None:
 
 def wrap(obj: Any, read: Any) -> Traced | None:
     """The traced form of an outside object with a NumPy meaning; `read` reaches it at run time."""
-    wrapper = WRAPPERS.get(type(obj))
+    kind = type(obj)
+    wrapper = WRAPPERS.get(kind) or WRAPPERS.get(f"{kind.__module__}.{kind.__qualname__}")
     return wrapper(obj, read) if wrapper else None
 
 

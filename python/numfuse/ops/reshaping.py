@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from numfuse.hlo import algebra
+from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.builder import view_strides
-from numfuse.hlo.ir import RefType, Value
+from numfuse.hlo.ir import RefType, Value, dense
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, new_array
 from numfuse.ops.conversion import asarray, is_python_number, tensor
 from numfuse.ops.rearranging import flattened, permuted, reshaping, transposition
 from numfuse.ops.registry import attribute, implements, xp
 from numfuse.ops.sizes import (
+    all_of,
+    any_of,
     at_most,
     at_most_value,
     equal_value,
@@ -34,13 +37,13 @@ _VIEW_OR_COPY = "whether reshaping copies turns out otherwise at run time"
 
 
 def _settled(first: Index, second: Index) -> bool:
-    """Whether two strides or sizes are equal. If that must wait, a guess, which is checked."""
+    """Whether two strides or sizes are equal. If that must wait, a guess; a yes is checked."""
     answer = is_equal(first, second)
     if answer is None:
         # Strides that a loop hands on are usually dense; sizes that differ in form, unequal.
         answer = any(s.source.kind == "stride" for s in algebra.symbols(first - second))
-        same = equal_value(first, second)
-        run_in_python_unless(same if answer else prim.bit_not(same), _VIEW_OR_COPY)
+        if answer:
+            run_in_python_unless(equal_value(first, second), _VIEW_OR_COPY)
     return answer
 
 
@@ -59,10 +62,42 @@ def _runs(ref: Value) -> list[tuple[Index, Index]]:
     return runs
 
 
-def _require_real_gaps(runs: list[tuple[Index, Index]]) -> None:
-    """A copy was chosen because of gaps between runs, which vanish if one has no second item."""
-    for size, _ in runs:
-        run_in_python_unless(at_most_value(2, size), _VIEW_OR_COPY)
+def _has_gap_inside(ref: Value, shape: Shape) -> Value:
+    """Whether an axis of `shape` would span a gap between two axes of `ref`, which forces a copy."""
+    sizes, strides, gaps = ref.shape, ref.strides, []
+    for outer, inner in itertools.combinations([k for k, n in enumerate(sizes) if n != 1], 2):
+        run = algebra.product(sizes[outer + 1 :])
+        excuses = [equal_value(strides[outer], sizes[inner] * strides[inner])]
+        excuses += [at_most_value(sizes[k], 1) for k in (outer, inner)]
+        excuses += [at_most_value(2, n) for n in sizes[outer + 1 : inner]]
+        excuses += [equal_value(run, algebra.product(shape[k:])) for k in range(1, len(shape))]
+        gaps.append(prim.bit_not(any_of(*excuses)))
+    return all_of(any_of(*gaps), *(at_most_value(1, n) for n in sizes))
+
+
+def _copied(a: Array, shape: Shape, must_copy: Value) -> Array:
+    """`a` in a new shape, where it seems that NumPy copies. It does so only if `must_copy`."""
+    b = builder()
+    if folding.constant_of(must_copy) or not (a.writable and _is_in_loop()):
+        run_in_python_unless(must_copy, _VIEW_OR_COPY)
+        return reshaped_array(a, shape, copy=True)
+
+    # Sizes that change from trip to trip tend to be 1 on the first or the last.
+    def as_view() -> list[Value]:
+        run_in_python_unless(layout.density(a.ref, layout.c_order(a.ndim)), _VIEW_OR_COPY)
+        return [b.reinterpret(a.ref, dense(a.dtype, shape))]
+
+    def as_copy() -> list[Value]:
+        return [b.reinterpret(new_array(a.read()).ref, dense(a.dtype, shape))]
+
+    return Array(b.branch(must_copy, as_copy, as_view)[0])
+
+
+def _is_in_loop() -> bool:
+    block = builder().current
+    while block.parent and not block.params:
+        block = block.parent
+    return block.parent is not None
 
 
 def _strides_for(runs: list[tuple[Index, Index]], shape: Shape) -> Shape | None:
@@ -73,9 +108,6 @@ def _strides_for(runs: list[tuple[Index, Index]], shape: Shape) -> Shape | None:
         counts = (k for k in range(1, len(rest)) if is_equal(algebra.product(rest[:k]), size))
         count = len(rest) if number >= len(runs) else next(counts, None)
         if count is None:
-            for k in range(1, len(rest)):
-                same = equal_value(algebra.product(rest[:k]), size)
-                run_in_python_unless(prim.bit_not(same), _VIEW_OR_COPY)
             return None
         strides += [stride * algebra.product(rest[k + 1 : count]) for k in range(count)]
         rest = rest[count:]
@@ -96,10 +128,11 @@ def reshaped_array(a: Array, shape: Shape, copy: bool | None = None) -> Array:
     runs = [] if _is_empty(a) else _runs(a.ref)
     strides = _strides_for(runs, shape)
     if strides is None:
-        _require_real_gaps(runs)
+        must_copy = _has_gap_inside(a.ref, shape)
         if copy is False:
+            run_in_python_unless(must_copy, _VIEW_OR_COPY)
             fail(ValueError("Unable to avoid creating a copy while reshaping."))
-        return reshaped_array(a, shape, copy=True)
+        return _copied(a, shape, must_copy)
     if not _is_empty(a) and view_strides(a.ref, index_map, shape) is not None:
         return a.viewed(index_map, shape)
     return Array(b.reinterpret(a.ref, RefType(a.dtype, shape, strides)), a.writable)
@@ -157,8 +190,8 @@ def ravel(a: Any, order: Any = "C") -> Array:
     runs = [] if _is_empty(a) else _runs(source.ref)
     if not runs or (len(runs) == 1 and (_settled(runs[0][1], 1) or is_equal(runs[0][0], 1))):
         return reshaped_array(source, (algebra.product(a.sizes),))
-    _require_real_gaps(runs)
-    return new_array(flattened(source.read()))
+    has_gaps = prim.bit_not(layout.density(source.ref, layout.c_order(a.ndim)))
+    return _copied(source, (algebra.product(a.sizes),), has_gaps)
 
 
 @implements(method="flatten")

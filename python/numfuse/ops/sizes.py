@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,6 +84,14 @@ def equal_value(first: Index, second: Index) -> Value:
     b = builder()
     answer = is_equal(first, second)
     return prim.equal(b.index(first), b.index(second)) if answer is None else b.constant(answer)
+
+
+def all_of(*conditions: Value) -> Value:
+    return functools.reduce(prim.bit_and, conditions, builder().constant(True))
+
+
+def any_of(*conditions: Value) -> Value:
+    return functools.reduce(prim.bit_or, conditions, builder().constant(False))
 
 
 def require(ok: Value, error: type[Exception] | None, message: str, *details: Index) -> None:

@@ -16,6 +16,7 @@ from numfuse.ops.reductions import accumulator_dtype, combine, finish, mask_for,
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import (
     at_most,
+    at_most_value,
     equal_value,
     require,
     stretch,
@@ -33,17 +34,23 @@ from numfuse.ops.values import (
 )
 
 _EXACT_IN_FLOAT32 = 2**24
+_NO_ELEMENTS = "NumPy warns about a statistic of too few elements"
 
 
 def _count(a: Tensor, axes: Sequence[int], mask: Value | None) -> Value:
     """How many elements go into each result."""
     b = builder()
-    if mask is not None:
-        return b.reduce(cast(mask, INT64), "add", axes)
-    count = algebra.product(a.sizes[axis] for axis in axes)
-    if at_most(1, count) is False:
-        run_in_python_unless(b.constant(False), "NumPy warns about a statistic of no elements")
-    return b.index(count)
+    if mask is None:
+        count = algebra.product(a.sizes[axis] for axis in axes)
+        run_in_python_unless(at_most_value(1, count), _NO_ELEMENTS)
+        return b.index(count)
+    return _all_positive(b.reduce(cast(mask, INT64), "add", axes))
+
+
+def _all_positive(count: Value) -> Value:
+    empty = builder().reduce(prim.less_equal(count, 0), "bit_or", range(len(count.shape)))
+    run_in_python_unless(prim.bit_not(empty), _NO_ELEMENTS)
+    return count
 
 
 def _divided(total: Value, count: Value) -> Value:
@@ -75,8 +82,8 @@ def mean(
     axes, mask = to_axes(axis, a.ndim), mask_for(a, where)
     result_dtype = _statistic_dtype(a, dtype, out)
     x = cast(a.read(), working_dtype(result_dtype) if dtype is None else result_dtype)
-    count = _count(a, axes, mask)
-    average = _divided(reduced(np.add, x, axes, mask=mask), count)
+    # The check on the count comes last, where it does not part two passes over one mask.
+    average = _divided(reduced(np.add, x, axes, mask=mask), _count(a, axes, mask))
     return finish(cast(average, result_dtype), a, axes, out, keepdims)
 
 
@@ -100,12 +107,12 @@ def var(
     else:
         squares = xp.square(deviation)
     x = cast(squares.read(), _statistic_dtype(squares, dtype, out))
-    count = _count(a, axes, mask)
+    total, count = reduced(np.add, x, axes, mask=mask), _count(a, axes, mask)
     if not (is_concrete(ddof) and ddof == 0):
         lost = tensor(ddof).read()
         common = np.result_type(lost.dtype, INT64)
-        count = prim.maximum(prim.subtract(cast(count, common), cast(lost, common)), 0)
-    return finish(_divided(reduced(np.add, x, axes, mask=mask), count), a, axes, out, keepdims)
+        count = _all_positive(prim.subtract(cast(count, common), cast(lost, common)))
+    return finish(_divided(total, count), a, axes, out, keepdims)
 
 
 @implements(np.std, method="std")

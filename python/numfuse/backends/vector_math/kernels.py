@@ -6,12 +6,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from numfuse.backends.llvm_builder import Module, Target, Type, Value
 from numfuse.backends.vector_math import (
+    complex_functions,
     division,
     exponential,
     inverse_trigonometric,
@@ -37,7 +39,7 @@ _uses: WeakKeyDictionary[Module, Counter[str]] = WeakKeyDictionary()
 class Kernel:
     """One ufunc for one type. `cost` is roughly its vector instructions for each register."""
 
-    write: Callable[..., Value]
+    write: Callable[..., Any]
     cost: int
 
     def emit(self, *args: Value) -> Value:
@@ -50,12 +52,19 @@ class Kernel:
         uses[symbol] += 1
         specialised = any(constant_of(a) is not None for a in wide)
         if specialised or uses[symbol] <= _MAX_INLINE_COPIES:
-            result = self._inline(wide)
+            result: Value = self._inline(wide)
         else:
             result = self._call(symbol, wide)
         return result if result.type.lanes == lanes else result.shuffle(range(lanes))
 
-    def _inline(self, args: Sequence[Value]) -> Value:
+    def emit_complex(self, *parts: Value) -> list[Value]:
+        """Likewise, giving both parts of the result and the lanes that are left to NumPy's loop."""
+        lanes = parts[0].type.lanes
+        with kernel_scope(parts[0].function):
+            wide = [_widen(part)[0] for part in parts]
+        return [x if x.type.lanes == lanes else x.shuffle(range(lanes)) for x in self._inline(wide)]
+
+    def _inline(self, args: Sequence[Value]) -> Any:
         f = args[0].function
         # Reassociation would cancel the very rounding errors that the kernels measure.
         fast_math, f.fast_math = f.fast_math, False
@@ -85,7 +94,7 @@ def _widen(x: Value) -> tuple[Value, ...]:
 
 @dataclass(frozen=True)
 class _Row:
-    write: Callable[..., Value]
+    write: Callable[..., Any]
     costs: tuple[int, int]  # For float32 and float64.
     needs_fma: tuple[int, ...] = ()  # The bits of the types that are slow or imprecise without.
 
@@ -116,6 +125,12 @@ _NUMPY = {
     np.remainder: _Row(division.remainder, (30, 32), (32, 64)),
     np.floor_divide: _Row(division.floor_divide, (46, 50), (32, 64)),
 }
+_COMPLEX = {
+    np.divide: _Row(complex_functions.complex_divide, (38, 42)),
+    np.exp: _Row(complex_functions.complex_exp, (55, 72), (32, 64)),
+    np.sqrt: _Row(complex_functions.complex_sqrt, (44, 50)),
+    np.log: _Row(complex_functions.complex_log, (85, 110), (32, 64)),
+}
 _SCIPY_SPECIAL = {
     "erf": _Row(exponential.erf, (32, 58)),
     "expit": _Row(exponential.expit, (24, 32), (32, 64)),
@@ -134,6 +149,8 @@ def find(
     row = _NUMPY.get(ufunc)
     if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
         row = _SCIPY_SPECIAL.get(ufunc.__name__)
+    if all(d.kind == "c" for d in dtypes):
+        row, dtypes = _COMPLEX.get(ufunc), tuple(np.finfo(d).dtype for d in dtypes)
     dtype = dtypes[0]
     if row is None or dtype not in (np.float32, np.float64) or any(d != dtype for d in dtypes):
         return None

@@ -11,6 +11,7 @@ from numfuse.ops.library import (  # noqa: F401
     generators,
     histograms,
     missing_values,
+    normal_distribution,
     norms,
     polynomials,
     quantiles,

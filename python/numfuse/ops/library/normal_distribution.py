@@ -1,0 +1,71 @@
+"""`scipy.stats.norm`, which option prices and tests of significance lean on."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from numfuse.ops.array import Tensor, array_or_scalar
+from numfuse.ops.conversion import tensor
+from numfuse.ops.library.control import require_all
+from numfuse.ops.registry import checked, traced, wraps, xp
+from numfuse.ops.tracing import Traced, Unsupported
+from numfuse.ops.values import FLOAT64
+
+_ROOT_OF_TAU = math.sqrt(math.tau)
+_INVALID = "the arguments of a distribution are invalid"
+
+
+def _special(name: str, x: Any) -> Any:
+    return traced(getattr(sys.modules["scipy.special"], name))(x)
+
+
+# Each takes the standard score and the scale.
+_OF_SCORE: dict[str, Callable[[Any, Any], Any]] = {
+    "pdf": lambda z, scale: xp.exp(-(z * z) / 2.0) / _ROOT_OF_TAU / scale,
+    "logpdf": lambda z, scale: -(z * z) / 2.0 - math.log(_ROOT_OF_TAU) - xp.log(scale),
+    "cdf": lambda z, scale: _special("ndtr", z),
+    "sf": lambda z, scale: _special("ndtr", -z),
+}
+# The sign with which each uses the quantile of the standard distribution.
+_OF_PROBABILITY = {"ppf": 1.0, "isf": -1.0}
+METHODS = [*_OF_SCORE, *_OF_PROBABILITY]
+
+
+def _real(obj: Any) -> Tensor:
+    x = tensor(obj)
+    if x.dtype != FLOAT64 and x.dtype.kind != "i":
+        raise Unsupported("scipy.stats.norm compiles for float64 and signed integers")
+    return x
+
+
+def _evaluate(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Tensor:
+    point, centre, width = map(_real, (x, loc, scale))
+    require_all((width > 0) & xp.isfinite(width) & xp.isfinite(centre), None, _INVALID)
+    if name in _OF_SCORE:
+        result = _OF_SCORE[name](xp.subtract(point, centre) / width, width)
+    else:
+        result = _special("ndtri", point * 1.0) * _OF_PROBABILITY[name] * width + centre
+    return array_or_scalar(result.read())
+
+
+class _Normal(Traced):
+    def __init__(self, obj: Any, read: Any) -> None:
+        self._type = type(obj)
+
+    @property
+    def python_type(self) -> type:
+        return self._type
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in METHODS:
+            raise Unsupported(f"of scipy.stats.norm, only these compile: {', '.join(METHODS)}")
+        return checked(f"norm.{name}", functools.partial(_evaluate, name))
+
+
+wraps("scipy.stats._continuous_distns.norm_gen")(_Normal)
