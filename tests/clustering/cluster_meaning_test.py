@@ -9,10 +9,8 @@ import traceback
 import warnings
 import weakref
 
-import hypothesis
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 
 import numfuse as nf
 from tests.clustering.clustered import assert_clustered, spans
@@ -422,9 +420,39 @@ def test_match_and_exception_groups():
     assert_clustered(f, X, ["a", 1, 2])
 
 
-@hypothesis.settings(max_examples=40, suppress_health_check=list(hypothesis.HealthCheck))
-@hypothesis.given(data=st.data())
-def test_random_programs(data):
-    case = obstacles.generate(Choices(lambda n: data.draw(st.integers(0, n - 1))))
+@pytest.mark.parametrize("seed", range(80))
+def test_random_programs(seed):
+    case = obstacles.generate(Choices.seeded(seed))
     verdict = judge(case)
     assert verdict.status != "failed", f"{case}{verdict.kind}: {verdict.detail}"
+
+
+def spoil(x):
+    print("spoiling")
+    x[:] = 1
+    return x + 1
+
+
+def test_what_comes_before_a_foreign_call_in_its_statement_is_evaluated_before_it():
+    def f(x, y):
+        def swap():
+            nonlocal y
+            print("swapping")
+            y = y * 10
+            return y
+
+        a = x * 2 + np.add(x + 1, spoil(x)) * 3 + x
+        b = y + swap() * 2 + y + swap() * 3 - 1
+        return a, b, sorted(locals())
+
+    assert_clustered(f, X, X + 5)
+
+
+def test_an_unbound_operand_stops_a_statement_before_its_foreign_call():
+    def f(x):
+        x = x * 2
+        if not x.any():
+            late = 1
+        return late + spoil(x) * 2 + 1
+
+    assert_clustered(f, X)

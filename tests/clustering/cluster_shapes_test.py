@@ -241,3 +241,12 @@ def test_a_long_chain_of_maxima_is_traced_in_reasonable_time():
         return x * best
 
     assert spans(assert_clustered(f, X))
+
+
+def test_the_work_after_a_foreign_call_in_its_statement_compiles():
+    def f(x):
+        y = np.sqrt(np.frombuffer(x.tobytes())) * 2 + x * x
+        y += x * 3 - np.frombuffer(y.tobytes()) * 2 - x
+        return np.maximum(x, np.frombuffer(y.tobytes()) * 2 + 1) / 2
+
+    assert spans(assert_clustered(f, X)) == [(1, 2), (2, 3), (3, 3)]

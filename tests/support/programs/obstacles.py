@@ -45,6 +45,14 @@ def pass_through(w):
     w.bind(kind, axes, f"opaque(lambda it: it, {name}{view})")
 
 
+def in_the_middle(w):
+    """A call that changes an array, between operands that read it."""
+    name, kind, axes = w.choose.pick([v for v in w.arrays() if v.kind == "f"] or w.arrays())
+    call = f"(opaque(np.copyto, {name}, np.flip({name})), 1)[1]"
+    call = w.choose.pick([f"opaque(lambda {name}: {call}, {name})", f"helper(trail, {name})"])
+    w.bind(kind, axes, f"{w.value(kind, axes)} + ({name} + {call}) * 2 + {name}")
+
+
 def change_unseen(w):
     name = w.choose.pick(w.arrays()).name
     w.line(f"opaque(np.copyto, {name}, np.flip({name}))")
@@ -128,7 +136,7 @@ def delete(w):
 
 
 _EXTRAS = [show, show, show_operand, show_sometimes, pass_through, change_unseen, call_helper]
-_EXTRAS += [capture, append, guard, guard, swallow, delete]
+_EXTRAS += [capture, append, guard, guard, swallow, delete, in_the_middle]
 
 
 def small(w):
@@ -153,7 +161,10 @@ def small(w):
 
 def generate(choose, family=None):
     """A case with statements that do not compile. Most are small, as they are quick to judge."""
-    case = families.generate(choose, _EXTRAS, family or (None if choose.chance(2) else small))
+    family = family or (None if choose.chance(2) else small)
+    tries = 1 if family is not small or choose.chance(15) else 4
+    cases = (families.generate(choose, _EXTRAS, family) for _ in range(tries))
+    case = min(cases, key=lambda case: len(case.source))
     header, *body, last = case.source.splitlines(True)
     start = "    trail, kept = deque(), []\n"
     ending = f"{last.rstrip().removesuffix(')')}*trail, *kept)\n"

@@ -6,9 +6,11 @@ longest run of statements from there that compiles. That run is a *cluster*: a j
 the variables that it reads. Whenever a cluster does not run compiled, the driver goes on with the
 original statements, so everything that is not compiled runs in the user's own frame.
 
-    structure, flow       the sites of a function, and which variables are live at each
+    scope, splitting      the variables of a function; statements of their own for foreign calls
+    structure, flow       its sites, and which variables are live at each
     driver                the driver's code
     outlining, search     a run of statements as a function; how far a run should reach
+    limits, prints        what the flags allow; going past a `print`
     cluster, glue         its dispatcher; moving values in and out of it
     plan, workshop, heat  what each site has decided; helpers; waiting until code is hot
 """

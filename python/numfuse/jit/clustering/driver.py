@@ -25,6 +25,7 @@ from typing import Any
 
 from numfuse.jit.clustering import tracebacks, trees
 from numfuse.jit.clustering.flow import called_name
+from numfuse.jit.clustering.splitting import is_temporary
 from numfuse.jit.clustering.structure import Site, Structure
 
 _PLACEHOLDER = "<the sites of this driver>"
@@ -52,7 +53,7 @@ class Table:
     def visible(self, variables: dict[str, Any]) -> dict[str, Any]:
         """What `locals()` would have given in the original function."""
         names = (name for name in (*self._order, *variables) if name in variables)
-        return {name: variables[name] for name in names if name not in _HIDDEN.values()}
+        return {name: variables[name] for name in names if not is_temporary(name)}
 
 
 class _Inert(Table):
@@ -82,7 +83,7 @@ def build(structure: Structure, table: Table, present: Collection[Site], cells: 
         vars(table).update(table=table, cells=scope.namespace, stack=[], done=0)
         made = trees.compiled(writer.block(scope.body), code.co_filename, flags)
         return _finished(made, code, table)
-    lines = [f"sites = {_PLACEHOLDER!r}.__call__()", "done = 0", "cells = stack = None"]
+    lines = [f"sites = {_PLACEHOLDER!r}()", "done = 0", "cells = stack = None"]
     if table.namespace is not None:
         lines.append("if (lambda own: 0).__globals__ is not sites.namespace: sites = sites.inert()")
     if cells:

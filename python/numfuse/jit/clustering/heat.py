@@ -185,6 +185,8 @@ class GlobalWorkshop(Workshop):
         try:
             scope = make_scope()
             self._cold += [ColdPlan(self, scope)] if scope else []
+        except RecursionError:
+            return code
         except Exception as error:
             self.fault(error, "".join(traceback.format_exception(error)))
             return code

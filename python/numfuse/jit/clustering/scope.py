@@ -11,6 +11,7 @@ from typing import Any
 from numfuse.frontend.syntax import names_read, parameters
 from numfuse.jit.clustering import trees
 from numfuse.jit.clustering.flow import bound_names, called_name
+from numfuse.jit.clustering.splitting import Splitter
 
 # These read any variable that they like.
 _PEEKING = frozenset(
@@ -43,6 +44,15 @@ class Scope:
             self.variables = sorted(own - declared | set(code.co_freevars) - {"__class__"})
         self.index = {name: k for k, name in enumerate(self.variables)}  # Among the cells.
         self.shared = {*code.co_freevars, *_captured(nodes)}
+        if not self.is_script:  # There, a temporary would be one more global.
+            self._split(nodes)
+
+    def _split(self, nodes: list[ast.AST]) -> None:
+        rebound = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
+        splitter = Splitter(self.index.keys() - self.shared - rebound, self.resolve)
+        self.body = trees.mapped(ast.Module(self.body, []), splitter.split).body
+        self.variables = sorted([*self.variables, *splitter.temporaries])
+        self.index = {name: k for k, name in enumerate(self.variables)}
 
     def is_watched(self) -> bool:
         words = set(self.code.co_names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Iterable
@@ -59,9 +60,9 @@ class Workshop:
         code, namespace = function.__code__, function.__globals__
         if (id(code), id(namespace)) not in self._plans:
             self._plans[id(code), id(namespace)] = code, namespace, None  # In case of a fault.
-            scope = scope_of(function)
-            plan = Plan(self, scope) if scope else None
-            self._plans[id(code), id(namespace)] = code, namespace, plan
+            with contextlib.suppress(RecursionError):  # An expression may be nested very deeply.
+                if scope := scope_of(function):
+                    self._plans[id(code), id(namespace)] = code, namespace, Plan(self, scope)
         return self.known_plan(function)
 
     def known_plan(self, function: FunctionType) -> Plan | None:
