@@ -28,7 +28,7 @@ _serials = itertools.count()
 class Atom:
     """A factor of a monomial. `key` orders atoms; `lows` and `highs` all bound it."""
 
-    __slots__ = ("key",)
+    __slots__ = ("_expr", "key")
     key: tuple[Any, ...]
 
     def __lt__(self, other: Atom) -> bool:
@@ -36,7 +36,11 @@ class Atom:
 
     @property
     def expr(self) -> Expr:
-        return Expr({(self,): 1})
+        try:
+            return self._expr
+        except AttributeError:
+            self._expr: Expr = Expr({(self,): 1})
+            return self._expr
 
 
 class Symbol(Atom):
@@ -100,6 +104,8 @@ class Expr:
         raise TypeError(f"{self} is known only at run time")
 
     def __add__(self, other: Index) -> Index:
+        if isinstance(other, int) and not other:
+            return self
         terms = dict(self.terms)
         for monomial, coefficient in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + coefficient

@@ -53,8 +53,7 @@ def _coordinates(a: Access, b: Access) -> Iterator[tuple[Index, Index]]:
     if a.buffer is b.buffer and a.index is not None and b.index is not None:
         if not (a.buffer.ref and a.buffer.ref.opcode == "reinterpret"):
             yield from zip(a.index, b.index, strict=True)
-        strides = a.buffer.strides
-        yield algebra.offset_of(a.index, strides), algebra.offset_of(b.index, strides)
+        yield a.buffer.offset(a.index), a.buffer.offset(b.index)
 
 
 def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
@@ -65,10 +64,13 @@ def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
 
 def disjoint(a: Access, b: Access, inner: Set[Atom] = frozenset()) -> bool:
     """Whether the accesses never meet, whatever values the `inner` symbols take."""
-    return any(
-        _below(x, y, inner) or _below(y, x, inner) or _differ_in_parity(x, y, inner)
-        for x, y in _coordinates(a, b)
-    )
+    return a.index != b.index and any(_differ(x, y, inner) for x, y in _coordinates(a, b))
+
+
+def _differ(x: Index, y: Index, inner: Set[Atom]) -> bool:
+    if x == y or (isinstance(x, int) and isinstance(y, int)):
+        return x != y
+    return _below(x, y, inner) or _below(y, x, inner) or _differ_in_parity(x, y, inner)
 
 
 def _differ_in_parity(x: Index, y: Index, inner: Set[Atom]) -> bool:

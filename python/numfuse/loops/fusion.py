@@ -69,20 +69,32 @@ def _merge_upwards(program: Program, done: list[Statement], second: Statement) -
         return ()
     arrays = {buffer for buffer in second.buffers if buffer.shape}
     needed: list[Statement] = [second]  # What cannot be moved below the merged loop.
+    examined = len(done)
     for k in range(len(done) - 1, max(len(done) - _WINDOW, 0) - 1, -1) if arrays else ():
         first = done[k]
-        is_partner = isinstance(first, For) and first.independent and is_movable(first)
-        if is_partner and not arrays.isdisjoint(first.buffers):
-            assert isinstance(first, For)
-            blocked = any(dependence.must_precede(program, first, s) for s in needed[1:])
-            if not blocked and (merged := _merge(program, first, second)):
-                above = [s for s in done[k + 1 :] if s in needed]
-                below = [s for s in done[k + 1 :] if s not in needed]
-                done[k:] = above
-                return (merged, *below)
-        if any(dependence.must_precede(program, first, s) for s in needed):
-            needed.append(first)
+        if not (isinstance(first, For) and first.independent and is_movable(first)):
+            continue
+        if arrays.isdisjoint(first.buffers) or not _may_align(first, second):
+            continue
+        for between in reversed(done[k + 1 : examined]):
+            if any(dependence.must_precede(program, between, s) for s in needed):
+                needed.append(between)
+        examined = k + 1
+        blocked = any(dependence.must_precede(program, first, s) for s in needed[1:])
+        if not blocked and (merged := _merge(program, first, second)):
+            below = [s for s in done[k + 1 :] if s not in needed]
+            done[k:] = [s for s in done[k + 1 :] if s in needed]
+            return (merged, *below)
     return ()
+
+
+def _has_rows(loop: For) -> bool:
+    """Whether a trip does enough work to pay for a guard."""
+    return any(For in s.kinds for s in loop.body) and cost.trips(loop) > SHORT_AXIS
+
+
+def _may_align(first: For, second: Statement) -> bool:
+    return (isinstance(second, For) and second.extent == first.extent) or _has_rows(first)
 
 
 def _merge(program: Program, first: For, second: Statement) -> For | None:
@@ -106,7 +118,7 @@ def _come_close(head: For, tail: For) -> bool:
                 a, b, head.bound | tail.bound
             ):
                 return True
-            offsets = (algebra.offset_of(x, a.buffer.strides) for x in (a.index, b.index))
+            offsets = (a.buffer.offset(x) for x in (a.index, b.index))
             if (
                 cost.estimate(next(offsets) - next(offsets)) * a.buffer.dtype.itemsize
                 < cost.CACHE_LINE
@@ -117,7 +129,7 @@ def _come_close(head: For, tail: For) -> bool:
 
 def _alignments(program: Program, first: For, second: Statement) -> Iterator[tuple[For, For]]:
     """Ways to write the two statements as loops over one variable."""
-    has_rows = any(For in s.kinds for s in first.body)
+    has_rows = _has_rows(first)
     if isinstance(second, For) and second.independent:
         if first.extent == second.extent:
             yield first, replace(first, body=at_trip(second, first.var.expr))
@@ -127,11 +139,7 @@ def _alignments(program: Program, first: For, second: Statement) -> Iterator[tup
                 yield first, inside
             elif inside := _within(first, second, -shift):
                 yield inside, second
-    if (
-        has_rows
-        and cost.trips(first) > SHORT_AXIS
-        and (single := _in_one_trip(program, first, second))
-    ):
+    if has_rows and (single := _in_one_trip(program, first, second)):
         yield first, single
 
 

@@ -156,7 +156,7 @@ def _strip_width(machine: Machine, outer: Statement) -> int | None:
     assert isinstance(outer, For)
     long = [s.var for s in ir.walk(outer.body) if isinstance(s, For) and cost.trips(s) > _FEW_ROWS]
     for buffer, index, *_ in outer.accesses:
-        offset, size = algebra.offset_of(index or (), buffer.strides), buffer.dtype.itemsize
+        offset, size = buffer.offset(index or ()), buffer.dtype.itemsize
         if (
             slope(offset, outer.var) in (1, -1)
             and cost.estimate(buffer.size) * size > machine.cache_bytes

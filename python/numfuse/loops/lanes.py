@@ -250,7 +250,7 @@ class _Estimate:
     def _access(self, buffer: Buffer, index: Shape, around: For | None) -> float:
         if not index:
             return 0
-        offset, size = algebra.offset_of(index, buffer.strides), buffer.dtype.itemsize
+        offset, size = buffer.offset(index), buffer.dtype.itemsize
         spent: float = 1
         if self.varying and buffer in self.varying.buffers:
             return 3 * self.lanes if self.varying.indices(index) else self._registers(size)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from numfuse.hlo import algebra
 from numfuse.loops import cost, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Program, Statement
@@ -71,7 +70,7 @@ def _walked_by_column(loop: For) -> set[Buffer]:
     for inner in (s for s in ir.walk(loop.body) if isinstance(s, For)):
         for buffer, index, *_ in inner.accesses:
             if index and len(index) == 2 and buffer in loop.buffers and buffer.table is None:
-                step = slope(algebra.offset_of(index, buffer.strides), inner.var)
+                step = slope(buffer.offset(index), inner.var)
                 is_long = (
                     cost.trips(inner) > SHORT_AXIS and min(map(cost.estimate, buffer.shape)) > 1
                 )

@@ -61,7 +61,7 @@ def strides_along(accesses: Iterable[Access], loops: Mapping[int, Symbol]) -> li
     """For each access, about how far it moves with each of the numbered loops that moves it."""
     result = []
     for access in accesses:
-        offset = algebra.offset_of(access.index, access.buffer.strides) if access.index else 0
+        offset = access.buffer.offset(access.index) if access.index else 0
         slopes = {
             k: slope(offset, var) for k, var in loops.items() if var in algebra.leaves(offset)
         }

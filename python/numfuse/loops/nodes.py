@@ -9,6 +9,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,16 @@ class Buffer:
     @property
     def size(self) -> Index:
         return algebra.product(self.shape)
+
+    def offset(self, index: Shape) -> Index:
+        """How many elements from the start `index` lies."""
+        if index not in self._offsets:
+            self._offsets[index] = algebra.offset_of(index, self.strides)
+        return self._offsets[index]
+
+    @cached_property
+    def _offsets(self) -> dict[Shape, Index]:
+        return {}
 
     def __repr__(self) -> str:
         return f"b{self.serial}"

@@ -87,7 +87,7 @@ def _piece(loop: For) -> Piece | None:
     for access in loop.accesses:
         index = access.index or ()
         # Unravelled indices that ravel to something linear need no help.
-        if algebra.split_linear(algebra.offset_of(index, access.buffer.strides), loop.var) is None:
+        if algebra.split_linear(access.buffer.offset(index), loop.var) is None:
             for e in index:
                 straightening.visit(e)
     if not straightening.facts:

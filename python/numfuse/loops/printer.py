@@ -99,9 +99,8 @@ class _Printer:
             case ir.Alloc(buffer):
                 return [self.declaration(buffer)]
             case ir.Reinterpret(buffer, source, offset):
-                return [
-                    f"{self.declaration(buffer)} = reinterpret({self.view(source)}, {self.index(offset)})"
-                ]
+                origin = f"{self.view(source)}, {self.index(offset)}"
+                return [f"{self.declaration(buffer)} = reinterpret({origin})"]
             case ir.Put(mailbox, view):
                 return [f"put({self.name(mailbox)}, {self.view(view)})"]
             case ir.Take(buffer, mailbox):

@@ -1,4 +1,4 @@
-"""Changes the shape of loop nests: reorders them, unrolls short loops, collapses contiguous ones."""
+"""Reorders loop nests, unrolls short loops and collapses contiguous ones."""
 
 from __future__ import annotations
 

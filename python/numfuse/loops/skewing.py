@@ -11,7 +11,7 @@ phase fills in the wedges that this leaves between the bands:
       |     +--- band ----+--- band ----+  --> rows
 
 Nothing is computed twice and every dependence is kept, so no result changes. A chain of stencils
-outside any loop is treated as a single step, and its temporaries shrink to a few rows for each band.
+outside any loop counts as a single step, and its temporaries shrink to a few rows for each band.
 """
 
 from __future__ import annotations

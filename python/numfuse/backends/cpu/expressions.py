@@ -151,7 +151,7 @@ class Expressions:
         if buffer.table is not None and buffer not in self.storage:
             self.storage[buffer] = Storage(self.unit.table(self.f, buffer.table))
         pointer, _, copies = self.storage[buffer]
-        offset = algebra.offset_of(index, buffer.strides) * copies
+        offset = buffer.offset(index) * copies
         terms = (algebra.polynomial({m: c}) for m, c in algebra.terms_of(offset).items() if m)
         steady = sum(
             t for t in terms if self.moving.isdisjoint(algebra.leaves(t)) and not self.varies(t)

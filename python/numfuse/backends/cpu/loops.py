@@ -295,8 +295,10 @@ class Emitter(Statements):
         """Asks, before the inner loops of a trip, for the elements of columns that follow them."""
         first_loop = next((k for k, s in enumerate(body) if isinstance(s, For)), len(body))
         later = (a for s in body[first_loop:] if not s.bodies() for a in s.accesses if a.index)
-        for buffer, index in dict.fromkeys(a[:2] for a in later if a.buffer in loop.buffers):
-            offset = algebra.offset_of(index, buffer.strides)
+        for buffer, index in dict.fromkeys(
+            (a.buffer, a.index or ()) for a in later if a.buffer in loop.buffers
+        ):
+            offset = buffer.offset(index)
             is_large = (
                 cost.estimate(buffer.size) * buffer.dtype.itemsize > self.unit.machine.cache_bytes
             )
