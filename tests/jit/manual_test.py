@@ -1,4 +1,4 @@
-"""The examples in the manual's pages on flags, caching and debugging run."""
+"""The examples in the manual's pages run."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 from tests.support.processes import output_of
 
 
-@pytest.mark.parametrize("page", ["flags", "caching", "debugging"])
+@pytest.mark.parametrize("page", ["flags", "caching", "debugging", "python"])
 def test_examples(page, tmp_path):
     text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text()
     script = tmp_path / "example.py"

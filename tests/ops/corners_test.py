@@ -75,3 +75,34 @@ def test_the_normal_distribution_of_scipy():
     for scale in (0.5, -1.0):
         x = special_values(np.dtype(float))[:-2]
         assert_same(function_from(["x", "s"], lines, norm=norm), x, scale, rtol=1e-14)
+
+
+def test_arithmetic_of_polynomials():
+    assert_expressions(
+        """
+        np.polyint(p), np.polyint(n, 2), np.polyadd(p, n), np.polysub(n, p), np.polyadd(p, 2)
+        np.polymul(p, n), np.polynomial.polynomial.polyval(p, n)
+        np.polynomial.polynomial.polyval(0.5, p), np.polynomial.polynomial.polyval(n, [1.5, 2])
+        """,
+        p=np.array([1.5, -2, 0, 3]),
+        n=np.array([2, 1]),
+    )
+    assert_each("np.polymul(p, [1, 2])", p=np.array([0.0, 1, 2]))
+
+
+def test_factorials_and_combinations_of_scipy():
+    special = pytest.importorskip("scipy.special")
+    lines = ["return f(n), f(n / 2), f(n[3]), f(4), c(n, 2), c(6, n), c(n[4], 2), c(n / 2, 1)"]
+    fn = function_from(["n"], lines, f=special.factorial, c=special.comb)
+    assert_same(fn, np.array([-2, -1, 0, 1, 5, 30, 200]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("maker", ["default_rng", "RandomState"])
+def test_draws_of_vectors(maker):
+    lines = [
+        f"g = np.random.{maker}(3)",
+        "normal = g.multivariate_normal(p, np.eye(3), 4), g.multivariate_normal([0, 1], np.eye(2))",
+        "counts = g.multinomial(9, p, (2, 2)), g.multinomial(5, p)",
+        "return normal, counts, g.dirichlet(p), g.random()",
+    ]
+    assert_same(function_from(["p"], lines), np.array([0.25, 0.25, 0.5]))

@@ -58,7 +58,7 @@ def length(m: Machine, value: Any) -> Any:
     raise Unsupported(f"len() of a {type_of(value).__name__} does not compile")
 
 
-def _prefer_unrolling(m: Machine, e: Index) -> None:
+def prefer_unrolling(m: Machine, e: Index) -> None:
     for trip in m.short_loops:
         if trip in algebra.leaves(e):
             raise NeedsUnrolling(trip)
@@ -70,7 +70,7 @@ def known(m: Machine, key: Any) -> Any:
         parts = [known(m, part) for part in parts_of(key)]
         return slice(*parts) if isinstance(key, slice) else tuple(parts)
     if isinstance(key, PyInt):
-        _prefer_unrolling(m, key.index)
+        prefer_unrolling(m, key.index)
         return static_int(key)
     if not (is_plain(usable(key)) or is_atom(key)):
         raise Unsupported("this key, or the bounds of this slice, must be known when compiling")
@@ -80,13 +80,13 @@ def known(m: Machine, key: Any) -> Any:
 def _position(m: Machine, key: Any, count: Index, what: str) -> Index:
     i = to_index(key)
     if isinstance(count, int):
-        _prefer_unrolling(m, i)
+        prefer_unrolling(m, i)
     for low, high in ((-count, i), (i, count - 1)):
         sizes.require(sizes.at_most_value(low, high), IndexError, f"{what} index out of range")
     return sizes.wrap_negative(i, count)
 
 
-def _in_memory(m: Machine, held: Items | GrowingList, *more: Any) -> GrowingList:
+def in_memory(m: Machine, held: Items | GrowingList, *more: Any) -> GrowingList:
     at = m.outlook()
     if isinstance(held, GrowingList):
         return held.admitting(more[0], at) if more else held
@@ -136,7 +136,7 @@ def get_item(m: Machine, owner: Any, key: Any) -> Any:
         return usable(held.values[i])
     if isinstance(held, Items) and len(held.values) <= _MAX_SELECTED:
         return _pick(m, held.values, i)
-    return _in_memory(m, held).get(i, m.outlook())
+    return in_memory(m, held).get(i, m.outlook())
 
 
 def _missing(m: Machine, key: Any) -> Exception:
@@ -192,6 +192,9 @@ def set_item(m: Machine, owner: Any, key: Any, value: Any) -> None:
 
 
 def _with_item(m: Machine, held: Items | GrowingList, key: Any, value: Any) -> Items | GrowingList:
+    if isinstance(key, slice) and all(part is None for part in parts_of(key)):
+        whole: Items | GrowingList = contents(m, iteration.collect(m, value))
+        return whole
     if isinstance(key, slice):
         values = list(_static(held))
         bounds, new = known(m, key), iteration.elements(m, value)
@@ -200,7 +203,7 @@ def _with_item(m: Machine, held: Items | GrowingList, key: Any, value: Any) -> I
     i = _position(m, key, length_of(held), "list assignment")
     if isinstance(held, Items) and isinstance(i, int):
         return Items((*held.values[:i], value, *held.values[i + 1 :]))
-    held = _in_memory(m, held, value)
+    held = in_memory(m, held, value)
     held.put(i, value, m.outlook())
     return held
 
@@ -256,14 +259,47 @@ def _edit(name: str) -> Callable[..., Any]:
     return method
 
 
+def _is_fixed(m: Machine, owner: Any, index: Any) -> bool:
+    """Whether a list's length and a position in it are known when compiling."""
+    return isinstance(contents(m, owner), Items) and (
+        isinstance(index, slice) or m.builder.example(to_index(index)) is not None
+    )
+
+
 def _pop(m: Machine, owner: Any, index: Any = -1, /) -> Any:
-    held = contents(m, owner)
-    if not isinstance(held, GrowingList) or type(index) is not int or index != -1:
+    index = choices.as_index(index)
+    if _is_fixed(m, owner, index):
         return _edit("pop")(m, owner, index)
-    sizes.require(sizes.at_most_value(1, held.length), IndexError, "pop from empty list")
+    held = in_memory(m, contents(m, owner))
     last = algebra.maximum(held.length - 1, 0)
     update(m, owner, replace(held, length=last))
-    return held.get(last, m.outlook())
+    if type(index) is int and index == -1:
+        sizes.require(sizes.at_most_value(1, held.length), IndexError, "pop from empty list")
+        return held.get(last, m.outlook())
+    i = _position(m, index, held.length, "pop")
+    item = held.get(i, m.outlook())
+    held.move(i + 1, algebra.maximum(last - i, 0), i)
+    return item
+
+
+def _insert(m: Machine, owner: Any, index: Any, item: Any, /) -> None:
+    index = choices.as_index(index)
+    if _is_fixed(m, owner, index):
+        _edit("insert")(m, owner, index, item)
+        return
+    update(m, owner, in_memory(m, contents(m, owner), item))
+    count = length_of(contents(m, owner))
+    i = sizes.larger(sizes.smaller(sizes.wrap_negative(to_index(index), count), count), 0)
+    append(m, owner, item)
+    contents(m, owner).move(i, algebra.maximum(count - i, 0), i + 1)
+    contents(m, owner).put(i, item, m.outlook())
+
+
+def _reverse(m: Machine, owner: Any, /) -> None:
+    held = contents(m, owner)
+    update(m, owner, Items(held.values[::-1]) if isinstance(held, Items) else held)
+    if isinstance(held, GrowingList):
+        held.reverse()
 
 
 def make_dict(m: Machine, source: Any = (), /, **named: Any) -> Mutable:
@@ -302,7 +338,9 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (list, "extend"): extend,
     (list, "pop"): _pop,
     (list, "copy"): iteration.collect,
-    **{(list, name): _edit(name) for name in ("insert", "reverse", "clear")},
+    (list, "insert"): _insert,
+    (list, "reverse"): _reverse,
+    (list, "clear"): lambda m, owner: update(m, owner, Items(())),
     (dict, "get"): lambda m, d, key, default=None: [*_lookup(m, d, key), default][0],
     (dict, "keys"): lambda m, d: iteration.over_dict(m, d, lambda key, item: key),
     (dict, "values"): lambda m, d: iteration.over_dict(m, d, lambda key, item: item),

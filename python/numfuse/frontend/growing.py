@@ -123,6 +123,17 @@ class GrowingList(Traced):
         grown.put(self.length, value, at)
         return replace(grown, length=self.length + 1)
 
+    def move(self, start: Index, count: Index, place: Index) -> None:
+        """Copies `count` elements from `start` to `place`."""
+        b = builder()
+        for column in self.columns:
+            b.store(_part(column, place, count), b.load(_part(column, start, count)))
+
+    def reverse(self) -> None:
+        for column in self.columns:
+            elements = Array(_part(column, 0, self.length))
+            elements[...] = elements[::-1]
+
     def as_array(self) -> Array:
         """`np.array(self)`."""
         b = builder()

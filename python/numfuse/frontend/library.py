@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
 import enum
 import functools
 import itertools
 import math
+import numbers
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
-from numfuse.frontend.bridge import call_ops, evaluate
+from numfuse.frontend.bridge import call_ops, contents, evaluate
+from numfuse.frontend.forms import Int, Number
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
+from numfuse.frontend.structures import Group
 from numfuse.frontend.values import (
     Choice,
     Native,
@@ -37,9 +40,13 @@ from numfuse.ops.array import Array
 from numfuse.ops.python_ints import within
 from numfuse.ops.python_numbers import from_index, kind_of, to_index
 from numfuse.ops.queries import is_short
+from numfuse.ops.registry import xp
 from numfuse.ops.tracing import Unsupported
 
 _MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
+_MAX_PAIRED = 8  # Items whose pairs are listed when compiling, rather than looped over.
+_UNORDERED = "where NaN is sorted to depends on the algorithm"
+_GREATEST_FACTORIAL = 20  # That fits in 64 bits.
 _TRACED_METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (list, "sort"): prelude.sort,
     (list, "index"): prelude.index_of,
@@ -142,16 +149,33 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
     return containers.method_of(m, value, name) or objects.attribute(m, value, name)
 
 
+def _sorted_positions(m: Machine, keys: Any) -> Any:
+    held = containers.in_memory(m, contents(m, keys))
+    is_tuple = isinstance(held.element, Group) and issubclass(held.element.cls, tuple)
+    parts = cast(Group, held.element).parts if is_tuple else (held.element,)
+    if not all(isinstance(part, Number | Int) and part.dtype.kind != "c" for part in parts):
+        raise Unsupported("a long list is sorted by real numbers of one type, or tuples of them")
+    columns = [Array(column)[: from_index(held.length)] for column in held.columns]
+    for column in columns:
+        m.builder.check(xp.all(column == column).read(), None, _UNORDERED)
+    order = xp.argsort(columns.pop(), kind="stable")
+    for column in reversed(columns):
+        order = order[xp.argsort(column[order], kind="stable")]
+    return order
+
+
 def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
-    items = tuple(iteration.elements(m, iterable))
-    if is_plain(items) and options.get("key") is None and is_plain(tuple(options.values())):
+    listed = iteration.collect(m, iterable)
+    items: Any = getattr(contents(m, listed), "values", None)
+    if items is not None and is_plain((items, *options.values())) and options.get("key") is None:
         return evaluate(m, sorted, items, **options)
-    if len(items) > _MAX_SORTED:
-        raise Unsupported(f"sorted() of over {_MAX_SORTED} items does not compile; use np.sort")
+    if items is None or len(items) > _MAX_SORTED:
+        order_of = Native(lambda keys: _sorted_positions(m, keys))
+        return m.call(prelude.ordered_by_array, (listed, order_of), options)
     for item in items if options.get("key") is None else ():
         ordinary = operators.truth(m, operators.binary(m, operator.eq, item, item))
         if not isinstance(ordinary, bool):
-            m.builder.check(ordinary, None, "where NaN is sorted to depends on the algorithm")
+            m.builder.check(ordinary, None, _UNORDERED)
     return m.call(prelude.ordered, (items,), options)
 
 
@@ -172,6 +196,11 @@ def _deep_copy(m: Machine, value: Any, /) -> Any:
 
 
 def _arrangements(function: Any, m: Machine, /, iterable: Any, *args: Any, **kwargs: Any) -> Any:
+    if function is itertools.combinations and containers.known(m, args) == (2,):
+        pool = iterable if type_of(iterable) is range else iteration.collect(m, iterable)
+        count = containers.length(m, pool)
+        if not isinstance(count, int) or count > _MAX_PAIRED:
+            return m.call(prelude.pairs, (pool,), {})
     items = iteration.elements(m, iterable)
     made = function(items, *containers.known(m, args), **kwargs)
     taken = tuple(itertools.islice(made, iteration.loops.MAX_UNROLLED + 1))
@@ -197,11 +226,20 @@ def vectorize(m: Machine, pyfunc: Any, otypes: Any = None) -> Partial:
 
     def single(*args: Any) -> Any:
         result = m.call(pyfunc, args, {})
-        if _by_type(m, result, lambda cls: issubclass(cls, Number | np.generic)) is not True:
+        if (
+            _by_type(m, result, lambda cls: issubclass(cls, numbers.Number | np.generic))
+            is not True
+        ):
             raise Unsupported("np.vectorize compiles for functions that return one number")
         return result
 
     return Partial(prelude.vectorized, (Native(single), dtypes[0]))
+
+
+def _factorial(m: Machine, n: Any, /) -> Any:
+    if kind_of(n) is int and algebra.interval(to_index(n))[1] > _GREATEST_FACTORIAL:
+        containers.prefer_unrolling(m, to_index(n))
+    return m.call(prelude.factorial, (n,), {})
 
 
 def _next(m: Machine, iterator: Any, *default: Any) -> Any:
@@ -264,7 +302,12 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     filter: _traced(prelude.filtered),
     math.prod: _traced(prelude.product),
     math.gcd: _traced(prelude.gcd),
-    math.factorial: _traced(prelude.factorial),
+    math.factorial: _factorial,
+    math.lcm: _traced(prelude.lcm),
+    math.dist: _traced(prelude.distance),
+    bisect.bisect_left: _traced(prelude.bisect_left),
+    bisect.bisect_right: _traced(prelude.bisect_right),
+    itertools.count: _traced(prelude.count_from),
     math.comb: _traced(prelude.comb),
     math.isclose: _traced(prelude.isclose),
     operator.index: lambda m, x: choices.resolve(m, [x], lambda v: from_index(to_index(v))),

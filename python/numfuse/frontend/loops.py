@@ -24,6 +24,9 @@ from numfuse.ops.tracing import Unsupported
 
 SHORT = 32  # Trips of a loop that is unrolled as soon as rolling it would be awkward.
 MAX_UNROLLED = 512  # Trips of a loop that cannot be rolled at all.
+# Trips of a comprehension that is unrolled whatever its body holds. A body with a sort or a
+# histogram took 60 to 200 ms a copy to compile.
+_FEW_TRIPS = 4
 _MAX_PEELED = 2  # First trips that are traced apart, so that types can settle.
 _MAX_PASSES = 12
 
@@ -38,10 +41,11 @@ class Loop:
 
 
 def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
-    """Traces a counted loop. If `eager`, it is unrolled whenever it is short."""
+    """Traces a counted loop. If `eager`, it is unrolled whenever it is short and light."""
     count = run.count
     short = isinstance(count, int) and count <= SHORT
-    if not run.rolled or count == 0 or (short and (eager or m.unroll_short_loops)):
+    unrolls = not run.rolled or count == 0 or (short and m.unroll_short_loops)
+    if unrolls or (eager and short and _is_light(m, count, loop)):
         return m.then(_unrolled(m, count, loop), lambda: _finish(m, run))
     b, state, known = m.builder, m.state, len(m.problems)
     parent, depth = b.current, len(m.short_loops)
@@ -65,6 +69,22 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
         b.current, m.state = b.block(), dict(state)
         tree = _unrolled(m, count, loop)
     return m.then(regions.spliced(tree, parent), lambda: _finish(m, run))
+
+
+def _is_light(m: Machine, count: Any, loop: Loop) -> bool:
+    """Whether so many copies of the body compile quickly, judging by a trace that is dropped."""
+    if count <= _FEW_TRIPS:
+        return True
+    b, state, known = m.builder, m.state, len(m.problems)
+    m.state = dict(state)
+    with b.inside(b.block()) as trial:
+        try:
+            m.attempt(lambda: loop.body(0))
+        except (Unsupported, Reported):
+            pass
+    m.state = state
+    del m.problems[known:]
+    return not trial.close(()).opcodes & {"loop", "call", "scatter", "compress"}
 
 
 def _try_rolling(m: Machine, count: Index | None, loop: Loop, short: bool) -> Tree:

@@ -31,7 +31,9 @@ from numfuse.frontend.values import (
     now,
     type_of,
 )
-from numfuse.ops.array import Scalar
+from numfuse.ops.array import Array, Scalar
+from numfuse.ops.conversion import tensor
+from numfuse.ops.creation import copy_into
 from numfuse.ops.tracing import Traced, Unsupported, builder
 
 _MISSING = object()
@@ -167,6 +169,9 @@ def _of_instance(m: Machine, value: Any, name: str) -> Any:
 
 def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
     cls = type_of(owner)
+    if isinstance(owner, Array) and name in ("real", "imag") and owner.dtype.kind == "c":
+        call_ops(m, lambda x: copy_into(getattr(owner, name), tensor(x)), [value])
+        return
     if not isinstance(owner, Mutable) or not is_user_class(cls):
         raise Unsupported(
             f"setting the attribute '{name}' of a {cls.__name__} does not compile; "

@@ -146,6 +146,42 @@ def ordered(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     return [x for _, x in pairs]
 
 
+def ordered_by_array(items: Any, order_of: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """`sorted`, for many items. `order_of(keys)` gives the positions of a list, stably sorted."""
+    keys = items if key is None else [key(x) for x in items]
+    order = (len(items) - 1 - order_of(keys[::-1]))[::-1] if reverse else order_of(keys)
+    return [items[k] for k in order]
+
+
+def pairs(items: Any) -> Any:
+    """`itertools.combinations(items, 2)`."""
+    return ((items[i], items[j]) for i in range(len(items)) for j in range(i + 1, len(items)))
+
+
+def count_from(start: Any = 0, step: Any = 1) -> Any:
+    while True:
+        yield start
+        start = start + step
+
+
+def bisect_right(a: Any, x: Any, lo: Any = 0, hi: Any = None) -> Any:
+    return _bisected(a, lambda item: not x < item, lo, hi)
+
+
+def bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None) -> Any:
+    return _bisected(a, lambda item: item < x, lo, hi)
+
+
+def _bisected(a: Any, is_before: Any, lo: Any, hi: Any) -> Any:
+    lo, hi = operator.index(lo), len(a) if hi is None or hi == -1 else operator.index(hi)
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    while lo < hi:
+        middle = (lo + hi) // 2
+        lo, hi = (middle + 1, hi) if is_before(a[middle]) else (lo, middle)
+    return lo
+
+
 def vectorized(function: Any, dtype: Any, /, *args: Any) -> Any:
     """`np.vectorize`, which passes Python numbers, after one call that finds the dtype."""
     arrays = np.broadcast_arrays(*args)
@@ -198,6 +234,20 @@ def gcd(*integers: Any) -> Any:
         while b:
             a, b = b, a % b
     return a
+
+
+def lcm(*integers: Any) -> Any:
+    a = 1
+    for integer in integers:
+        b = abs(operator.index(integer))
+        a = a // gcd(a, b) * b if a and b else 0
+    return a
+
+
+def distance(p: Any, q: Any, /) -> Any:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return math.hypot(*[float(p[k]) - float(q[k]) for k in range(len(p))])
 
 
 def factorial(n: Any, /) -> Any:

@@ -59,6 +59,8 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
                 for number, option in enumerate(options)
             ]
             return [next(chosen[tag]) for tag in tags.tolist()]
+        case ("dict", keys, values):
+            return [dict(zip(keys, row, strict=True)) for row in _elements(values, columns)]
         case ("constant", value):
             return [value] * len(columns[0])
     cls, parts = recipe
@@ -78,12 +80,15 @@ def _recipe(form: Any, start: int) -> Any:
         return "choice", start, tuple(options)
     if is_plain(getattr(form, "value", form)):
         return "constant", form.value
-    if getattr(form, "is_wrapper", False) and form.cls is list:
+    if getattr(form, "is_wrapper", False) and form.cls in (list, dict):
         return _recipe(form.parts[0], start)
-    if not form.is_sequence:
+    if not form.is_sequence and getattr(form, "cls", None) is not dict:
         raise Unsupported("returning a list of these objects does not compile")
     starts = np.cumsum([start, *(len(part.types()) for part in form.parts)]).tolist()
-    return list if form.cls is Items else form.cls, tuple(map(_recipe, form.parts, starts))
+    parts = tuple(map(_recipe, form.parts, starts))
+    if form.cls is dict:
+        return "dict", form.keys, (tuple, parts)
+    return list if form.cls is Items else form.cls, parts
 
 
 class Results:

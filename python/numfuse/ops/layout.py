@@ -141,7 +141,7 @@ def is_dense(ref: Value, order: Order) -> bool:
     actual = density(ref, order)
     if (known := folding.constant_of(actual)) is not None:
         return bool(known)
-    # Strides that a loop hands on are usually those of C order; others that differ in form, unequal.
+    # Strides that a loop hands on are usually C order's; others that differ in form, unequal.
     handed_on = any(x.source.kind == "stride" for s in ref.strides for x in algebra.symbols(s))
     guess = handed_on and order == c_order(len(order))
     run_in_python_unless(actual if guess else prim.bit_not(actual), _OTHER_ORDER)

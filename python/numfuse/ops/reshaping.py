@@ -63,7 +63,7 @@ def _runs(ref: Value) -> list[tuple[Index, Index]]:
 
 
 def _has_gap_inside(ref: Value, shape: Shape) -> Value:
-    """Whether an axis of `shape` would span a gap between two axes of `ref`, which forces a copy."""
+    """Whether an axis of `shape` would span a gap between axes of `ref`, which forces a copy."""
     sizes, strides, gaps = ref.shape, ref.strides, []
     for outer, inner in itertools.combinations([k for k, n in enumerate(sizes) if n != 1], 2):
         run = algebra.product(sizes[outer + 1 :])

@@ -234,7 +234,41 @@ def legacy_standard_normal(source: Source, size: Any = None) -> Any:
     return _delivered(_legacy(source, "standard_normal", [], size), size)
 
 
-_SHARED = {"uniform": uniform, "binomial": binomial, **{name: _from_row(name) for name in _ROWS}}
+def _vectors(source: Source, name: str, dtype: DType, size: Any, *parameters: Array) -> Array:
+    """Draws of vectors that are as long as the last parameter, by a call of the method itself."""
+
+    def fill(generator: Any, out: Any, *given: Any) -> None:
+        out[...] = getattr(generator, name)(*(x[()] for x in given), size=out.shape[:-1])
+
+    result = allocate(dtype, (*_shape_for([], size), parameters[-1].sizes[0]))
+    source.call_back(name, fill, [result, *parameters], [0])
+    return result
+
+
+def _of_rank(obj: Any, rank: int) -> Array:
+    a = asarray(obj)
+    if a.ndim != rank:
+        raise Unsupported(f"this parameter of a distribution compiles with {rank} dimensions")
+    return a
+
+
+def multivariate_normal(source: Source, mean: Any, cov: Any, size: Any = None) -> Array:
+    parameters = _of_rank(mean, 1), _of_rank(cov, 2)
+    return _vectors(source, "multivariate_normal", FLOAT64, size, *parameters)
+
+
+def multinomial(source: Source, n: Any, pvals: Any, size: Any = None) -> Array:
+    return _vectors(source, "multinomial", INT64, size, _of_rank(n, 0), _of_rank(pvals, 1))
+
+
+def dirichlet(source: Source, alpha: Any, size: Any = None) -> Array:
+    return _vectors(source, "dirichlet", FLOAT64, size, _of_rank(alpha, 1))
+
+
+_SHARED: dict[str, Callable[..., Any]] = {
+    **{f.__name__: f for f in (uniform, binomial, multivariate_normal, multinomial, dirichlet)},
+    **{name: _from_row(name) for name in _ROWS},
+}
 GENERATOR_METHODS: dict[str, Callable[..., Any]] = {
     **_SHARED,
     "random": _standard("random", "standard_uniform"),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from numfuse.ops.array import Tensor, array_or_scalar
 from numfuse.ops.conversion import tensor
 from numfuse.ops.library.control import require_all
-from numfuse.ops.registry import checked, traced, wraps, xp
+from numfuse.ops.library.special import ufunc_named
+from numfuse.ops.registry import checked, wraps, xp
 from numfuse.ops.tracing import Traced, Unsupported
 from numfuse.ops.values import FLOAT64
 
@@ -19,16 +19,12 @@ _ROOT_OF_TAU = math.sqrt(math.tau)
 _INVALID = "the arguments of a distribution are invalid"
 
 
-def _special(name: str, x: Any) -> Any:
-    return traced(getattr(sys.modules["scipy.special"], name))(x)
-
-
 # Each takes the standard score and the scale.
 _OF_SCORE: dict[str, Callable[[Any, Any], Any]] = {
     "pdf": lambda z, scale: xp.exp(-(z * z) / 2.0) / _ROOT_OF_TAU / scale,
     "logpdf": lambda z, scale: -(z * z) / 2.0 - math.log(_ROOT_OF_TAU) - xp.log(scale),
-    "cdf": lambda z, scale: _special("ndtr", z),
-    "sf": lambda z, scale: _special("ndtr", -z),
+    "cdf": lambda z, scale: ufunc_named("ndtr")(z),
+    "sf": lambda z, scale: ufunc_named("ndtr")(-z),
 }
 # The sign with which each uses the quantile of the standard distribution.
 _OF_PROBABILITY = {"ppf": 1.0, "isf": -1.0}
@@ -48,7 +44,7 @@ def _evaluate(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Tensor:
     if name in _OF_SCORE:
         result = _OF_SCORE[name](xp.subtract(point, centre) / width, width)
     else:
-        result = _special("ndtri", point * 1.0) * _OF_PROBABILITY[name] * width + centre
+        result = ufunc_named("ndtri")(point * 1.0) * _OF_PROBABILITY[name] * width + centre
     return array_or_scalar(result.read())
 
 

@@ -12,8 +12,8 @@ from numfuse.ops.conversion import asarray, result_type, tensor
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.library.decompositions import lstsq
 from numfuse.ops.python_numbers import from_index, static_int
-from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import equal_value, require
+from numfuse.ops.registry import implements, implements_foreign, traced, xp
+from numfuse.ops.sizes import equal_value, larger, require
 from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import fail
 
@@ -81,3 +81,46 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
     fit, _, rank, _ = lstsq(powers / lengths, heights, rcond)
     require_all(rank == terms, None, "NumPy warns that a fit is poorly conditioned")
     return (fit.T / lengths).T
+
+
+@implements(np.polyint)
+def polyint(p: Any, m: Any = 1) -> Any:
+    a, times = _coefficients(p), static_int(m)
+    if times < 0:
+        fail(ValueError("Order of integral must be positive (see polyder)"))
+    for _ in range(times):
+        a = xp.concatenate([a / xp.arange(a.size, 0, -1), [0.0]])
+    return a
+
+
+def _define_sum(function: Any, ufunc: np.ufunc) -> None:
+    @implements(function)
+    def combined(a1: Any, a2: Any) -> Any:
+        terms = [_coefficients(xp.atleast_1d(a)) for a in (a1, a2)]
+        count = larger(*(a.sizes[0] for a in terms))
+        padded = (xp.pad(a, (from_index(count - a.sizes[0]), 0)) for a in terms)
+        return traced(ufunc)(*padded)
+
+
+_define_sum(np.polyadd, np.add)
+_define_sum(np.polysub, np.subtract)
+
+
+def _without_leading_zeros(p: Any) -> Any:
+    a = _coefficients(xp.atleast_1d(p))
+    leave_empty_to_numpy(a.sizes[0])
+    require_all(a[0] != 0, None, "a polynomial starts with a zero")
+    return a
+
+
+@implements(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    return xp.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@implements_foreign("numpy.polynomial.polynomial", "polyval")
+def polyval_from_lowest(x: Any, c: Any) -> Any:
+    coefficients = _coefficients(c)
+    if coefficients.dtype != np.float64 and coefficients.dtype.kind not in "iu":
+        raise Unsupported("this polynomial compiles with float64 or integer coefficients")
+    return polyval(coefficients[::-1].astype(np.float64), x)

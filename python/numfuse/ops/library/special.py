@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
+
+import numpy as np
 
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy, unwrapped, without_warnings
 from numfuse.ops.python_numbers import to_index
-from numfuse.ops.registry import implements_foreign, xp
+from numfuse.ops.registry import implements_foreign, traced, xp
 from numfuse.ops.sizes import to_axes
 from numfuse.ops.tracing import Unsupported
+
+
+def ufunc_named(name: str) -> Any:
+    """One of SciPy's ufuncs, on traced values."""
+    return traced(getattr(sys.modules["scipy.special"], name))
 
 
 def _floats(obj: Any) -> Array:
@@ -51,3 +59,19 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
     with without_warnings():
         logarithm[...] = xp.log(total)
     return shifted - logarithm
+
+
+@implements_foreign("scipy.special", "factorial")
+def factorial(n: Any) -> Any:
+    x = asarray(n)
+    if x.dtype not in (np.int64, np.float64):
+        raise Unsupported("this function of SciPy compiles for int64 and float64")
+    negative = x < 0
+    return unwrapped(xp.where(negative, 0.0, ufunc_named("gamma")(xp.where(negative, 0, x) + 1.0)))
+
+
+@implements_foreign("scipy.special", "comb")
+def comb(N: Any, k: Any) -> Any:
+    total, taken = asarray(N), asarray(k)
+    is_possible = (taken <= total) & (total >= 0) & (taken >= 0)
+    return unwrapped(xp.where(is_possible, ufunc_named("binom")(total, taken), 0))

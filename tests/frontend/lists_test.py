@@ -1,0 +1,67 @@
+"""Lists whose length is known only at run time, and library functions that loop over them."""
+
+import bisect
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.compare import assert_same, compiled, function_from
+
+# Lines are parted by `|`. `p` is a list of run-time length.
+BODIES = [
+    "return sorted(x), sorted(p, reverse=True), sorted(k, key=lambda v: -v // 2)",
+    "return sorted(range(len(k)), key=lambda i: k[i], reverse=True), sorted(zip(k, x))",
+    "p.sort(key=abs)|q = [v for v in x if v > 9]|q.sort()|return p, q, sorted(x[:20])",
+    "p.reverse()|del p[0]|return p.pop(2), p.pop(-2), p.pop(k[0]), p",
+    "p.insert(0, 1.5)|p.insert(-2, x[1])|p.insert(999, 2.0)|p.insert(k[1], x[0])|return p",
+    "q = [1.0, 2.0, x[0], 3.0, 4.0]|q.insert(k[0], 7.0)|return q.pop(k[1]), q",
+    "q, seen = [k[0]], []|while q:|    i = q.pop(0)|    seen.append(i)|    if i < 15:"
+    "|        q.extend([2 * i, 2 * i + 1])|return seen",
+    "q = []|for v in x:|    q.insert(bisect.bisect(q, v), v)|return q, bisect.bisect_left(k, 2)",
+    "q = list(p)|q[:] = p[1:]|p.clear()|return p, q",
+    "return [{'step': i, 'loss': v} for i, v in enumerate(x)]",
+    "return sum(u * v for u, v in itertools.combinations(p, 2))",
+    "return [x[i] - x[j] for i, j in itertools.combinations(range(len(x)), 2)]",
+    "for i in itertools.count(1, 2):|    if x[i] > 1:|        return i",
+    "return math.lcm(k[0], 6, k[1]), math.lcm(k[0], 0), math.dist(x[:3], (1, 2, 3))",
+    "return sum(x[0] ** n / math.factorial(n) for n in range(30))",
+    "s = 0|for n in range(30):|    s += x[0] ** n / math.factorial(n)|return s",
+    "z = np.zeros(len(x), complex)|z.real = x|z.imag = 2|z.imag += k|return z",
+    "a, b, c, d, e = [np.median(x[i::5]) for i in range(5)]"
+    "|return a, e, [np.sort(x)[:i] for i in range(6)]",
+]
+
+
+def function_for(body):
+    lines = ["p = [v for v in x if v > -1]", *body.split("|")]
+    return function_from("xk", lines, bisect=bisect, itertools=itertools, math=math)
+
+
+def arguments():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=40), rng.integers(1, 5, 40)
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_stays_compiled_and_matches(body):
+    fn = function_for(body)
+    twin = compiled(fn)
+    assert assert_same(fn, *arguments(), rtol=1e-14, wrap=lambda _: twin) is None
+    assert not twin.stats().fallback_calls
+
+
+def test_popping_past_the_end_raises():
+    assert isinstance(assert_same(function_for("return p.pop(99)"), *arguments()), IndexError)
+
+
+def test_nan_is_sorted_as_python_does():
+    x, k = arguments()
+    x[::7] = np.nan
+    assert_same(function_for("return sorted(x)"), x, k)
+
+
+def test_a_comprehension_with_a_heavy_body_stays_a_loop():
+    fn = function_from("x", ["return np.array([np.sort(x * i)[3] for i in range(20)])"])
+    assert compiled(fn).compiler_ir(arguments()[0], stage="hlo").count("call(") == 1
