@@ -10,7 +10,7 @@ import pytest
 
 import numfuse as nf
 from numfuse import _native
-from tests.support.compare import assert_same
+from tests.support.compare import assert_same, function_from
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 registers")
 
@@ -139,3 +139,21 @@ def test_a_size_that_overflows_is_refused_not_wrapped():
     fn = nf.jit(lambda n: np.ones((n[0], n[0]))[1:], strict=True)
     with pytest.raises((MemoryError, ValueError)):
         fn(np.array([2**32]))
+
+
+def test_a_very_large_result_is_stored_past_the_cache():
+    def fn(row, column):
+        return row + column
+
+    args = np.arange(2048, dtype=np.float32), np.arange(3100, dtype=np.float32)[:, None]
+    assert "nontemporal" in nf.jit(fn).compiler_ir(*args, stage="llvm")
+    assert_same(fn, *args)
+
+
+def test_the_stack_frame_does_not_grow_with_the_number_of_sums():
+    def frames(count):
+        lines = [f"a[{k}] = np.arcsinh(a).sum()" for k in range(count)]
+        text = nf.jit(function_from(["a"], lines)).compiler_ir(np.ones(300), stage="llvm")
+        return text.count("alloca")
+
+    assert frames(2) == frames(8)

@@ -338,6 +338,8 @@ class Function:
         self._header = f'define {linkage}{result} @"{name}"({", ".join(map(str, self.params))})'
         self._attributes = attributes
         self._slots: list[str] = []
+        self._sizes: dict[Value, int] = {}
+        self._spare: list[Value] = []
         self._lines: list[str] = []
         self._serial = 0
 
@@ -414,6 +416,20 @@ class Function:
         kind = type if count == 1 else f"[{count} x {type}]"
         self._slots.append(f"  {name} = alloca {kind}, align {align}")
         return Value(self, PTR, name)
+
+    def borrow(self, size: int) -> Value:
+        """Stack memory that others may use again after `give_back`, so that frames stay small."""
+        size = 1 << (size - 1).bit_length()
+        spare = next((slot for slot in self._spare if self._sizes[slot] == size), None)
+        if spare:
+            self._spare.remove(spare)
+            return spare
+        slot = self.slot("i8", size)
+        self._sizes[slot] = size
+        return slot
+
+    def give_back(self, *slots: Value) -> None:
+        self._spare += slots
 
     def offset(self, pointer: Value, element: str, count: Value | int) -> Value:
         """The address `count` elements on. A vector of counts gives a vector of addresses."""

@@ -13,6 +13,8 @@ from numfuse.loops.nodes import Buffer, Node
 
 # Given an element's index, the buffer and index that stand for it.
 Relocation = Callable[[Shape], tuple[Buffer, Shape]]
+# Bytes in an array beyond which copies of it would add noticeably to peak memory.
+_MAX_COPY_BYTES = 128 * 2**20
 
 
 class Substitution:
@@ -152,6 +154,8 @@ def can_copy(statement: Statement) -> bool:
 def can_stand_in(program: ir.Program, loop: ir.For, buffer: Buffer) -> bool:
     """Whether the loop could work on a copy of the buffer, which is written back after it."""
     if any(isinstance(s, ir.RowProduct) and buffer in s.buffers for s in ir.walk(loop.body)):
+        return False
+    if algebra.interval(buffer.size)[0] * buffer.dtype.itemsize > _MAX_COPY_BYTES:
         return False
     if buffer in loop.written and ir.Check in loop.kinds and program.is_visible(buffer):
         return False

@@ -43,7 +43,9 @@ class Accumulator:
         start = primitives.constant(f, identity(store.combiner, store.buffer.dtype))
         self._start = tuple(part.splat(1 if counts else lanes) for part in start)
         self._slots = [f.slot(part.type) for part in self._start]
-        self._stacks = [f.slot(part.type, _LEVELS) for part in self._start] if pairwise else []
+        self._stacks = [
+            f.borrow(_LEVELS * lanes * p.type.bits // 8) for p in self._start if pairwise
+        ]
         self._set(self._start)
 
     def _get(self, slots: list[Value]) -> Number:
@@ -80,4 +82,5 @@ class Accumulator:
             levels = 64 - self.f.intrinsic("ctlz", blocks, extra="i1 false")
             with self.f.counted(0, levels) as level, self.f.when(((blocks >> level) & 1).ne(0)):
                 self.add(self._get(self._level(level)))
+        self.f.give_back(*self._stacks)
         return self._get(self._slots)

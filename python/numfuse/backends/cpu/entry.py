@@ -6,7 +6,7 @@ from numfuse.backends import llvm_builder
 from numfuse.backends.cpu import memory
 from numfuse.backends.cpu.expressions import Storage
 from numfuse.backends.cpu.loader import ENTRY
-from numfuse.backends.cpu.loops import Emitter
+from numfuse.backends.cpu.tasks import Emitter
 from numfuse.backends.cpu.unit import Status, Unit
 from numfuse.backends.llvm_builder import I32, I64, PTR, Target
 from numfuse.hlo.ir import Module, Op, Value

@@ -16,7 +16,6 @@ from numfuse.backends.cpu.unit import Unit
 from numfuse.backends.llvm_builder import (
     I32,
     I64,
-    PTR,
     VOID,
     Function,
     Type,
@@ -278,14 +277,13 @@ class Expressions:
         self, node: Node, dtypes: tuple[np.dtype, ...], args: list[Number], lanes: int
     ) -> Number:
         ufunc, _, k, _ = node.detail
-        strips = [
-            Address(self.f.slot("i8", lanes * dtype.itemsize), dtype, lanes) for dtype in dtypes
-        ]
-        pointers = self.f.slot(PTR, len(strips), align=8)
+        strips = [Address(self.f.borrow(lanes * dtype.itemsize), dtype, lanes) for dtype in dtypes]
+        pointers = self.f.borrow(8 * len(strips))
         for position, strip in enumerate(strips):
             self.f.store(strip.pointer, self.f.offset(pointers, "ptr", position))
         for strip, arg in zip(strips, args, strict=False):
             memory.write(strip, arg)
         loop = self.unit.ufunc_loop(self.f, ufunc, dtypes)
         self.f.call("numfuse_ufunc", VOID, loop, pointers, self.index(lanes))
+        self.f.give_back(pointers, *(strip.pointer for strip in strips))
         return memory.read(strips[len(args) + k])

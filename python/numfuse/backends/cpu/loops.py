@@ -1,15 +1,14 @@
-"""Generates loops: in sequence, in vector lanes, and on threads."""
+"""Generates loops: in sequence, and in vector lanes."""
 
 from __future__ import annotations
 
 from contextlib import ExitStack
 
-from numfuse.backends.cpu import memory
 from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
-from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
+from numfuse.backends.cpu.expressions import ALL_FLAGS
 from numfuse.backends.cpu.statements import Statements
-from numfuse.backends.cpu.unit import Status, Unit
-from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Function, Type, Value
+from numfuse.backends.cpu.unit import Unit
+from numfuse.backends.llvm_builder import I32, I64, VOID, Function, Type, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import MAX_SIZE
@@ -19,17 +18,17 @@ from numfuse.loops.nests import slope
 from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 
 # Instructions between chances for Ctrl-C and for other Python threads: about 100 microseconds.
-_POLL_WORK = 500_000
+POLL_WORK = 500_000
 # Instructions in a body up to which its tail gets narrower vectors before it turns scalar.
 _NARROW_TAIL_LIMIT = 250
 _EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
 
 
-class Emitter(Statements):
+class Loops(Statements):
     def __init__(self, unit: Unit, f: Function) -> None:
         super().__init__(unit, f)
         self.fuel = f.slot(I64, align=8)
-        f.store(self.index(_POLL_WORK), self.fuel)
+        f.store(self.index(POLL_WORK), self.fuel)
 
     def spend(self, work: Index) -> None:
         low, high = algebra.interval(work)
@@ -41,7 +40,7 @@ class Emitter(Statements):
         with self.f.when(left < 0, likely=False):
             status = self.f.call("xla_poll", I32, self.context)
             self.fail_if(status.ne(0), status)
-            self.f.store(self.index(_POLL_WORK), self.fuel)
+            self.f.store(self.index(POLL_WORK), self.fuel)
 
     def _uniform(self, work: Index) -> Index:
         return cost.estimate(work) if self.varies(work) else work
@@ -65,9 +64,9 @@ class Emitter(Statements):
                 stack.enter_context(self.dropping_flags(ALL_FLAGS))
                 self.all_quiet = True
             if loop.threaded:
-                self._on_threads(loop)
+                self.on_threads(loop)
             else:
-                if not self._polls_inside(loop) and not self._is_brief(loop):
+                if not self.polls_inside(loop) and not self._is_brief(loop):
                     self.spend(self._uniform(cost.work(self.unit.machine, loop)))
                 self.run(loop, 0, loop.extent, loop.extent)
             self.all_quiet = was_quiet
@@ -76,7 +75,7 @@ class Emitter(Statements):
     def _is_brief(self, loop: For) -> bool:
         return algebra.interval(cost.work(self.unit.machine, loop))[1] < 2000
 
-    def _polls_inside(self, loop: For) -> bool:
+    def polls_inside(self, loop: For) -> bool:
         """A single pass over an array is short; anything else must be interruptible."""
         if not loop.counted or loop.extent is None:
             return True
@@ -208,7 +207,7 @@ class Emitter(Statements):
                 lane = f.intrinsic("cttz", bits, extra="i1 true")
                 self.known[loop.var] = start + lane.cast("zext", "i64")
                 self.body(branch.then)
-            if self._polls_inside(loop):
+            if self.polls_inside(loop):
                 self.spend(loop.scan * 50)
             for accumulator in own.values():
                 accumulator.end_block((start - first).binary("udiv", loop.scan))
@@ -252,10 +251,11 @@ class Emitter(Statements):
         with self.scope(), self.masked(mask):
             self.invalidate(loop.written)
             self.known[loop.var] = f.intrinsic("smin", trip, final) if overlap else trip
-            if long and self._polls_inside(loop):
+            if long and self.polls_inside(loop):
                 self.spend(cost.straight_cost(self.unit.machine, body) + 50)
             if width > 1:
                 self.lanes, self.lane_var = width, loop.var
+                self.is_aligned = long and not overlap and not loop.piece
                 self.mask_element = f"i{8 * max(cost.widest(loop), 4)}"
             if overlap and not lanes.is_repeatable(loop):
                 self.new_lanes = self.atom(loop.var) >= trip
@@ -346,52 +346,5 @@ class Emitter(Statements):
             result[key] = Accumulator(self.f, s, max(width, self.lanes), pairwise, counts)
         return result
 
-    def _on_threads(self, loop: For) -> None:
-        """Moves the loop to a function of its own, to which the runtime hands ranges of tasks."""
-        assert loop.extent is not None
-        f, work = self.f, cost.work(self.unit.machine, loop)
-        outside = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
-        sizes = nodes.leaves_of(e for buffer in outside for e in buffer.strides)
-        symbols = sorted(loop.leaves | sizes)
-        by_value = [buffer for buffer in outside if not buffer.shape and buffer not in loop.written]
-        # Copying a variable, rather than pointing at it, lets it stay in a register here.
-        closure = f.slot(I64, len(symbols) + 2 * len(outside) + 1, align=8)
-        self.store_words([self.known[symbol] for symbol in symbols], closure)
-        for k, buffer in enumerate(outside):
-            word = f.offset(closure, "i64", len(symbols) + 2 * k)
-            if buffer in by_value:
-                memory.write(memory.Address(word, buffer.dtype), self.value(nodes.load(buffer)))
-            else:
-                f.store(self.storage[buffer].pointer, word)
-
-        task = self.unit.module.function(
-            f"task.{len(self.unit.module.functions)}", I32, [PTR, PTR, I64, I64], "noinline"
-        )
-        inner = Emitter(self.unit, task)
-        inner.all_quiet = self.all_quiet
-        _, words, begin, end = task.params
-        for k, symbol in enumerate(symbols):
-            inner.known[symbol] = task.load(I64, task.offset(words, "i64", k))
-        for k, buffer in enumerate(outside):
-            word = task.offset(words, "i64", len(symbols) + 2 * k)
-            if buffer in by_value:
-                inner.allocate(buffer, escapes=False)
-                inner.assign(buffer, (), memory.read(memory.Address(word, buffer.dtype)))
-            else:
-                inner.storage[buffer] = Storage(task.load(PTR, word))
-        # The last task takes the tail, so that an overlapping vector stays within its own range.
-        grain = loop.lanes * (16 if loop.lanes > 1 and not self._polls_inside(loop) else 1)
-        tasks = algebra.maximum(algebra.floor_divide(loop.extent, grain), 1 if grain > 1 else 0)
-        stop = end.eq(inner.index(tasks)).select(inner.index(loop.extent), end * grain)
-        inner.run(loop, begin * grain, stop, loop.extent)
-        inner.leave(Status.DONE)
-
-        self.spend(work)
-        is_large = self.index(work) >= self.unit.machine.parallel_work
-        count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
-        status = f.slot(I32, align=4)
-        with f.when(is_large):
-            f.store(f.call("xla_parallel_for", I32, self.context, code, closure, count), status)
-        with f.when(~is_large):
-            f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
-        self.fail_if(f.load(I32, status).ne(0), f.load(I32, status))
+    def on_threads(self, loop: For) -> None:
+        raise NotImplementedError

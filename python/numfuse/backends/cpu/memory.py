@@ -120,6 +120,12 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
             )
 
 
+def stream(at: Address, value: Number) -> None:
+    """Writes whole cache lines without bringing them into the cache."""
+    whole = value[0].splat(at.lanes)
+    at.pointer.function.line(f"store {whole}, {at.pointer}, align 64, !nontemporal !{{i32 1}}")
+
+
 def _lane_order(at: Address) -> list[int]:
     """For consecutive elements: the lane at each, from the lowest address up."""
     return list(range(at.lanes))[:: -1 if isinstance(at.step, int) and at.step < 0 else 1]

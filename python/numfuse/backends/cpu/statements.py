@@ -17,6 +17,7 @@ from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import INT64
 from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
+from numfuse.loops.cost import CACHE_LINE
 from numfuse.loops.ir import Body, Statement, View
 from numfuse.loops.nodes import Buffer
 
@@ -33,6 +34,8 @@ class Statements(Expressions):
         self.proceed: Value | None = None  # The condition of the last `Continue`.
         self.new_lanes: Value | None = None  # In an overlapping vector, those not run before.
         self.mask_element = "i64"  # As wide as the elements in the lanes.
+        self.streams: set[Buffer] = set()  # Buffers whose aligned vectors bypass the cache.
+        self.is_aligned = False  # Whether the first lane's trip is a multiple of the lanes.
         self._stack_bytes = 0
 
     def body(self, body: Body) -> None:
@@ -205,9 +208,24 @@ class Statements(Expressions):
             value, mask = tuple(map(mask.select, value, memory.read(at))), None
         # A blend with the old contents would become a masked store, which is slow on AMD.
         was_read = index and nodes.load(buffer, index) in self.known
-        memory.write(at, tuple(part.opaque() for part in value) if was_read else value, mask)
+        if buffer in self.streams and not mask and self._fills_lines(buffer, index):
+            memory.stream(at, value)
+        else:
+            memory.write(at, tuple(part.opaque() for part in value) if was_read else value, mask)
         self.invalidate([buffer])
         self.known[nodes.load(buffer, index)] = value, self.clock
+
+    def _fills_lines(self, buffer: Buffer, index: Shape) -> bool:
+        """Whether the lanes store whole, aligned cache lines."""
+        line = CACHE_LINE // buffer.dtype.itemsize
+        if (
+            not (self.lane_var and self.is_aligned)
+            or self.lanes % line
+            or buffer.dtype.kind in "bc"
+        ):
+            return False
+        rest = buffer.offset(index) - self.lane_var.expr
+        return not self.varies(rest) and all(c % line == 0 for c in algebra.terms_of(rest).values())
 
     def emit_check(self, s: ir.Check) -> None:
         raises = s.op.attrs["error"] is not None
@@ -220,10 +238,11 @@ class Statements(Expressions):
         for view in s.views:
             strides = [stride * view.buffer.dtype.itemsize for stride in view.strides]
             words += [self.start_of(view), *map(self.index, (len(strides), *view.shape, *strides))]
-        operands = self.f.slot(I64, len(words), align=8)
+        operands = self.f.borrow(8 * len(words))
         self.store_words(words, operands)
         data = self.unit.routine_data(self.f, s.routine)
         status = self.f.call(s.routine.symbol, I32, self.context, data, operands)
+        self.f.give_back(operands)
         self.fail_if(status.ne(0) & (status < Status.FIRST_CHECK), status)
         self.invalidate(s.written)
         self.assign(s.status, (), (status.cast("sext", "i64"),))

@@ -1,0 +1,85 @@
+"""Generates the loops that run on threads, each as a function of its own."""
+
+from __future__ import annotations
+
+from numfuse.backends.cpu import memory
+from numfuse.backends.cpu.expressions import Storage
+from numfuse.backends.cpu.loops import Loops
+from numfuse.backends.cpu.unit import Status
+from numfuse.backends.llvm_builder import I32, I64, PTR, Value
+from numfuse.hlo import algebra
+from numfuse.loops import cost, nodes
+from numfuse.loops.ir import For
+from numfuse.loops.nodes import Buffer
+
+# Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
+_STREAMING_BYTES = 24 * 2**20
+
+
+class Emitter(Loops):
+    """Generates any statement."""
+
+    def on_threads(self, loop: For) -> None:
+        """Moves the loop to a function of its own, to which the runtime hands ranges of tasks."""
+        assert loop.extent is not None
+        f, work = self.f, cost.work(self.unit.machine, loop)
+        outside = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
+        sizes = nodes.leaves_of(e for buffer in outside for e in buffer.strides)
+        symbols = sorted(loop.leaves | sizes)
+        by_value = [buffer for buffer in outside if not buffer.shape and buffer not in loop.written]
+        # Copying a variable, rather than pointing at it, lets it stay in a register here.
+        closure = f.borrow(8 * (len(symbols) + 2 * len(outside) + 1))
+        self.store_words([self.known[symbol] for symbol in symbols], closure)
+        for k, buffer in enumerate(outside):
+            word = f.offset(closure, "i64", len(symbols) + 2 * k)
+            if buffer in by_value:
+                memory.write(memory.Address(word, buffer.dtype), self.value(nodes.load(buffer)))
+            else:
+                f.store(self.storage[buffer].pointer, word)
+
+        task = self.unit.module.function(
+            f"task.{len(self.unit.module.functions)}", I32, [PTR, PTR, I64, I64], "noinline"
+        )
+        inner = Emitter(self.unit, task)
+        inner.all_quiet = self.all_quiet
+        inner.streams = {b for b in loop.written if self._is_streamed(loop, b)}
+        _, words, begin, end = task.params
+        for k, symbol in enumerate(symbols):
+            inner.known[symbol] = task.load(I64, task.offset(words, "i64", k))
+        for k, buffer in enumerate(outside):
+            word = task.offset(words, "i64", len(symbols) + 2 * k)
+            if buffer in by_value:
+                inner.allocate(buffer, escapes=False)
+                inner.assign(buffer, (), memory.read(memory.Address(word, buffer.dtype)))
+            else:
+                inner.storage[buffer] = Storage(task.load(PTR, word))
+        # The last task takes the tail, so that an overlapping vector stays within its own range.
+        grain = loop.lanes * (16 if loop.lanes > 1 and not self.polls_inside(loop) else 1)
+        tasks = algebra.maximum(algebra.floor_divide(loop.extent, grain), 1 if grain > 1 else 0)
+        stop = end.eq(inner.index(tasks)).select(inner.index(loop.extent), end * grain)
+        inner.run(loop, begin * grain, stop, loop.extent)
+        if inner.streams:  # Stores that bypass the cache are not ordered with the runtime's.
+            task.line("fence seq_cst")
+        inner.leave(Status.DONE)
+
+        self.spend(work)
+        is_large = self.index(work) >= self.unit.machine.parallel_work
+        count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
+        status = f.slot(I32, align=4)
+        with f.when(is_large):
+            f.store(f.call("xla_parallel_for", I32, self.context, code, closure, count), status)
+        with f.when(~is_large):
+            f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
+        f.give_back(closure)
+        self.fail_if(f.load(I32, status).ne(0), f.load(I32, status))
+
+    def _is_streamed(self, loop: For, buffer: Buffer) -> bool:
+        """Whether the loop fills new memory that is too large to stay in any cache.
+
+        Storing past the cache then spares reading each line before it is overwritten.
+        """
+        is_new = buffer.ref is None or buffer.ref.opcode == "alloc"
+        size = algebra.interval(buffer.size)[0] * buffer.dtype.itemsize
+        uses = [access for access in loop.accesses if access.buffer is buffer]
+        is_filled = len(uses) == 1 and not uses[0].combiner
+        return is_new and is_filled and size >= _STREAMING_BYTES
