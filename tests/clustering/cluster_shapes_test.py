@@ -198,12 +198,12 @@ def test_the_statements_traced_grow_linearly(line, monkeypatch):
         return trace(outline, *args)
 
     monkeypatch.setattr(outlining.Outline, "trace", counting)
-    for repeats in (20, 80):
+    for repeats in (60, 180):
         traced.append(0)
         f = compare.function_from(["x"], ["print()", *["x = x + 1", line] * repeats, "return x"])
         with nf.flags.override(tf_xla_always_defer_compilation=True):
             np.testing.assert_array_equal(nf.jit(f)(X), f(X))
-    assert traced[0] < traced[1] < 6 * traced[0]
+    assert traced[0] < traced[1] < 5 * traced[0]
 
 
 def test_the_benchmark_prints_between_all_statements(capsys):

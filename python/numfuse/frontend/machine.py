@@ -43,6 +43,7 @@ class Machine:
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.
         self.loop_hints: dict[Hashable, Any] = {}
         self.statements = 0
+        self.patience = 0.0  # Statements that may still be traced while there is a problem.
         self.depth = 0
 
     def outlook(self, time: int | None = None, state: State | None = None) -> Outlook:

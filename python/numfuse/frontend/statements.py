@@ -111,6 +111,9 @@ class _Frame(Expressions):
         m.statements += 1
         if m.statements > MAX_STATEMENTS:
             raise LimitReached(f"this takes over {MAX_STATEMENTS} statements to inline and unroll")
+        m.patience -= bool(m.problems)
+        if m.problems and m.patience < 0:
+            return self._leave(Lost())
         block, state = m.builder.current, m.state
         method = getattr(self, f"_{type(node).__name__.lower()}_statement", None)
         try:

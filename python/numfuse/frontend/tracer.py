@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
@@ -40,9 +41,15 @@ class Trace:
 
 
 def trace(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    patience: float = math.inf,
 ) -> Trace:
     """Compiles `function(*args, **kwargs)` to HLO, without running it or changing anything.
+
+    After a problem, it looks for others in `patience` more statements.
 
     Raises:
         UncompilableError: Some line does not compile.
@@ -55,6 +62,7 @@ def trace(
     while True:
         reader = Reader(Builder(), history, len(args) + len(kwargs), static)
         m = Machine(reader.builder, reader, unroll)
+        m.patience = patience
         m.call = functools.partial(calls.call, m)
         if traced := _trace(m, name, function, args, kwargs):
             return traced

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import sys
 import threading
 import time
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
+# Statements traced after a problem, to report others. Library code has thousands, in its helpers.
+_PATIENCE = 50
 _SUSPENDING = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
@@ -158,7 +161,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         """Raises `UncompilableError` if the call is not to be compiled."""
         from numfuse import frontend
 
-        trace = frontend.trace(self.__wrapped__, *call, history)
+        patience = math.inf if self.strict else _PATIENCE
+        trace = frontend.trace(self.__wrapped__, *call, history, patience)
         if not self.strict:
             self.judge(trace)
         return trace

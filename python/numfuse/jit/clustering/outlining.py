@@ -172,7 +172,7 @@ class Outline:
 
     def trace(self, args: Sequence[Any], history: History) -> Trace:
         """Raises UncompilableError unless it may be compiled for these arguments."""
-        trace = frontend.trace(self.function, args, {}, history)
+        trace = frontend.trace(self.function, args, {}, history, patience=0)
         nowhere = (Frame(self.scope.code.co_filename, NO_LINE, self.scope.code.co_name),)
         if reason := self._hazard(trace.steps):
             raise limits.refusal(trace, reason, nowhere)
