@@ -189,12 +189,14 @@ def threaded(x, n):
 
 
 @pytest.mark.parametrize("function", [sequential, endless, vectorised, one_vector_loop, threaded])
-def test_ctrl_c_stops_a_long_loop(function):
+@pytest.mark.parametrize("threads", [False, True])
+def test_ctrl_c_stops_a_long_loop(function, threads):
     f, x = nf.jit(function, strict=True), np.ones(4096)
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with (
+            nf.flags.override(xla_cpu_multi_thread_eigen=threads),
             nf.add_activity_listener(lambda event: timer.start()),
             pytest.raises(KeyboardInterrupt),
         ):
