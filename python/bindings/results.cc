@@ -24,7 +24,7 @@ struct ArrayOutput {
   void* owner() const { return reinterpret_cast<void*>(slots[0] & ~kViewBit); }
   void* data() const { return reinterpret_cast<void*>(slots[1]); }
   bool is_view() const { return slots[0] & kViewBit; }
-  bool is_whole_block() const { return slots[0] == slots[1]; }
+  bool is_whole_block() const { return !is_view() && slots[0] == slots[1]; }
 
   const int64_t* slots;
 };

@@ -1,6 +1,7 @@
 """Faults of the loop scheduler and the code generator that random programs have found."""
 
 import numpy as np
+import pytest
 
 from tests.support.compare import assert_same
 from tests.support.tuning import thread_count, tuned
@@ -36,3 +37,46 @@ def test_an_index_may_mention_a_reduction():
         return least
 
     assert_same(fn, ramp(4, 35, dtype=int), np.ones(1, int))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_a_view_that_starts_one_byte_into_a_new_array_is_not_the_array(dtype):
+    def fn(x):
+        whole = x.astype(dtype)
+        return whole[1:-1], whole
+
+    assert_same(fn, ramp(20, dtype=int))
+
+
+def test_an_operation_on_constants_warns():
+    def fn(x):
+        zero = x[0] * 0
+        return zero / zero, np.float64(1) / zero
+
+    assert_same(fn, ramp(3, dtype=int))
+
+
+def test_trips_after_a_failed_check_do_not_warn_from_other_threads():
+    def fn(x, rows):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            total = 0.0
+            for k in range(rows[i]):
+                total = total * 0.5 + k
+            assert total < 1e5
+            out[i] = total / x[i]
+        return out
+
+    rows = np.ones(4000, int)
+    rows[0] = 200_000
+    with tuned("threads"), thread_count(4):
+        assert isinstance(assert_same(fn, np.zeros(4000), rows + 1), AssertionError)
+
+
+def test_a_wavefront_is_not_taken_when_rows_move_with_the_inner_loop():
+    def fn(a):
+        for i in range(1, 20):
+            for j in range(1, 30):
+                a[j, i + j] = a[j - 1, i + j] * 0.5 + a[j - 1, i + j - 1]
+
+    assert_same(fn, ramp(31, 60))

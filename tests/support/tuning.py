@@ -6,21 +6,39 @@ from unittest import mock
 
 from numfuse import _native, flags
 from numfuse.backends.cpu import host, machine_code
-from numfuse.loops import interchange, ir, jamming, lanes, pipeline, skewing, threads
-from numfuse.passes import carrying, expansion, tabulation
+from numfuse.loops import ir, pipeline
 
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
 TUNINGS = {
-    "threads": (60, [(host, "PARALLEL_WORK", 40), (threads, "_WORK_PER_PARTIAL", 1)]),
-    "skewing": (80, [(skewing, "_SMALL_BYTES", 0), (skewing, "_BLOCK_BYTES", 48)]),
-    "tiny cache": (50, [(host, "_cache_bytes", lambda: 1024)]),
-    "strips": (40, [(interchange, "_STRIP_BYTES", 32), (interchange, "_FEW_ROWS", 4)]),
-    "interchange": (50, [(interchange, "_TOLERANCE", 100), (interchange, "SHORT_AXIS", 4)]),
-    "jamming": (70, [(jamming, "_MIN_WORK", 0)]),
-    "library products": (30, [(expansion, "SMALL_PRODUCT", 0)]),
-    "large carried arrays": (60, [(carrying, "MAX_CARRIED_BYTES", 0)]),
-    "tables": (80, [(tabulation, "_MIN_ELEMENTS", 1)]),
-    "outer lanes": (50, [(lanes, "_LOOP_ENTRY", 2000), (lanes, "_CHAIN_LATENCY", 500)]),
+    "threads": (60, {"backends.cpu.host.PARALLEL_WORK": 40, "loops.threads._WORK_PER_PARTIAL": 1}),
+    "seven cores": (40, {"backends.cpu.host._cores": lambda: 7}),
+    "tiny cache": (50, {"backends.cpu.host._cache_bytes": lambda: 1024}),
+    "streaming": (30, {"backends.cpu.tasks._STREAMING_BYTES": 1}),
+    "heap": (15, {"backends.cpu.statements._STACK_BUFFER": 0}),
+    "skewing": (80, {"loops.skewing._SMALL_BYTES": 0, "loops.skewing._BLOCK_BYTES": 48}),
+    "rotation": (60, {"loops.rotation._MIN_STEPS": 2, "loops.rotation._MIN_SIZE": 4}),
+    "rims": (80, {"loops.boxes._MIN_SIZE": 4}),
+    "wavefronts": (80, {"loops.wavefront._MIN_TRIPS": 2}),
+    "strips": (40, {"loops.interchange._STRIP_BYTES": 32, "loops.interchange._FEW_ROWS": 4}),
+    "interchange": (50, {"loops.interchange._TOLERANCE": 100, "loops.interchange.SHORT_AXIS": 4}),
+    "transposing": (40, {"loops.layout._MIN_REUSE": 0, "loops.layout._REQUIRED_GAIN": -1}),
+    "packing": (50, {"loops.packing._MIN_REUSE": 0, "loops.packing.SHORT_AXIS": 1}),
+    "computing ahead": (70, {"loops.distribution._MIN_COST": 2, "loops.distribution._BLOCK": 20}),
+    "scanning": (70, {"loops.scanning._SCAN_LANES": 8}),
+    "settling": (80, {"loops.settling._MIN_TRIPS": 2}),
+    "jamming": (70, {"loops.jamming._MIN_WORK": 0, "loops.jamming._MIN_WORK_TWICE": 2000}),
+    "outer lanes": (50, {"loops.lanes._LOOP_ENTRY": 2000, "loops.lanes._CHAIN_LATENCY": 500}),
+    "row blocks": (80, {"loops.row_blocks._MIN_ROWS": 2, "loops.row_blocks._MAX_ROWS": 6}),
+    "many blocks": (30, {"loops.row_blocks._FEW_BLOCKS": 0}),
+    "large operands": (15, {"loops.row_blocks._LARGE_OPERAND": 400}),
+    "symmetric products": (50, {"loops.products._SMALL_SYMMETRIC": 2}),
+    "library products": (
+        60,
+        {"passes.expansion.SMALL_PRODUCT": 0, "passes.expansion.THIN_PRODUCT": 1},
+    ),
+    "search blocks": (50, {"passes.expansion.SEARCH_BLOCK": 8}),
+    "large carried arrays": (60, {"passes.carrying.MAX_CARRIED_BYTES": 0}),
+    "tables": (80, {"passes.tabulation._MIN_ELEMENTS": 1}),
 }
 
 
@@ -30,8 +48,8 @@ def tuned(*names):
     # The disk cache's key knows nothing of them.
     with flags.override(tf_xla_persistent_cache_directory=""), contextlib.ExitStack() as stack:
         for name in names:
-            for change in TUNINGS[name][1]:
-                stack.enter_context(mock.patch.object(*change))
+            for constant, value in TUNINGS[name][1].items():
+                stack.enter_context(mock.patch(f"numfuse.{constant}", value))
         yield
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 _ROUNDING, _EXCEPTIONS = 'metadata !"round.tonearest"', 'metadata !"fpexcept.maytrap"'
+_STRICT = 'metadata !"fpexcept.strict"'
 # Constrained operations that take no rounding mode.
 _EXACT = {"fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc", "roundeven"}
 # x86's numbers for quiet comparisons; 16 less is the form that signals, which is all that SSE has.
@@ -400,7 +401,9 @@ class Function:
         converts = result is not None and name != "fcmp"
         suffix = f"{result.suffix}.{source.suffix}" if result and converts else source.suffix
         metadata = [f'metadata !"{predicate}"'] if predicate else []
-        metadata += [_EXCEPTIONS] if name in _EXACT else [_ROUNDING, _EXCEPTIONS]
+        # LLVM would otherwise fold an operation on constants, and lose its flag.
+        exceptions = _EXCEPTIONS if any(a.name.startswith("%") for a in args) else _STRICT
+        metadata += [exceptions] if name in _EXACT else [_ROUNDING, exceptions]
         full_name = f"llvm.experimental.constrained.{name}.{suffix}"
         return self.call(full_name, result or source, *args, *metadata)
 

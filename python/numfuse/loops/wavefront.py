@@ -91,6 +91,8 @@ def _columns(program: Program, outer: For, inner: For) -> tuple[Index, int] | No
             or rows[0][0] == columns[0][0]
         ):
             return None
+        if not inner.bound.isdisjoint(algebra.leaves(rows[0][1])):  # As in `x[j, i + j]`.
+            return None
         down, offsets = rows[0][1] - rows[1][1], [found[1] - start for found in columns if found]
         if not (isinstance(down, int) and all(isinstance(offset, int) for offset in offsets)):
             return None

@@ -7,7 +7,7 @@ from tests.support.programs import idioms
 from tests.support.programs.arguments import ARRAYS, with_arguments
 from tests.support.programs.case import Case
 from tests.support.programs.scalars import scalars
-from tests.support.programs.scope import Axis, Counter, K, M, N, Variable
+from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
 from tests.support.tuning import TUNINGS
 
@@ -75,6 +75,15 @@ def stencil(w):
         else:
             w.line(f"{w.view(grid, inner)}[...] {choose.pick(['=', '=', '+='])} {value}")
 
+    def renewed():
+        grid = choose.pick(grids)
+        new = w.bind("f", axes, choose.pick([f"{grid.name}.copy()", f"np.zeros_like({grid.name})"]))
+        inner = tuple(axis._replace(cut=choose.pick([2, 1])) for axis in axes)
+        w.line(
+            f"{w.view(new, inner)} = {w.view(grid, inner)} - {w.view(choose.pick(grids), inner)}"
+        )
+        w.line(f"{grid.name}{choose.pick(['', '[...]'])} = {new.name}")
+
     def border():
         w.store(choose.pick(grids), choose.pick([axes[1:], axes[:-1]]), choose.below(2))
 
@@ -86,7 +95,7 @@ def stencil(w):
         stage()
         for _ in range(choose.between(0, 3)):
             steps = {stage: 10, border: 3, by_element: 2, lambda: w.branch(stage): 1}
-            choose.weighted({**steps, w.swap: 1, w.assign: 1})()
+            choose.weighted({**steps, renewed: 2, w.swap: 1, w.assign: 1})()
         if choose.chance(25):
             w.swap()
 
@@ -203,6 +212,102 @@ def products(w):
         w.store()
 
 
+def networks(w):
+    """Matrix products that feed each other through elementwise steps, for blocks of rows."""
+    choose = w.choose
+    _take_some(w, "ae", "bgxwh")
+    w.structure, w.rare, w.wild = 10, 4, 3
+    if choose.chance(70):
+        w.bind("f", (M, K), "a[:k].T.copy()" if choose.chance(50) else "a.T @ e")
+    last = w.bind("f", (N, M), w.value("f", (N, M), 1))
+    for _ in range(choose.between(1, 3)):
+        (rows, terms), other = last.axes, choose.pick([M, K, N])
+        forms = {
+            (rows, other): f"{last.name} @ {w.leaf('f', (terms, other))}",
+            (other, terms): f"{w.leaf('f', (other, rows))} @ {last.name}",
+        }
+        if choose.chance(20):
+            forms = {(terms, terms): f"{last.name}.T @ {last.name}"}
+        axes = choose.pick(list(forms))
+        step = choose.pick(["{}", "np.clip({}, -2, 3)", "({}) % 5", "np.sign({} - {{y}})"])
+        last = w.bind("f", axes, w.fill(step.format(forms[axes]), "f", axes, 1))
+        if choose.chance(25):
+            choose.pick([w.store, lambda last=last: w.store(last), w.assign])()
+
+
+def relaxation(w):
+    """A recurrence in two dimensions, for wavefronts."""
+    choose = w.choose
+    name = choose.pick("aag")
+    grid, *_ = _take_some(w, name, "bx")
+    w.structure, w.rare, w.wild = 0, 8, 3
+    largest = w.bind("f", (), "0.0").name
+    with contextlib.ExitStack() as stack:
+        if choose.chance(25):
+            stack.enter_context(w.loop())
+        for axis in grid.axes[:: choose.pick([1, 1, -1])]:
+            margins = choose.between(1, 2), choose.between(0, 2)
+            stack.enter_context(w.loop(axis, *margins, triangular=20))
+        i, j = (counter.name for counter in w.counters[-2:])
+
+        def element():
+            row, column = (plus(k, choose.pick([0, 0, -1, -1, 1])) for k in (i, j))
+            return choose.pick([f"{name}[{row}, {column}]"] * (name == "g") + [w.view(grid, ())])
+
+        for _ in range(choose.between(1, 2)):
+            w.line(f"{element()} = ({element()} - {element()}) * 0.5 + {w.value('f', (), 1)}")
+        if choose.chance(30):
+            w.line(f"{largest} = max({largest}, abs({element()}))")
+
+
+def tallies(w):
+    """Counts and extrema that branches update, for merged variables and scanned masks."""
+    choose = w.choose
+    first, *_ = _take_some(w, choose.pick(["xu", "acq", "xy"]), "")
+    w.structure, w.rare, w.wild = 2, 10, 4
+    state = [w.bind(kind, (), {"i": "0", "f": "0.0"}[kind]) for kind in choose.pick(["ii", "if"])]
+
+    def update():
+        a, b = choose.pick(state), choose.pick(state)
+        if a.kind == b.kind and choose.chance(20):
+            w.line(f"{a.name} = {b.name} + 1")
+        elif choose.chance(20):
+            w.line(f"{first.name}[{state[0].name} % n] = {w.value('f', (), 1)}")
+        else:
+            w.rebind(a)
+
+    def steps(axes):
+        with w.loop(axes[0]) if axes else contextlib.nullcontext():
+            for position in range(choose.pick([1, 1, 2, 3])):
+                if axes[1:] and position == 0:
+                    steps(axes[1:])
+                else:
+                    choose.weighted({lambda: w.branch(update): 5, update: 2, w.leave: 1})()
+
+    steps(first.axes)
+
+
+def escapes(w):
+    """Iterations in which a mask says which elements go on."""
+    _, _, axes = _take(w, w.choose.pick(["xy", "ab"]))[0]
+    w.structure, w.rare, w.wild = 0, 8, 0
+    z = w.bind("f", axes, f"{w.leaf('f', axes)} * 1").name
+    count = w.bind("i", axes, f"np.zeros({z}.shape, int)").name
+    alive = w.bind("b", axes, f"{z} < 4").name
+    forms = [
+        f"{z}[{alive}] = {z}[{alive}] * 2 + {{x}}[{alive}]",
+        f"{z} = np.where({alive}, {z} + {{y}}, {z})",
+        f"{alive} = abs({z}) < 6",
+        f"{alive} &= {z} != {{y}}",
+        f"{count}[{alive}] += 1",
+        f"{count}[{alive}] = t",
+        f"{count} += {alive}",
+    ]
+    with w.block("for t in range(steps):", Counter("t", ""), True):
+        for _ in range(w.choose.between(2, 4)):
+            w.line(w.fill(w.choose.pick(forms), "f", axes, 0))
+
+
 def sums(w):
     """Long reductions, for chunks and pairwise summation."""
     arrays = _take(w, w.choose.pick(["xy", "xu", "ab", "acq", "hw", "ex", "xz"]))
@@ -262,8 +367,12 @@ FAMILIES = {
     kernels: 3,
     algebra: 2,
     products: 2,
+    networks: 2,
+    relaxation: 3,
+    tallies: 3,
+    escapes: 2,
     sums: 2,
-    scalars: 6,
+    scalars: 5,
     rebinding: 4,
     idiomatic: 7,
 }

@@ -206,7 +206,7 @@ class Writer(Expressions):
         with self.block(f"with np.errstate({self.choose.pick(['all', 'divide'])}='ignore'):"):
             self.statements(2)
 
-    def loop(self, axis=None, low=None, high=None):
+    def loop(self, axis=None, low=None, high=None, triangular=70):
         """A `for` over an axis, or over time."""
         choose, name = self.choose, self.fresh("i")
         if axis is None:
@@ -216,7 +216,7 @@ class Writer(Expressions):
         high = choose.pick([0, 0, 1]) if high is None else high
         start, stop = str(low), plus(axis.size, -high)
         outer = [c for c in self.counters if c.size == axis.size]
-        if outer and choose.chance(70):
+        if outer and choose.chance(triangular):
             if choose.chance(50):
                 start, low = f"{outer[-1].name} + 1", outer[-1].low + 1
             else:

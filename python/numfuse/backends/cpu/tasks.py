@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from numfuse.backends.cpu import memory
-from numfuse.backends.cpu.expressions import Storage
+from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
 from numfuse.backends.llvm_builder import I32, I64, PTR, Value
 from numfuse.hlo import algebra
 from numfuse.loops import cost, nodes
-from numfuse.loops.ir import For
+from numfuse.loops.ir import Check, For
 from numfuse.loops.nodes import Buffer
 
 # Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
@@ -66,12 +66,15 @@ class Emitter(Loops):
         is_large = self.index(work) >= self.unit.machine.parallel_work
         count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
         status = f.slot(I32, align=4)
+        saved = self.save_flags() if Check in loop.kinds else None
         with f.when(is_large):
             f.store(f.call("xla_parallel_for", I32, self.context, code, closure, count), status)
         with f.when(~is_large):
             f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
         f.give_back(closure)
-        self.fail_if(f.load(I32, status).ne(0), f.load(I32, status))
+        with self.failing(f.load(I32, status).ne(0), f.load(I32, status)):
+            if saved:  # Other threads have run trips past the one that failed.
+                self.restore_flags(saved, ALL_FLAGS)
 
     def _is_streamed(self, loop: For, buffer: Buffer) -> bool:
         """Whether the loop fills new memory that is too large to stay in any cache.
