@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import numfuse as nf
 from tests.support.compare import assert_same
 from tests.support.tuning import thread_count, tuned
 
@@ -80,3 +81,14 @@ def test_a_wavefront_is_not_taken_when_rows_move_with_the_inner_loop():
                 a[j, i + j] = a[j - 1, i + j] * 0.5 + a[j - 1, i + j - 1]
 
     assert_same(fn, ramp(31, 60))
+
+
+def test_a_loop_whose_temporary_moves_outside_is_no_longer_independent():
+    def fn(g, c):
+        for i in range(2, len(c), 2):
+            c += (g[:, : i + 1] @ c[: i + 1]).sum(axis=0)
+
+    twin = nf.jit(fn, strict=True)
+    for n, m in (3, 8), (62, 3):
+        g, c = ramp(n, n, dtype=int)[:, ::-1], ramp(n, 2 * m, dtype=int)[:, ::2]
+        assert_same(fn, g, c, wrap=lambda _: twin)

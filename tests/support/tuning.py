@@ -6,7 +6,7 @@ from unittest import mock
 
 from numfuse import _native, flags
 from numfuse.backends.cpu import host, machine_code
-from numfuse.loops import ir, pipeline
+from numfuse.loops import cost, ir, nodes, pipeline
 
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
 TUNINGS = {
@@ -86,6 +86,7 @@ def watching_steps():
     def watched(step):
         def run(program, machine):
             result = step(program, machine)
+            _check_independence(step.__name__, result)
             if _outline(result) != _outline(program):
                 seen.add(step.__name__)
                 seen.update(_features(step.__name__, program, result))
@@ -95,6 +96,16 @@ def watching_steps():
 
     with mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))):
         yield seen
+
+
+def _check_independence(step, program):
+    """A loop that is wrongly marked independent does harm only now and then, so look for it."""
+    for loop in ir.walk(program.body):
+        if isinstance(loop, ir.For) and loop.independent and cost.trips(loop) > 1:
+            stores = (s for s in loop.body if isinstance(s, ir.Store) and not s.combiner)
+            for s in stores:
+                moves = not loop.bound.isdisjoint(nodes.leaves_of(s.index))
+                assert moves or s.buffer not in loop.buffers, f"trips share a write after {step}"
 
 
 def _outline(program):

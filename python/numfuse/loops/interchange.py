@@ -146,7 +146,10 @@ def _replaced(
         elif any(access.buffer in unrepeatable for access in s.own_accesses()):
             raise _Illegal
         else:
+            declared = len(allocs)
             arms = [_replaced(b, axis, one_strip, shared, unrepeatable, allocs) for b in s.bodies()]
+            if isinstance(s, For) and len(allocs) > declared:
+                s = replace(s, independent=False)  # Its trips now share what each had to itself.
             result.append(s.with_bodies(arms))
     return tuple(result)
 
