@@ -58,6 +58,7 @@ class IncrementalBuild(build_ext):
     def build_extension(self, ext: Extension) -> None:
         with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
             objects = list(pool.map(lambda job: self.compile(*job), compilations()))
+        self.compiler.force = True  # Its own test of dates sees only whole seconds.
         self.compiler.link_shared_object(
             objects, self.get_ext_fullpath(ext.name), extra_postargs=["-pthread"], target_lang="c++"
         )
