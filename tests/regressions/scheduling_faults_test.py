@@ -5,7 +5,7 @@ import pytest
 
 import numfuse as nf
 from tests.support.compare import assert_same
-from tests.support.tuning import thread_count, tuned
+from tests.support.tuning import instruction_set, thread_count, tuned
 
 
 def ramp(*shape, dtype=float):
@@ -92,3 +92,24 @@ def test_a_loop_whose_temporary_moves_outside_is_no_longer_independent():
     for n, m in (3, 8), (62, 3):
         g, c = ramp(n, n, dtype=int)[:, ::-1], ramp(n, 2 * m, dtype=int)[:, ::2]
         assert_same(fn, g, c, wrap=lambda _: twin)
+
+
+def test_a_huge_constant_is_not_cut_to_64_bits_by_a_run_time_divisor():
+    def fn(x):
+        return x[10**30 % len(x)]
+
+    twin = nf.jit(fn)
+    with nf.flags.override(tf_xla_enable_lazy_compilation=False):
+        for n in range(17, 23):
+            assert twin(np.arange(n)) == 10**30 % n
+
+
+def test_comparisons_of_several_wide_registers_compile():
+    def fn(a):
+        v = (a * a) * (a // 0.0)
+        return v, np.float32(a) / (v // v)
+
+    with instruction_set("AVX512"):
+        twin = nf.jit(fn, strict=True)
+        for shape in (31, 16), (37, 35):
+            assert_same(fn, ramp(*shape, dtype=np.float16), wrap=lambda _: twin)

@@ -13,8 +13,11 @@ TUNINGS = {
     "threads": (60, {"backends.cpu.host.PARALLEL_WORK": 40, "loops.threads._WORK_PER_PARTIAL": 1}),
     "seven cores": (40, {"backends.cpu.host._cores": lambda: 7}),
     "tiny cache": (50, {"backends.cpu.host._cache_bytes": lambda: 1024}),
-    "streaming": (30, {"backends.cpu.tasks._STREAMING_BYTES": 1}),
-    "heap": (15, {"backends.cpu.statements._STACK_BUFFER": 0}),
+    # Only the heap is aligned for streaming stores.
+    "streaming": (
+        30,
+        {"backends.cpu.tasks._STREAMING_BYTES": 1, "backends.cpu.statements._STACK_BUFFER": 0},
+    ),
     "skewing": (80, {"loops.skewing._SMALL_BYTES": 0, "loops.skewing._BLOCK_BYTES": 48}),
     "rotation": (60, {"loops.rotation._MIN_STEPS": 2, "loops.rotation._MIN_SIZE": 4}),
     "rims": (80, {"loops.boxes._MIN_SIZE": 4}),
@@ -101,7 +104,9 @@ def watching_steps():
 def _check_independence(step, program):
     """A loop that is wrongly marked independent does harm only now and then, so look for it."""
     for loop in ir.walk(program.body):
-        if isinstance(loop, ir.For) and loop.independent and cost.trips(loop) > 1:
+        if not (isinstance(loop, ir.For) and loop.independent and cost.trips(loop) > 1):
+            continue
+        if any(loop.var in s.leaves for s in loop.body):  # Otherwise it stands for an `if`.
             stores = (s for s in loop.body if isinstance(s, ir.Store) and not s.combiner)
             for s in stores:
                 moves = not loop.bound.isdisjoint(nodes.leaves_of(s.index))

@@ -120,6 +120,12 @@ class Value:
         if a.type.is_float:
             if a.has_wide_masks:
                 return _compare_by_register(ordered, a, b)
+            if a.type.lanes * a.type.bits > a.function.module.target.vector_bits:
+                # LLVM may loop for ever when it has to split a constrained comparison itself.
+                half = a.type.lanes // 2
+                parts = (range(start, start + half) for start in (0, half))
+                low, high = (a.shuffle(k).compare(ordered, "", b.shuffle(k)) for k in parts)
+                return low.shuffle(range(2 * half), high)
             return self.function.float_op("fcmp", a, b, result=a.type.of("i1"), predicate=ordered)
         return self.function.emit(a.type.of("i1"), f"icmp {integer} {a}, {b.name}")
 

@@ -133,6 +133,8 @@ def _nonzero(y: Index, function: Callable[[int, int], Any]) -> None:
 def divide_with_remainder(x: Index, y: Index, function: Callable[..., Any]) -> tuple[Index, Index]:
     """`divmod(x, y)`. A zero divisor raises as it does in `function`."""
     b = builder()
+    if isinstance(x, int) and not isinstance(y, int):
+        value_of(x)  # Refuses a constant that is too large.
     if within(y) and b.decide(y - 1):
         return _tame(algebra.floor_divide(x, y)), _tame(algebra.modulo(x, y))
     _nonzero(y, function)

@@ -42,6 +42,7 @@ def judge(case, wrap=None):
         tuning.instruction_set(case.isa),
         nf.flags.override(xla_backend_optimization_level=case.llvm_level),
         nf.flags.override(tf_xla_min_cluster_size=case.min_cluster_size or 0),
+        nf.flags.override(tf_xla_auto_jit=2 * (case.min_cluster_size == 1)),
         nf.add_activity_listener(_failing_on_faults),
         tuning.tuned(*case.tunings),
         tuning.watching_steps() as steps,

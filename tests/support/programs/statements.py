@@ -141,7 +141,8 @@ class Writer(Expressions):
         if not axes:
             self.store()
             return
-        mask = self.bind("b", axes, self.value("b", axes, 1)).name
+        # NumPy reads a mask while it writes, so one that overlaps the target has no set meaning.
+        mask = self.bind("b", axes, self.value("b", axes, 1) + ".copy()" * (kind == "b")).name
         forms = [self.constant(kind), f"{{x}}[{mask}]"]
         if kind in "fi":
             forms += [f"{view}[{mask}] * {{x}}[{mask}] + 1", f"{{x}}[{mask}] // {{x}}[{mask}]"]
