@@ -34,10 +34,19 @@ def wrap(package: str) -> None:
     def is_own(obj: Any) -> bool:
         return f"{obj.__module__}.".startswith(f"{package}.")
 
+    def swapped(obj: Any) -> Any:
+        if type(obj) is FunctionType and is_own(obj):
+            return _jitted.setdefault(obj, nf.jit(obj))
+        if type(obj) is tuple and any(type(item) is FunctionType for item in obj):
+            return tuple(map(swapped, obj))
+        return obj
+
     def replace(owner: Any) -> None:
         for name, member in list(vars(owner).items()):
-            if type(member) is FunctionType and is_own(member):
-                setattr(owner, name, _jitted.setdefault(member, nf.jit(member)))
+            if type(member) is dict and not name.startswith("__"):  # A table of functions.
+                member.update({key: swapped(value) for key, value in member.items()})
+            elif swapped(member) is not member:
+                setattr(owner, name, swapped(member))
 
     importlib.import_module(package)
     for name, module in list(sys.modules.items()):

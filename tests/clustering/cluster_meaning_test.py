@@ -24,7 +24,9 @@ TICKS = 0
 
 @pytest.fixture(autouse=True)
 def small_clusters():
-    with nf.flags.override(tf_xla_min_cluster_size=1, xla_backend_optimization_level=0):
+    with nf.flags.override(
+        tf_xla_min_cluster_size=1, tf_xla_auto_jit=2, xla_backend_optimization_level=0
+    ):
         yield
 
 

@@ -250,3 +250,15 @@ def test_the_work_after_a_foreign_call_in_its_statement_compiles():
         return np.maximum(x, np.frombuffer(y.tobytes()) * 2 + 1) / 2
 
     assert spans(assert_clustered(f, X)) == [(1, 2), (2, 3), (3, 3)]
+
+
+def test_clusters_form_inside_one_that_keeps_restarting():
+    def f(x):
+        print("start")
+        key = 1
+        for i in range(len(x) * 9):
+            x = x * 0.5 + x * 0.25 - 1
+            key = key * 1000003 + i
+        return x, key
+
+    assert spans(assert_clustered(f, X, calls=12)) == [(4, 4)]

@@ -126,6 +126,23 @@ def test_multiprocessing(tmp_path):
     assert "in work" in run_both(tmp_path, script)[1]
 
 
+def test_a_loop_that_another_thread_ends_is_not_compiled(tmp_path):
+    script = """\
+        import threading
+
+        def stop():
+            global running
+            running = False
+
+        running, total = True, 0.0
+        threading.Timer(1, stop).start()
+        while running:
+            total = total * 0.5 + 1
+        print("stopped")
+    """
+    assert "in <module>" not in run_both(tmp_path, script)[1]
+
+
 def test_a_missing_script_is_a_usage_error(tmp_path):
     status, _, err = run(tmp_path, "-m", "numfuse", "run", "absent.py")
     assert status == 2 and "absent.py" in err and "Traceback" not in err

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from numfuse.frontend import History, Trace, UncompilableError
+from numfuse.jit import activity
 from numfuse.jit.clustering import glue, limits
 from numfuse.jit.clustering.search import Finding
-from numfuse.jit.clustering.structure import Site
+from numfuse.jit.clustering.structure import Site, has_loop
 from numfuse.jit.function import JittedFunction
 from numfuse.jit.guards import Call, Signature, matches
 
@@ -56,13 +57,16 @@ class Cluster(JittedFunction[..., Any]):
             self.plan.leave_out(self, self._idle_statements())
         return trace
 
+    def _sites(self) -> list[Site]:
+        site = self.outline.site
+        return site.block.sites[site.position : self.outline.end]
+
     def _idle_statements(self) -> list[Site]:
         """Those that do no array work, such as `label = names[i]`."""
-        site, end = self.outline.site, self.outline.end
         lines = {op.location[0].line for op in limits.work_of(self.module) if op.location}
         return [
             each
-            for each in site.block.sites[site.position : end]
+            for each in self._sites()
             if lines.isdisjoint(range(each.node.lineno, each.node.end_lineno + 1))
         ]
 
@@ -78,6 +82,11 @@ class Cluster(JittedFunction[..., Any]):
 
     def compiled(self, trace: Trace) -> None:
         """The plan announces its clusters together."""
+
+    def remark(self, topic: activity.Topic, message: str) -> None:
+        if topic == "restarts":  # The bodies of its loops may still be worth compiling.
+            self.plan.leave_out(self, [each for each in self._sites() if has_loop(each.node)])
+        super().remark(topic, message)
 
     def did_not_run(self, result: bool | None, cells: Any, stack: Any) -> int:
         if result is None:

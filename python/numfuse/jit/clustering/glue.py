@@ -61,7 +61,7 @@ def make(outline: Outline, cluster: Any) -> Hook:
         "is_passive": prints.is_passive,
         "warnings_may_raise": _warnings_may_raise,
         # The user's globals may hide any builtin.
-        **{f.__name__: f for f in (type, list, Warning)},
+        **{f.__name__: f for f in (type, list, Warning, MemoryError)},
     }
     body = "".join(f"\n  {line}" for line in _lines(outline))
     text = f"def make({', '.join(given)}):\n def glue(cells, stack):{body}\n return glue"
@@ -97,7 +97,7 @@ def _lines(outline: Outline) -> Iterator[str]:
         # A warning that raises would come only at the end, when it is too late for the handler.
         yield "if run.has_effects and warnings_may_raise(): return 0"
         yield f"try: {call}"
-        yield "except Warning:"
+        yield "except (Warning, MemoryError):"
         yield " if run.has_effects: raise"
         yield " return 0"
     else:

@@ -6,6 +6,8 @@ import ast
 import dis
 import functools
 import inspect
+import signal
+import threading
 import time
 import traceback
 from collections import defaultdict
@@ -13,12 +15,13 @@ from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from numfuse.frontend import source
+from numfuse.frontend import Trace, source
 from numfuse.jit import exclusion
 from numfuse.jit.clustering import driver, glue, limits, trees
 from numfuse.jit.clustering.outlining import Outline
 from numfuse.jit.clustering.plan import Plan, State
 from numfuse.jit.clustering.scope import Scope
+from numfuse.jit.clustering.search import objection
 from numfuse.jit.clustering.structure import Block, Kind, Site
 from numfuse.jit.clustering.workshop import Workshop, scope_of
 
@@ -41,6 +44,18 @@ def _is_loop(site: Site) -> bool:
     if site.kind is not Kind.STATEMENT or hasattr(site.node, "body"):
         return isinstance(site.node, trees.LOOPS)
     return any(isinstance(node, ast.comprehension) for node in trees.walk(site.node))
+
+
+def _may_wait(outline: Outline, trace: Trace) -> bool:
+    """Whether a loop may run until a variable changes. Compiled code would read it only once."""
+    loops = [op for op in trace.module.body.walk() if op.opcode == "loop"]
+    breaks = any(isinstance(node, ast.Break) for node in trees.walk(*outline.statements))
+    return any(breaks or loop.attrs["count"] is None for loop in loops)
+
+
+def _is_concurrent() -> bool:
+    handlers = set(filter(callable, map(signal.getsignal, signal.valid_signals())))
+    return threading.active_count() > 1 or bool(handlers - {signal.default_int_handler})
 
 
 class _Clock:
@@ -111,10 +126,13 @@ class ColdPlan(Plan):
         self._hot.update(site.block for site in inside)
         self._open([site for site in inside if self.states[site] is State.OPEN])
 
-    def _counts_as_whole(self, outline: Outline) -> bool:
+    def _objection(self, outline: Outline, trace: Trace) -> str | None:
+        if _may_wait(outline, trace) and _is_concurrent():
+            return "another thread or a signal handler may end this loop; decorate it if none does"
         sites = self.structure.top.sites
         first = next((site for site in sites if site.starts), None)
-        return not self.scope.is_script and outline.site is first and outline.last is sites[-1]
+        is_whole = not self.scope.is_script and outline.site is first and outline.last is sites[-1]
+        return objection(outline, trace, is_whole)
 
     def _rebuild(self, cells: bool) -> None:
         self.functions.update(self._owners())

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from numfuse import flags
-from numfuse.frontend import Problem, source
+from numfuse.frontend import Problem, Trace, source
 from numfuse.hlo.ir import Frame
 from numfuse.jit import exclusion, faults
 from numfuse.jit.clustering import driver, glue, limits
@@ -135,7 +135,7 @@ class Plan:
         inside = self.structure.between(site, outline.last)
         has_work = outline.has_loop or bool(limits.size_of(trace.module))
         self.workshop.found_work |= has_work
-        reason = objection(outline, trace, self._counts_as_whole(outline))
+        reason = self._objection(outline, trace)
         if reason is None and not limits.take_fuel():
             reason = limits.OUT_OF_FUEL
             self._shut(inside, State.CLOSED)
@@ -152,10 +152,11 @@ class Plan:
         self.workshop.add(cluster)
         return cluster
 
-    def _counts_as_whole(self, outline: Outline) -> bool:
-        return False
+    def _objection(self, outline: Outline, trace: Trace) -> str | None:
+        return objection(outline, trace)
 
     def _uncover(self, cluster: Cluster) -> None:
+        """Lets clusters form inside one, for the calls in which it does not run."""
         inside = self.structure.between(cluster.outline.site, cluster.outline.last)
         self._open([site for site in inside if self.states.get(site) is State.COVERED])
 

@@ -18,6 +18,8 @@ from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
 # A first trace takes this many statements, and each later one this many times more. So a site costs
 # time in proportion to its cluster, however long the function is.
 _FIRST_WINDOW, _GROWTH = 12, 8
+# Entering and leaving a cluster takes about as long as Python does for so many. An estimate.
+_FEWEST_SCALAR_OPS = 10
 _PRINTING_WINDOW = 64  # Statements from the first `print` that a cluster goes past.
 
 
@@ -151,7 +153,9 @@ def objection(outline: Outline, trace: Trace, is_whole: bool = False) -> str | N
             f"{size} {'op is' if size == 1 else 'ops are'} too few to win; "
             "bring the array statements together, or lower tf_xla_min_cluster_size"
         )
-    values = (x for op in module.body.walk() for x in (*op.operands, *op.results))
-    if not limits.is_eager() and not any(x.is_ref or x.shape for x in values):
+    ops = list(module.body.walk())
+    on_arrays = any(x.shape and not x.is_ref for op in ops for x in (*op.operands, *op.results))
+    accesses = sum(op.opcode in ("load", "store") for op in ops)
+    if not on_arrays and size + accesses < _FEWEST_SCALAR_OPS and not limits.is_eager():
         return "a few single numbers are as quick in Python; set tf_xla_auto_jit=2 to compile this"
     return None
