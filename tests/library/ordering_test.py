@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.support.compare import assert_each, assert_expressions
+from tests.support.compare import (
+    assert_each,
+    assert_expressions,
+    assert_same,
+    compiled,
+    function_from,
+)
 
 rng = np.random.default_rng(0)
 SPECIAL = np.array([2.0, np.nan, -0.0, 0.0, -np.inf, 2.0, -np.nan, np.inf, 1.0])
@@ -84,6 +90,29 @@ def test_many_keys(dtype):
 
 def test_an_unsorted_table_is_left_to_numpy():
     assert_each("np.searchsorted(x, x)\nnp.interp(x, x, -x)", x=np.r_[-9, rng.normal(size=30), 9])
+
+
+@pytest.mark.parametrize("keys", ["x[k]", "x[k : k + 5]"])
+def test_a_few_keys_find_what_numpy_finds_in_an_unsorted_table(keys):
+    lines = [
+        "found = []",
+        "for t in tables:",
+        "    for n in sizes:",
+        "        for k in range(len(x) - 4):",
+        "            key = KEYS",
+        "            left, right = t[:n].searchsorted(key), t[:n].searchsorted(key, 'right')",
+        "            found.append(np.array([left, right, np.interp(key, t[:n], -t[-n:], 77, 99)]))",
+        "return np.array(found)",
+    ]
+    sizes = [1, 2, 3, 4, 5, 11, 30, 700] if keys == "x[k]" else [500, 700]
+    fn = function_from(["tables", "sizes", "x"], [line.replace("KEYS", keys) for line in lines])
+    noise = np.random.default_rng(0).normal(size=(24, 700))
+    tables = np.linspace(-1, 1, 700) * (np.arange(24) % 3)[:, None] * 20 + noise
+    tables[::2, 0], tables[12:][noise[12:] > 1.2] = -30, np.nan
+    x = np.r_[np.linspace(-22, 22, 90), np.nan, noise[0, :60], tables[0, :9], -21 + noise[1, :30]]
+    twin = compiled(fn)
+    assert assert_same(fn, tables, np.array(sizes), x, wrap=lambda _: twin) is None
+    assert not twin.stats().fallback_calls
 
 
 def test_interp_is_bit_identical():

@@ -20,7 +20,7 @@ from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwra
 from numfuse.ops.library.distributions import GENERATOR_METHODS, LEGACY_METHODS, bounded
 from numfuse.ops.library.draws import GLOBAL, Source, c_function
 from numfuse.ops.library.routines import call_back
-from numfuse.ops.library.searching import searchsorted
+from numfuse.ops.library.searching import places_in_sorted
 from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.registry import checked, implements, wraps, xp
 from numfuse.ops.sizes import equal_value, larger, require, to_shape
@@ -97,7 +97,7 @@ def _chosen_positions(source: Source, n: Index, size: Any, replace: bool, p: Any
     tolerance = 1e-4 if chances.dtype == np.float32 else _SUM_TOLERANCE
     is_valid = xp.all(chances >= 0) & (abs(totals[-1] - 1) < tolerance)
     require_all(is_valid, None, "the probabilities may be invalid")
-    return asarray(searchsorted(totals / totals[-1], source.fractions(shape), "right"))
+    return asarray(places_in_sorted(totals / totals[-1], source.fractions(shape), "right"))
 
 
 def choice(source: Source, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:

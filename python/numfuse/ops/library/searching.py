@@ -1,4 +1,4 @@
-"""Binary search in a sorted array, and the functions that look values up with it."""
+"""Binary search in an array, and the functions that look values up with it."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, DType, Value
+from numfuse.hlo.ir import BOOL, INT64, DType, Value
 from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import asarray, check_cast, tensor
-from numfuse.ops.creation import positions
+from numfuse.ops.library import probing
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.rearranging import flattened, picked, reshaped
 from numfuse.ops.registry import implements, xp
@@ -22,8 +22,12 @@ from numfuse.ops.values import FLOAT64, ask, cast, fail, prim, widened
 
 # Keys that share one narrowing of the table, which costs as much as two searches. An estimate.
 _BLOCK = 256
+# Items of a table that are checked for order in the time that one search takes. An estimate.
+_CHECKED_FOR_A_KEY = 32
 # The least and the greatest answer, and the steps that a search between them takes.
 _Bounds: TypeAlias = tuple[Value, Value, Index]
+_Finish: TypeAlias = Callable[[Value, Value], Value]
+_Earlier: TypeAlias = tuple[Value, Value] | None  # The key before and its place, if there is one.
 
 
 def _is_nan(x: Value) -> Value:
@@ -35,13 +39,6 @@ def _sorts_before(x: Value, y: Value) -> Value:
     if x.dtype.kind != "f":
         return prim.less(x, y)
     return prim.bit_and(prim.bit_not(prim.less_equal(y, x)), prim.equal(x, x))
-
-
-def _bit_length(n: Index) -> Index:
-    if isinstance(n, int):
-        return n.bit_length()
-    b, most = builder(), MAX_SIZE.bit_length()
-    return b.count(prim.less(0, prim.shift_right(b.index(n), positions((most,)))))
 
 
 def _search(items: Value, side: str, key: Value, low: Value, high: Value, steps: Index) -> Value:
@@ -61,19 +58,47 @@ def _search(items: Value, side: str, key: Value, low: Value, high: Value, steps:
     return b.repeat(steps, step, low)[0] if steps != 0 else low
 
 
-def _looked_up(
-    table: Array, side: str, keys: Value, dtype: DType, finish: Callable[[Value, Value], Value]
+def _ensure_sorted(table: Array, keys: Value) -> bool:
+    """Leaves an unsorted table to NumPy. False, with no check, if there are too few keys for it."""
+    affordable = _CHECKED_FOR_A_KEY * algebra.product(keys.shape) + _BLOCK
+    if not keys.shape or not at_most(table.sizes[0], affordable):
+        return False
+    pairs = (widened(part.read()) for part in (table[1:], table[:-1]))
+    require_all(~new_array(_sorts_before(*pairs)), None, "the array to search is not sorted")
+    return True
+
+
+def _in_turn(
+    keys: Value, dtype: DType, finish: _Finish, search: Callable[[Value, _Earlier], Value]
 ) -> Any:
+    """`finish(key, place)` for each key, where a search may depend on the one before."""
+    b, wide, count = builder(), widened(keys), algebra.product(keys.shape)
+    if not keys.shape:
+        return Scalar(finish(wide, search(wide, None)))
+    leave_empty_to_numpy(count)
+    flat, result = flattened(wide), allocate(dtype, (count,))
+
+    def one(k: Index, earlier: _Earlier) -> list[Value]:
+        key = picked(flat, {0: k})
+        place = search(key, earlier)
+        result.viewed([k], ()).write(finish(key, place))
+        return [key, place]
+
+    b.repeat(count - 1, lambda k, key, place: one(k + 1, (key, place)), *one(0, None))
+    return _shaped(result, keys)
+
+
+def _shaped(result: Array, keys: Value) -> Array:
+    return result if len(keys.shape) == 1 else new_array(reshaped(result.read(), keys.shape))
+
+
+def _looked_up(table: Array, side: str, keys: Value, dtype: DType, finish: _Finish) -> Any:
     """`finish(key, place)` for each key and the place where it belongs in the sorted `table`."""
     b, (n,), count = builder(), table.sizes, algebra.product(keys.shape)
     items, wide = table.read(), widened(keys)
-    whole = b.constant(0, INT64), b.index(n), _bit_length(n)
+    whole = b.constant(0, INT64), b.index(n), probing.bit_length(n)
     if not keys.shape:
         return Scalar(finish(wide, _search(items, side, wide, *whole)))
-    # Where it costs less than the searches, an unsorted table is detected and left to NumPy.
-    if at_most(n, count):
-        pairs = (widened(part.read()) for part in (table[1:], table[:-1]))
-        require_all(~new_array(_sorts_before(*pairs)), None, "the array to search is not sorted")
     flat, result = flattened(wide), allocate(dtype, (count,))
 
     def fill(start: Index, length: Index) -> None:
@@ -91,7 +116,7 @@ def _looked_up(
     else:
         blocks = (count + _BLOCK - 1) // _BLOCK
         b.repeat(blocks, lambda k: fill(k * _BLOCK, algebra.minimum(count - k * _BLOCK, _BLOCK)))
-    return result if len(keys.shape) == 1 else new_array(reshaped(result.read(), keys.shape))
+    return _shaped(result, keys)
 
 
 def _narrowed(items: Value, side: str, keys: Value, whole: _Bounds) -> _Bounds:
@@ -105,18 +130,41 @@ def _narrowed(items: Value, side: str, keys: Value, whole: _Bounds) -> _Bounds:
     if keys.dtype.kind == "f":
         low = prim.select(_is_nan(ends[0]), 0, low)
     low = prim.minimum(low, high)
-    return low, high, _bit_length(b.assume(prim.subtract(high, low), 0, items.shape[0]))
+    return low, high, probing.bit_length(b.assume(prim.subtract(high, low), 0, items.shape[0]))
 
 
-@implements(np.searchsorted, method="searchsorted")
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def _in_one_dtype(a: Any, v: Any, side: str) -> tuple[Array, Value]:
     table, keys = asarray(a), tensor(v)
     ask(np.searchsorted, np.zeros((1,) * table.ndim), 0, side)
     dtype = np.result_type(table.dtype, keys.dtype)
     if dtype.kind == "c":
         raise Unsupported("np.searchsorted does not compile for complex numbers")
-    table = table.astype(dtype, copy=False)
-    return _looked_up(table, side, cast(keys.read(), dtype), INT64, lambda key, place: place)
+    return table.astype(dtype, copy=False), cast(keys.read(), dtype)
+
+
+def places_in_sorted(a: Any, v: Any, side: str = "left") -> Any:
+    """`np.searchsorted`, for a table that is known to be sorted."""
+    table, keys = _in_one_dtype(a, v, side)
+    return _looked_up(table, side, keys, INT64, lambda key, place: place)
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    table, keys = _in_one_dtype(a, v, side)
+    if table.sizes[0] == 0 or _ensure_sorted(table, keys):
+        return places_in_sorted(table, v, side)
+    leave_empty_to_numpy(table.sizes[0])
+    items = table.read()
+
+    def search(key: Value, earlier: _Earlier) -> Value:
+        def passes(item: Value) -> Value:
+            if side == "left":
+                return _sorts_before(item, key)
+            return prim.bit_not(_sorts_before(key, item))
+
+        return probing.as_searchsorted(items, passes, earlier)
+
+    return _in_turn(keys, INT64, lambda key, place: place, search)
 
 
 @implements(np.digitize)
@@ -129,7 +177,8 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     wide = edges.astype(FLOAT64)
     rising, falling = xp.all(wide[:-1] <= wide[1:]), xp.all(wide[:-1] >= wide[1:])
     require_all(rising | falling, None, "the bins are not monotonic")
-    found = searchsorted(xp.where(rising, edges, edges[::-1]), keys, "left" if right else "right")
+    table = xp.where(rising, edges, edges[::-1])
+    found = places_in_sorted(table, keys, "left" if right else "right")
     return unwrapped(xp.where(rising, found, edges.size - found))
 
 
@@ -161,7 +210,6 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     n = require_equal(knots.sizes[0], heights.sizes[0], "fp and xp are not of the same length.")
     leave_empty_to_numpy(n)
     knots, heights = (array.astype(FLOAT64, copy=False) for array in (knots, heights))
-    require_all(knots[0] <= knots[-1], None, "the points to interpolate between decrease")
     below, above = (
         cast(tensor(heights[k] if end is None else end).read(), FLOAT64)
         for k, end in ((0, left), (-1, right))
@@ -177,4 +225,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         y = prim.select(prim.equal(count, 0), below, prim.select(prim.less(end, point), above, y))
         return prim.select(prim.bit_and(_is_nan(point), has_several), point, y)
 
-    return _looked_up(knots, "right", cast(points.read(), FLOAT64), FLOAT64, at)
+    def search(point: Value, earlier: _Earlier) -> Value:
+        return probing.as_interp(tables[0], point, earlier[1] if earlier else b.index(1))
+
+    keys = cast(points.read(), FLOAT64)
+    if not _ensure_sorted(knots, keys):
+        return _in_turn(keys, FLOAT64, at, search)
+    require_all(knots[-1] == knots[-1], None, "a point to interpolate between is NaN")
+    return _looked_up(knots, "right", keys, FLOAT64, at)

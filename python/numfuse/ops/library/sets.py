@@ -10,7 +10,7 @@ from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy
-from numfuse.ops.library.searching import searchsorted
+from numfuse.ops.library.searching import places_in_sorted
 from numfuse.ops.library.sorting import argsort, sort
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.tracing import Unsupported
@@ -66,7 +66,7 @@ def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
         raise Unsupported("np.isin does not compile for uint64 beside signed integers")
     table = sort(members, None)
     leave_empty_to_numpy(table.sizes[0])
-    nearest = table.take(xp.minimum(searchsorted(table, keys), table.size - 1))
+    nearest = table.take(xp.minimum(places_in_sorted(table, keys), table.size - 1))
     result = allocate(BOOL, keys.sizes)
     result[...] = nearest != keys if invert else nearest == keys
     return result
