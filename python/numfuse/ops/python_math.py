@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -70,7 +71,7 @@ def rounded(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _whole("rint")(number)
     if isinstance(number, Tensor):
-        return round(number, ndigits)  # type: ignore[call-overload]
+        return round(number, ndigits)
     digits = numbers.static_int(ndigits)
     if kind_of(number) in (bool, int) and digits >= 0:
         return +number
@@ -173,7 +174,7 @@ def _special(name: str, **how: bool) -> Callable[..., Any]:
 
     def function(x: Any, /) -> Any:
         try:
-            from scipy import special
+            special = importlib.import_module("scipy.special")
         except ImportError:
             raise Unsupported(f"math.{name} compiles only if SciPy is installed") from None
         if "gamma" in name:
@@ -214,7 +215,7 @@ def _isqrt(n: Any, /) -> Any:
     n = from_index(numbers.to_index(n))
     check_like(numbers.to_value(n >= 0), lambda: math.isqrt(-1))
     estimate = builder().convert(numbers.to_value(_sqrt(n)), np.dtype(np.int64))
-    root = from_index(builder().assume(estimate, 0, 3_037_000_499))  # The root of 2**63.
+    root: Any = from_index(builder().assume(estimate, 0, 3_037_000_499))  # The root of 2**63.
     return root - (root * root > n)
 
 
