@@ -116,6 +116,7 @@ xla_cc_library(
     name = "matmul",
     srcs = [
         "matmul.cc",
+        "matmul_batch.h",
         "matmul_tile.cc",
         "matmul_tile.h",
     ],

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "xla/runtime/matmul_batch.h"
 #include "xla/runtime/matmul_tile.h"
 #include "xla/runtime/matrix.h"
 #include "xla/runtime/parallel.h"
@@ -13,240 +14,17 @@
 namespace xla {
 namespace {
 
-// In multiply-adds: up to here, plain loops beat the kernels' set-up. On Zen 3
-// a batch of 4 by 4 products took 50 ns each with loops, and 6 by 6 took 160 ns
-// with the kernels.
-constexpr double kMaxWorkForLoops = 125;
-// In multiply-adds of a large product: the least that repays another thread,
-// about 5 us (estimate).
-constexpr double kMinWorkPerThread = 1e5;
-// What moving one element of an operand costs, in those multiply-adds
-// (estimate).
-constexpr double kWorkPerElement = 4;
-// In elements. Each tile packs its operands afresh, so larger is faster until
-// the packed rows leave the cache (estimate).
-constexpr int64_t kMaxTileSide = 1056;
-// In elements: a gemv's sums stay in the L1 or L2 cache (estimate).
-constexpr int64_t kMaxGemvRows = 4 * kMaxTileSide;
-// With this many tiles a thread, an uneven share costs little (estimate).
-constexpr int64_t kAmpleTilesPerThread = 8;
-// A symmetric product skips the tiles above the diagonal, so it wants about
-// this many columns of tiles, unless they get narrower than that (estimates).
-constexpr int64_t kSymmetricStrips = 8, kMinSymmetricStrip = 40;
+using matmul::BatchedProduct;
+using matmul::kMaxWorkForLoops;
+using matmul::kMinWorkPerThread;
+using matmul::MatrixOf;
+using matmul::Work;
+
 // The shared axis is cut only for outputs up to this many elements a side, into
 // this many chunks, whose partial sums are this many times smaller than the
 // operands (estimates).
 constexpr double kMaxSideForChunks = 512, kMinChunks = 4, kMaxChunks = 64,
                  kOperandsPerPartial = 32;
-
-double Work(double m, double k, double n) {
-  return m * n * k + kWorkPerElement * (m * k + k * n + m * n);
-}
-
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-template <typename T>
-bool FitsPanels(const Matrix<T>& out) {
-  return !std::is_same_v<T, Half> && out.column_stride == 1 &&
-         out.columns * sizeof(T) >= kNarrowestPanelBytes;
-}
-
-// An axis of the output, cut into nearly equal parts at multiples of a grain.
-// No part is shorter than the grain, unless the axis is.
-class Cuts {
- public:
-  Cuts(int64_t length, int64_t grain, int64_t max_part)
-      : length_(length),
-        grain_(grain),
-        grains_(std::max<int64_t>(length / grain, 1)),
-        parts_(CeilDiv(length, max_part)) {}
-
-  int64_t parts() const { return parts_; }
-  int64_t part_length() const { return length_ / parts_; }
-  bool CanCut() const { return parts_ < grains_; }
-  int64_t RoundDown(int64_t index) const { return index / grain_ * grain_; }
-  void Cut() { ++parts_; }
-
-  int64_t Begin(int64_t part) const {
-    return part == parts_ ? length_ : grains_ * part / parts_ * grain_;
-  }
-
- private:
-  int64_t length_, grain_, grains_, parts_;
-};
-
-// The last two axes of an operand. The stride of an axis of length 1 means
-// nothing, so it gets one that marks it as the outer axis.
-template <typename T>
-Matrix<T> MatrixOf(const Operand& operand) {
-  constexpr int64_t kOuter = int64_t{1} << 40;
-  const int row = operand.rank - 2, column = operand.rank - 1;
-  const auto stride = [&](int axis) {
-    if (operand.shape[axis] == 1) return kOuter;
-    return operand.strides[axis] / static_cast<int64_t>(sizeof(T));
-  };
-  return {reinterpret_cast<T*>(operand.data), operand.shape[row],
-          operand.shape[column], stride(row), stride(column)};
-}
-
-// A batch of products, divided into tiles for the threads.
-template <typename T>
-class BatchedProduct {
- public:
-  BatchedProduct(Operand lhs, Operand rhs, Operand out, int max_threads)
-      : lhs_(lhs),
-        rhs_(rhs),
-        out_(out),
-        batch_rank_(out.rank - 2),
-        batch_(out.Count(batch_rank_)),
-        first_{MatrixOf<T>(lhs), MatrixOf<T>(rhs), MatrixOf<T>(out)},
-        // The kernels write columns.
-        transposed_(first_.out.IsRowMajor()),
-        method_(ChooseMethod()),
-        rows_(CutRows()),
-        columns_(CutColumns()) {
-    const double m = shape().rows, n = shape().columns, k = first_.depth();
-    symmetric_ = IsTimesOwnTranspose();
-    const double work = Work(m, k, n);
-    threads_ =
-        std::clamp<double>(batch_ * work / kMinWorkPerThread, 1, max_threads);
-    CutIntoTiles();
-    work_per_tile_ = work / tiles();
-  }
-
-  Status Run(Context* context) const {
-    const Status status = ForEach(context, batch_ * tiles(),
-                                  [&](Context* context, int64_t index) {
-                                    return RunTile(context, index);
-                                  });
-    if (status != kOk || !symmetric_) return status;
-    return ForEach(context, batch_ * columns_.parts(),
-                   [&](Context*, int64_t index) { return Mirror(index); });
-  }
-
- private:
-  Matrix<T> shape() const {
-    return transposed_ ? first_.out.Transposed() : first_.out;
-  }
-
-  MatmulMethod ChooseMethod() const {
-    const double m = shape().rows, n = shape().columns, k = first_.depth();
-    if (m * n * std::max(k, 1.0) <= kMaxWorkForLoops) {
-      return MatmulMethod::kLoops;
-    }
-    if (n == 1) return MatmulMethod::kGemv;
-    const bool fits = FitsPanels(shape().Transposed());
-    return fits && m * k * sizeof(T) < (1 << 21) ? MatmulMethod::kPanels
-                                                 : MatmulMethod::kGemm;
-  }
-
-  Cuts CutRows() const {
-    if (method_ == MatmulMethod::kPanels)
-      return {shape().rows, 64 / sizeof(T), 1024};
-    return {shape().rows, EigenKernels().RealKernels<RealOf<T>>::row_grain,
-            method_ == MatmulMethod::kGemv ? kMaxGemvRows : kMaxTileSide};
-  }
-
-  Cuts CutColumns() const {
-    if (method_ == MatmulMethod::kPanels) return {shape().columns, 6, 144};
-    return {shape().columns, kColumnGrain, kMaxTileSide};
-  }
-
-  int64_t tiles() const { return rows_.parts() * columns_.parts(); }
-
-  bool IsTimesOwnTranspose() const {
-    const Matrix<T>&lhs = first_.lhs, &rhs = first_.rhs;
-    return std::is_floating_point_v<T> && lhs.data == rhs.data &&
-           lhs.rows == rhs.columns && lhs.row_stride == rhs.column_stride &&
-           lhs.column_stride == rhs.row_stride &&
-           std::equal(lhs_.strides, lhs_.strides + batch_rank_, rhs_.strides);
-  }
-
-  void CutIntoTiles() {
-    while (symmetric_ && columns_.parts() < kSymmetricStrips &&
-           columns_.part_length() > kMinSymmetricStrip) {
-      columns_.Cut();
-    }
-    while (batch_ * tiles() % threads_ != 0 &&
-           batch_ * tiles() < kAmpleTilesPerThread * threads_) {
-      // Columns have the finer grain, so they divide more evenly.
-      const bool tall = rows_.part_length() > 2 * columns_.part_length();
-      Cuts& cuts =
-          rows_.CanCut() && (tall || !columns_.CanCut()) ? rows_ : columns_;
-      if (!cuts.CanCut()) break;
-      cuts.Cut();
-    }
-  }
-
-  template <typename Task>
-  Status ForEach(Context* context, int64_t count, Task task) const {
-    const auto body = [&](Context* context, int64_t begin, int64_t end) {
-      double work = 0;
-      for (int64_t index = begin; index < end; ++index) {
-        if ((work += work_per_tile_) > kMatmulWorkPerPoll) {
-          if (xla_poll(context) != kOk) return kInterrupted;
-          work = 0;
-        }
-        if (const Status status = task(context, index)) return status;
-      }
-      return kOk;
-    };
-    return threads_ == 1 ? body(context, 0, count)
-                         : ParallelFor(context, count, body);
-  }
-
-  Product<T> ProductAt(int64_t index) const {
-    Product<T> product = first_;
-    product.lhs.data = lhs_.At<T>(index, batch_rank_);
-    product.rhs.data = rhs_.At<T>(index, batch_rank_);
-    product.out.data = out_.At<T>(index, batch_rank_);
-    return transposed_ ? product.Transposed() : product;
-  }
-
-  Status RunTile(Context* context, int64_t index) const {
-    if (tiles() == 1) {
-      return MultiplyTile(context, method_, ProductAt(index));
-    }
-    const int64_t row = index % rows_.parts();
-    const int64_t column = index / rows_.parts() % columns_.parts();
-    const int64_t left = columns_.Begin(column), bottom = rows_.Begin(row + 1);
-    const int64_t top =
-        std::max(rows_.Begin(row), symmetric_ ? rows_.RoundDown(left) : 0);
-    if (top >= bottom) return kOk;
-    return MultiplyTile(context, method_,
-                        ProductAt(index / tiles())
-                            .Rows(top, bottom)
-                            .Columns(left, columns_.Begin(column + 1)));
-  }
-
-  // Copies what lies below the diagonal in one column of tiles to above it.
-  Status Mirror(int64_t index) const {
-    const Matrix<T> out = ProductAt(index / columns_.parts()).out;
-    const int64_t strip = index % columns_.parts();
-    const int64_t last = columns_.Begin(strip + 1);
-    for (int64_t left = columns_.Begin(strip); left < last;
-         left += kColumnGrain) {
-      for (int64_t row = left + 1; row < out.rows; ++row) {
-        const int64_t right = std::min({left + kColumnGrain, last, row});
-        for (int64_t column = left; column < right; ++column) {
-          out(column, row) = out(row, column);
-        }
-      }
-    }
-    return kOk;
-  }
-
-  Operand lhs_, rhs_, out_;
-  int batch_rank_;
-  int64_t batch_;
-  Product<T> first_;
-  bool transposed_;
-  MatmulMethod method_;
-  Cuts rows_, columns_;
-  bool symmetric_;
-  int threads_;
-  double work_per_tile_;
-};
 
 // Words for one operand of a routine, which is a batch of matrices.
 template <typename T>
@@ -320,8 +98,7 @@ Status Multiply(Context* context, const int64_t* words, int max_threads,
                    n = product.out.columns;
       if (FitsPanels(product.out) &&
           (is_part || Work(m, k, n) < 2 * kMinWorkPerThread)) {
-        EffectivePanelKernels().PanelKernel<T>::multiply(product);
-        return kOk;
+        return MultiplyByPanels(context, product, MatmulMethod::kPanels);
       }
       if (m * n * k <= kMaxWorkForLoops) {
         return MultiplyTile(context, MatmulMethod::kLoops, product);

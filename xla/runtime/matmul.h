@@ -1,4 +1,5 @@
-// Matrix products, on Eigen's kernels for the effective instruction set.
+// Matrix products, for the effective instruction set. Large ones run on Eigen's
+// kernels, and the rest on those of matmul_panel_kernels.cc.
 //
 // The bits of a result depend on the shapes, strides and instruction set, but
 // not on the thread count. The output must not overlap an input. An empty
@@ -39,7 +40,7 @@ using MatMulFunction = Status(Context* context, T* out, const T* lhs,
 // Strides are any whole numbers of elements.
 //
 // xla_matmul_rows_* are the same, for one block of the rows of a product. They
-// use the calling thread alone, and do not poll.
+// use the calling thread alone.
 #define XLA_DECLARE_MATMUL(T, lower, UPPER)                                \
   extern "C" Status xla_matmul_##lower(Context* context, const void* data, \
                                        const int64_t* operands);           \

@@ -56,11 +56,19 @@ struct MatmulKernels : RealKernels<float>, RealKernels<double> {
 // The least that a row of a PanelKernel's output may hold: one short vector.
 inline constexpr int kNarrowestPanelBytes = 16;
 
+// Rows up to which a panel is used too few times to repay a copy: two register
+// tiles.
+inline constexpr int64_t kRowsWithoutCopy = 12;
+
 template <typename T>
 struct PanelKernel {
-  // Sets the output, whose column stride is 1. The others may be anything. The
-  // bits of an element depend only on the row and the column that it is from.
-  void (*multiply)(const Product<T>& product);
+  // Sets the output, or adds to it. Its column stride is 1; the other strides
+  // may be anything. The bits of an element depend only on its own terms.
+  // Prefetching pays if the right operand is not in the core's own caches.
+  void (*multiply)(const Product<T>& product, bool adds, bool prefetches);
+  // From any layout, to a matrix whose column stride is 1.
+  void (*copy)(const Matrix<T>& from, const Matrix<T>& to);
+  int64_t depth;  // The most terms that `multiply` takes.
 };
 
 struct PanelKernels : PanelKernel<float>,

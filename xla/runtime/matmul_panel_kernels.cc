@@ -7,7 +7,9 @@
 // tile it falls in. Ragged edges overlap instead of being padded, so no lane
 // computes anything but a true element.
 
-#include <cstring>
+#include <algorithm>
+#include <cstdlib>
+#include <type_traits>
 
 #include "xla/runtime/matmul_eigen.h"
 #include "xla/runtime/matmul_kernels.h"
@@ -26,38 +28,99 @@ constexpr int kVectorBytes = sizeof(eigen::packet_traits<float>::type);
 // of the L1 cache on AVX2, and two thirds on AVX-512.
 constexpr int64_t kDepth = kVectorBytes == 64 ? 128 : 256;
 constexpr int64_t kPanelBytes = kDepth * kTileVectors * kVectorBytes;
-// Rows up to which a panel is used too few times to repay a copy.
-constexpr int64_t kFewRows = 2 * kTileRows;
+
+// Asks for a matrix's cache lines a few at a time, so that they arrive during
+// other work.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+
+  template <typename T>
+  Prefetcher(Matrix<T> matrix, int64_t steps) {
+    if (matrix.column_stride != 1) matrix = matrix.Transposed();
+    if (matrix.column_stride != 1 || matrix.rows == 0 || matrix.columns == 0)
+      return;
+    run_ = reinterpret_cast<const char*>(matrix.data);
+    run_bytes_ = matrix.columns * sizeof(T);
+    stride_ = matrix.row_stride * sizeof(T);
+    runs_ = matrix.rows;
+    bytes_per_step_ = runs_ * run_bytes_ / std::max<int64_t>(steps, 1);
+  }
+
+  void Step() {
+    for (int64_t bytes = 0; runs_ > 0 && bytes < bytes_per_step_;
+         bytes += kLine) {
+      // The line in which a run starts came with the panel before.
+      offset_ += kLine;
+      __builtin_prefetch(run_ + offset_ - 1, /*rw=*/0, /*locality=*/2);
+      if (offset_ >= run_bytes_) offset_ = 0, run_ += stride_, --runs_;
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = 64;
+  const char* run_ = nullptr;
+  int64_t run_bytes_ = 0, stride_ = 0, runs_ = 0, offset_ = 0,
+          bytes_per_step_ = 0;
+};
 
 // The kernels for elements of type T, in vectors of kBytes.
 template <typename T, int kBytes>
 class Panels {
  public:
-  static void Multiply(const Product<T>& product) {
+  static void Multiply(const Product<T>& product, bool adds, bool prefetches) {
+    const int64_t columns = product.out.columns;
     if constexpr (kBytes > kNarrowestPanelBytes) {
-      if (product.out.columns < kLanes) {
-        return Panels<T, kBytes / 2>::Multiply(product);
+      if (columns < kLanes)
+        return Panels<T, kBytes / 2>::Multiply(product, adds, prefetches);
+    }
+    if (IsUsable(product.rhs, product.out.rows))
+      return MultiplyPanel(product, adds, Prefetcher());
+    // The last panel may take a further vector, rather than leave less.
+    alignas(64) Real memory[(kPanelBytes + kDepth * kBytes) / sizeof(Real)];
+    const int64_t terms = product.depth();
+    const int64_t step = kDepth / std::max<int64_t>(terms, 1) * kWidth;
+    for (int64_t left = 0, right; left < columns; left = right) {
+      right = columns - left < step + kLanes ? columns : left + step;
+      const Matrix<T> panel{reinterpret_cast<T*>(memory), terms, right - left,
+                            (right - left + kLanes - 1) / kLanes * kLanes, 1};
+      Copy(product.rhs.Columns(left, right), panel);
+      const Matrix<T> next =
+          product.rhs.Columns(right, std::min(right + step, columns));
+      MultiplyPanel(
+          {product.lhs, panel, product.out.Columns(left, right)}, adds,
+          prefetches ? Prefetcher(next, product.out.rows * kParts / kTileRows)
+                     : Prefetcher());
+    }
+  }
+
+  static void Copy(const Matrix<T>& source, const Matrix<T>& target) {
+    const Matrix<T> from = source, to = target;  // Stores cannot change these.
+    const int64_t rows = from.rows, columns = from.columns;
+    if (from.column_stride == 1 && columns >= kLanes) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const T* const in = &from(row, 0);
+        T* const out = &to(row, 0);
+        for (int64_t column = 0; column < columns - kLanes; column += kLanes) {
+          Store(out + column, Load(in + column));
+        }
+        Store(out + columns - kLanes, Load(in + columns - kLanes));
+      }
+    } else if (sizeof(T) <= 8 && from.row_stride == 1 &&
+               std::min(rows, columns) >= kLanes) {
+      for (int64_t column = 0; column < columns; column += kLanes) {
+        for (int64_t row = 0; row < rows; row += kLanes) {
+          Transpose(from, to, std::min(row, rows - kLanes),
+                    std::min(column, columns - kLanes));
+        }
+      }
+    } else {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+          to(row, column) = from(row, column);
+        }
       }
     }
-    const int64_t depth = product.depth(), columns = product.out.columns;
-    // The last panel may take a further vector, rather than leave less.
-    alignas(64) Real copy[(kPanelBytes + kDepth * kBytes) / sizeof(Real)];
-    int64_t first = 0;
-    do {
-      const int64_t terms = std::min(kDepth, depth - first);
-      const Matrix<T> rhs = product.rhs.Rows(first, first + terms);
-      const bool in_place = IsUsable(rhs, product.out.rows);
-      const int64_t step = in_place ? columns : PanelWidth(terms);
-      for (int64_t left = 0, right; left < columns; left = right) {
-        right = columns - left < step + kLanes ? columns : left + step;
-        const Matrix<T> panel = rhs.Columns(left, right);
-        MultiplyPanel(
-            {product.lhs.Columns(first, first + terms),
-             in_place ? panel : Copied(panel, reinterpret_cast<T*>(copy)),
-             product.out.Columns(left, right)},
-            /*adds=*/first > 0);
-      }
-    } while ((first += kDepth) < depth);
   }
 
  private:
@@ -75,12 +138,8 @@ class Panels {
   static bool IsUsable(const Matrix<T>& rhs, int64_t rows) {
     const int64_t span = std::abs(rhs.row_stride) * sizeof(T);
     return rhs.column_stride == 1 &&
-           (rows <= kFewRows || span <= kTileVectors * kVectorBytes ||
+           (rows <= kRowsWithoutCopy || span <= kTileVectors * kVectorBytes ||
             span * rhs.rows <= kPanelBytes);
-  }
-
-  static int64_t PanelWidth(int64_t terms) {
-    return kDepth / std::max<int64_t>(terms, 1) * kWidth;
   }
 
   static Vector Load(const T* from) {
@@ -89,34 +148,6 @@ class Panels {
 
   static void Store(T* to, Vector vector) {
     eigen::pstoreu(reinterpret_cast<Real*>(to), vector);
-  }
-
-  static Matrix<T> Copied(const Matrix<T> from, T* memory) {
-    const int64_t rows = from.rows, columns = from.columns;
-    const Matrix<T> to{memory, rows, columns,
-                       (columns + kLanes - 1) / kLanes * kLanes, 1};
-    if (from.column_stride == 1) {
-      for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t next = 0; next < columns; next += kLanes) {
-          const int64_t column = std::min(next, columns - kLanes);
-          Store(&to(row, column), Load(&from(row, 0) + column));
-        }
-      }
-    } else if (sizeof(T) <= 8 && from.row_stride == 1 && rows >= kLanes) {
-      for (int64_t column = 0; column < columns; column += kLanes) {
-        for (int64_t row = 0; row < rows; row += kLanes) {
-          Transpose(from, to, std::min(row, rows - kLanes),
-                    std::min(column, columns - kLanes));
-        }
-      }
-    } else {
-      for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t column = 0; column < columns; ++column) {
-          to(row, column) = from(row, column);
-        }
-      }
-    }
-    return to;
   }
 
   // Copies a square from a matrix of columns to a matrix of rows.
@@ -140,12 +171,14 @@ class Panels {
     }
   }
 
-  static void MultiplyPanel(const Product<T>& panel, bool adds) {
+  static void MultiplyPanel(const Product<T>& panel, bool adds,
+                            Prefetcher next) {
     constexpr int kMost = kTileRows / kParts;
     for (int64_t row = 0, left = panel.out.rows; left > 0;) {
       // A tile of one or two rows would wait for its own additions.
       const bool splits = left > kMost && left <= kMost + kMost / 3;
       const int rows = splits ? (left + 1) / 2 : std::min<int64_t>(left, kMost);
+      next.Step();
       MultiplyStrip<kMost>(panel, row, rows, adds);
       row += rows;
       left -= rows;
@@ -248,7 +281,8 @@ class Panels {
 };
 
 template <typename T>
-constexpr PanelKernel<T> kKernel = {Panels<T, kVectorBytes>::Multiply};
+constexpr PanelKernel<T> kKernel = {Panels<T, kVectorBytes>::Multiply,
+                                    Panels<T, kVectorBytes>::Copy, kDepth};
 
 }  // namespace
 

@@ -14,6 +14,36 @@ namespace {
 // matrix in place. The vector's part stays in the L1 cache (estimate).
 constexpr int64_t kGemvDepth = 2048;
 
+// In elements: how much of the shared axis kShallowPanels and kStreams cover at
+// a time. On Zen 3, each was the fastest of 16, 32, 64 and 256 for its shapes.
+constexpr int64_t kShallowDepth = 64, kStreamDepth = 16;
+// In bytes of an output row: from here a scattered left operand repays a copy.
+// On Zen 3 the copy took a transposed 1024 by 1024 from 53 to 78 GFLOP/s.
+constexpr int64_t kRowBytesForCopy = 512;
+// In bytes of a right operand that outgrows the L2 cache. On Zen 3 prefetching
+// gained up to 20% from memory, and lost 2% within that cache.
+constexpr int64_t kBytesForPrefetch = 1 << 20;
+
+// Whether a row's elements are far apart, or the rows share few cache sets.
+template <typename T>
+bool IsScattered(const Matrix<T>& matrix) {
+  if (matrix.column_stride == 1)
+    return matrix.row_stride * sizeof(T) % 4096 == 0;
+  return std::abs(matrix.column_stride) * sizeof(T) > 512;
+}
+
+#if defined(__x86_64__)
+template <typename Table>
+const Table& ForIsa(const Table& sse4_2, const Table& avx2,
+                    const Table& avx512) {
+  const Isa isa = *EffectiveIsa();
+  return isa == Isa::kAvx512 ? avx512 : isa == Isa::kAvx2 ? avx2 : sse4_2;
+}
+#define XLA_FOR_ISA(table) ForIsa(sse4_2::table, avx2::table, avx512::table)
+#else
+#define XLA_FOR_ISA(table) generic::table
+#endif
+
 template <typename T>
 constexpr bool kIsComplex = false;
 template <typename T>
@@ -237,21 +267,49 @@ class TileMultiplier {
 
 }  // namespace
 
-#if defined(__x86_64__)
-#define XLA_FOR_EFFECTIVE_ISA(table)                 \
-  (*EffectiveIsa() == Isa::kAvx2     ? avx2::table   \
-   : *EffectiveIsa() == Isa::kAvx512 ? avx512::table \
-                                     : sse4_2::table)
-#else
-#define XLA_FOR_EFFECTIVE_ISA(table) generic::table
-#endif
+const MatmulKernels& EigenKernels() { return XLA_FOR_ISA(kEigenKernels); }
 
-const MatmulKernels& EigenKernels() {
-  return XLA_FOR_EFFECTIVE_ISA(kEigenKernels);
-}
-
-const PanelKernels& EffectivePanelKernels() {
-  return XLA_FOR_EFFECTIVE_ISA(kPanelKernels);
+template <typename T>
+Status MultiplyByPanels(Context* context, const Product<T>& product,
+                        MatmulMethod method) {
+  const PanelKernel<T>& kernel = XLA_FOR_ISA(kPanelKernels);
+  const auto& [lhs, rhs, out] = product;
+  const int64_t depth = product.depth();
+  int64_t step = kernel.depth;
+  if (method == MatmulMethod::kShallowPanels) step = kShallowDepth;
+  if (method == MatmulMethod::kStreams) step = kStreamDepth;
+  const bool copies =
+      out.columns * sizeof(T) >= kRowBytesForCopy && IsScattered(lhs);
+  const bool prefetches = depth * out.columns * sizeof(T) >= kBytesForPrefetch;
+  if (depth <= step && !copies) {
+    kernel.multiply(product, /*adds=*/false, prefetches);
+    return kOk;
+  }
+  // A cache line of padding puts the rows in different sets.
+  Matrix<T> copy{nullptr, out.rows, 0,
+                 std::min(step, depth) + 64 / int64_t{sizeof(T)}, 1};
+  if (copies) {
+    copy.data = static_cast<T*>(
+        xla_allocate(context, copy.rows * copy.row_stride * sizeof(T)));
+    if (copy.data == nullptr) return kOutOfMemory;
+  }
+  Status status = kOk;
+  double work = 0;
+  int64_t begin = 0;
+  do {
+    const int64_t end = std::min(begin + step, depth);
+    copy.columns = end - begin;
+    if (copies) kernel.copy(lhs.Columns(begin, end), copy);
+    kernel.multiply(
+        {copies ? copy : lhs.Columns(begin, end), rhs.Rows(begin, end), out},
+        /*adds=*/begin > 0, prefetches);
+    if ((work += 1.0 * out.rows * out.columns * step) > kMatmulWorkPerPoll) {
+      status = xla_poll(context);
+      work = 0;
+    }
+  } while (status == kOk && (begin += step) < depth);
+  if (copies) xla_free(context, copy.data);
+  return status;
 }
 
 template <typename T>
@@ -262,9 +320,8 @@ Status MultiplyTile(Context* context, MatmulMethod method,
       MultiplyWithLoops(tile);
       return kOk;
     }
-    if (method == MatmulMethod::kPanels) {
-      EffectivePanelKernels().PanelKernel<T>::multiply(tile.Transposed());
-      return kOk;
+    if (UsesPanels(method)) {
+      return MultiplyByPanels(context, tile.Transposed(), method);
     }
   }
   try {
@@ -276,10 +333,13 @@ Status MultiplyTile(Context* context, MatmulMethod method,
 
 #define XLA_INSTANTIATE(T) \
   template Status MultiplyTile(Context*, MatmulMethod, const Product<T>&)
+#define XLA_INSTANTIATE_WITH_PANELS(T) \
+  XLA_INSTANTIATE(T);                  \
+  template Status MultiplyByPanels(Context*, const Product<T>&, MatmulMethod)
 XLA_INSTANTIATE(Half);
-XLA_INSTANTIATE(float);
-XLA_INSTANTIATE(double);
-XLA_INSTANTIATE(std::complex<float>);
-XLA_INSTANTIATE(std::complex<double>);
+XLA_INSTANTIATE_WITH_PANELS(float);
+XLA_INSTANTIATE_WITH_PANELS(double);
+XLA_INSTANTIATE_WITH_PANELS(std::complex<float>);
+XLA_INSTANTIATE_WITH_PANELS(std::complex<double>);
 
 }  // namespace xla

@@ -24,15 +24,33 @@ using RealOf = decltype(std::real(SumOf<T>()));
 
 // For the effective instruction set.
 const MatmulKernels& EigenKernels();
-const PanelKernels& EffectivePanelKernels();
 
 // Chosen for a whole product, as its tiles must all add in the same order.
 enum class MatmulMethod {
-  kLoops,   // For products too small to repay packing.
-  kPanels,  // If PanelKernel accepts the transposed product.
-  kGemv,    // For an output of one column.
+  kLoops,          // For products too small to repay packing.
+  kPanels,         // If PanelKernel accepts the transposed product.
+  kShallowPanels,  // Likewise, reading a large operand in longer runs.
+  kStreams,        // Likewise, for so few rows that that operand is not copied.
+  kGemv,           // For an output of one column.
   kGemm,
 };
+
+inline bool UsesPanels(MatmulMethod method) {
+  return method == MatmulMethod::kPanels ||
+         method == MatmulMethod::kShallowPanels ||
+         method == MatmulMethod::kStreams;
+}
+
+template <typename T>
+bool FitsPanels(const Matrix<T>& out) {
+  return !std::is_same_v<T, Half> && out.column_stride == 1 &&
+         out.columns * sizeof(T) >= kNarrowestPanelBytes;
+}
+
+// MultiplyTile by one of the panel methods, for an output that FitsPanels.
+template <typename T>
+Status MultiplyByPanels(Context* context, const Product<T>& product,
+                        MatmulMethod method);
 
 // Sets `tile.out`, for operands with any strides. T is Half, float, double or
 // the std::complex of either. Halves are summed as floats and rounded once.

@@ -40,7 +40,7 @@ def is_symmetric(product: RowProduct, trip: Symbol, count: Index) -> bool:
 
 
 def work(machine: Machine, product: RowProduct) -> Index:
-    """The instructions for one trip: about two for each multiply-add of a vector, with its loads."""
+    """The instructions for one trip: about two for each multiply-add of a vector, with loads."""
     (depth, width), dtype = product.sizes, product.out[0].dtype
     vectors = ceil_divide(width * dtype.itemsize, machine.vector_bytes)
     return (depth + 1) * vectors * (4 if dtype.kind == "c" else 2)

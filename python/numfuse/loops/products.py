@@ -43,7 +43,7 @@ class Products(Arrays):
         return into
 
     def _goes_by_terms(self, op: Op, left: Place, right: Place) -> bool:
-        """Whether it is like `x.T @ d`, with a small result and a factor whose rows were just made."""
+        """Whether it is like `x.T @ d`, with a small result and a factor that was just made."""
         (m, n), (a, b) = map(cost.estimate, op.result.shape[-2:]), op.operands
         if _strides(left, a.shape)[0] != 1 or _strides(right, b.shape)[1] != 1:
             return False

@@ -22,12 +22,12 @@ from numfuse.loops.nests import at_most, ceil_divide, memory_order, named
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Substitution
 
-# Rows in a block. The kernels copy the right operand once for each block: on Zen 3 that cost 20%
-# at 24 rows, 6% at 72 and 3% at 144, for a 256 by 256 operand.
+# Rows in a block. The kernels copy the right operand once for each block: on Zen 3, 72 to 240 rows
+# were within 4% of each other. The least is an estimate.
 _MIN_ROWS, _MAX_ROWS = 24, 144
 # Bytes in a right operand from which the library's own blocking is faster. On Zen 3 the two were
-# level at 2 MiB, and the library was 5% to 15% ahead at 8 MiB.
-_LARGE_OPERAND = 2**21
+# level at 4 MiB, and the library was 15% ahead at 16 MiB.
+_LARGE_OPERAND = 2**22
 # Trips of a loop around a product, for each core, from which it alone keeps all cores busy.
 _AMPLE_TRIPS = 4
 # Blocks of terms up to which each keeps its partial result until all are done. An estimate.
@@ -80,7 +80,10 @@ class _Blocks:
     def __init__(self, machine: Machine, loop: For, around: int) -> None:
         assert loop.extent is not None
         self.machine, self.loop, self.total = machine, loop, algebra.maximum(loop.extent, 0)
-        self.height, naming = _height(machine, loop, self.total, around)
+        self.parts = _parts(_with_saved_names(loop.body))
+        self.passed = _passed_on(self.parts)
+        row_bytes = sum(cost.estimate(b.size) * b.dtype.itemsize for b in set(self.passed.values()))
+        self.height, naming = _height(machine, loop, row_bytes, around)
         self.blocks = 1 if self.height == self.total else ceil_divide(self.total, self.height)
         self.block = ir.loop_variable(self.blocks)
         self.first = 0 if self.blocks == 1 else self.block.expr * self.height
@@ -91,10 +94,10 @@ class _Blocks:
         self.after: list[Statement] = []
 
     def body(self) -> Body:
-        parts = _parts(_with_saved_names(self.loop.body))
-        taller = _between_parts(parts, self.height)
-        body: list[Statement] = [*map(Alloc, dict.fromkeys(taller.values()))]
-        for part in parts:
+        made = {buffer: _taller(buffer, self.height) for buffer in self.passed.values()}
+        taller = {buffer: made[home] for buffer, home in self.passed.items()}
+        body: list[Statement] = [*map(Alloc, made.values())]
+        for part in self.parts:
             kept = tuple(s for s in part if not (isinstance(s, Alloc) and s.buffer in taller))
             if not any(s.written for s in kept):
                 continue
@@ -142,15 +145,15 @@ def _in_row(buffer: Buffer, row: Symbol, index: Shape) -> tuple[Buffer, Shape]:
     return buffer, (row.expr, *index)
 
 
-def _between_parts(parts: Sequence[Body], height: Index) -> dict[Buffer, Buffer]:
-    """For each buffer that lives from one part to another, one with a row for each trip."""
+def _passed_on(parts: Sequence[Body]) -> dict[Buffer, Buffer]:
+    """The buffers that live from one part to another, each with the one whose memory it uses."""
     users: dict[Buffer, list[Body]] = {
         s.buffer: [] for part in parts for s in part if isinstance(s, Alloc)
     }
     for part in parts:
         for buffer in users.keys() & {b for s in part for b in (*s.buffers, *s.defines())}:
             users[buffer].append(part)
-    taller: dict[Buffer, Buffer] = {}
+    homes: dict[Buffer, Buffer] = {}
     spare: list[Buffer] = []
     for buffer, (first, *others) in users.items():
         if not others:
@@ -159,9 +162,9 @@ def _between_parts(parts: Sequence[Body], height: Index) -> dict[Buffer, Buffer]
         old = next(
             (b for b in spare if users[b][-1] is first and _hands_over(first, b, buffer)), None
         )
-        taller[buffer] = taller[old] if old else _taller(buffer, height)
+        homes[buffer] = homes[old] if old else buffer
         spare = [b for b in (*spare, buffer) if b is not old]
-    return taller
+    return homes
 
 
 def _hands_over(part: Body, old: Buffer, new: Buffer) -> bool:
@@ -208,17 +211,13 @@ def _parts(body: Body) -> list[Body]:
     return [tuple(run) for _, run in runs]
 
 
-def _height(machine: Machine, loop: For, total: Index, around: int) -> tuple[Index, Body]:
+def _height(machine: Machine, loop: For, row_bytes: int, around: int) -> tuple[Index, Body]:
     """The rows in a block, and the statements that define that expression."""
-    products = _products(loop)
+    assert loop.extent is not None
+    products, total = _products(loop), algebra.maximum(loop.extent, 0)
     if any(product_calls.is_symmetric(s, loop.var, total) for s in products):
         return total, ()
     row_work = sum(product_calls.work(machine, s) for s in products)
-    row_bytes = sum(
-        cost.estimate(s.buffer.size) * s.buffer.dtype.itemsize
-        for s in loop.body
-        if isinstance(s, Alloc)
-    )
     most = min(max(machine.cache_bytes // 2 // max(row_bytes, 1), 2 * _MIN_ROWS), _MAX_ROWS)
     # Each block of terms costs a pass over the whole result.
     blocks = ceil_divide(total, _MAX_ROWS if any(s.by_terms for s in products) else most)
