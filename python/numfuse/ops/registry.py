@@ -25,6 +25,7 @@ Implementation: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Implementation)
 
 FUNCTIONS: dict[int, tuple[Any, Implementation]] = {}  # By the identity of NumPy's object.
+EXTENSIONS: dict[int, tuple[Any, Implementation]] = {}  # Likewise, the ops that users have loaded.
 UFUNC_METHODS: dict[str, Implementation] = {}  # Each takes the ufunc first.
 METHODS: dict[str, Implementation] = {}  # Of arrays and scalars; each takes the object first.
 ATTRIBUTES: dict[str, Implementation] = {}
@@ -99,8 +100,8 @@ def wraps(kind: type | str) -> Callable[[F], F]:
 
 def lookup(obj: Any) -> Implementation | None:
     """The traced form of a NumPy function, ufunc, bound ufunc method or scalar type."""
-    if id(obj) in FUNCTIONS:
-        return FUNCTIONS[id(obj)][1]
+    if entry := FUNCTIONS.get(id(obj)) or EXTENSIONS.get(id(obj)):
+        return entry[1]
     if isinstance(obj, np.ufunc) and obj.signature is None:
         return functools.partial(UFUNC_METHODS["__call__"], obj)
     if isinstance(obj, BuiltinMethodType) and isinstance(obj.__self__, np.ufunc):
