@@ -172,7 +172,12 @@ def _float_op(name: str) -> Callable[..., Value]:
 def _shift(opcode: str) -> Callable[[Value, Value], Value]:
     def shift(x: Value, count: Value) -> Value:
         limited = x.function.intrinsic("umin", count, count.like(x.type.bits - 1))
-        shifted = x.binary(opcode, limited)
+        if opcode == "shl" and x.type.bits == 32 and x.function.module.target.isa == "SSE4_2":
+            # There LLVM multiplies by a converted float, and 2**31 sets the invalid flag.
+            first = limited.binary("lshr", 1)
+            shifted = x.binary(opcode, first).binary(opcode, limited - first)
+        else:
+            shifted = x.binary(opcode, limited)
         return shifted if opcode == "ashr" else count.eq(limited).select(shifted, 0)
 
     return shift
