@@ -30,7 +30,7 @@ from numfuse.ops.array import Scalar
 from numfuse.ops.python_ints import FLOAT64
 from numfuse.ops.python_numbers import from_index, kind_of
 from numfuse.ops.registry import xp
-from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported, builder
+from numfuse.ops.tracing import AlwaysRaises, Either, Traced, Unsupported, builder
 
 _SIGNALS = (Unsupported, AlwaysRaises, Dead, Reported, LimitReached, NeedsUnrolling, RecursionError)
 
@@ -99,9 +99,20 @@ def lifted(m: Machine, value: Any) -> Any:
         return m.new(list, Items(tuple(lifted(m, part) for part in value)))
     if isinstance(value, dict):
         return m.new(dict, {key: lifted(m, item) for key, item in value.items()})
+    if isinstance(value, Either):
+        return _either(m, value)
     if isinstance(value, np.ndarray):
         raise Unsupported("this makes an array when compiling; make it outside the function")
     return value
+
+
+def _either(m: Machine, result: Either) -> Any:
+    if m.only_usual_types:
+        m.builder.check(result.condition, None, result.reason)
+        return lifted(m, result.usual())
+    m.took_unusual_type = True
+    arms = (lambda: lifted(m, result.usual())), (lambda: lifted(m, result.other()))
+    return m.choose(result.condition, *arms)
 
 
 def call_ops(

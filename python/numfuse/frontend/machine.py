@@ -38,6 +38,7 @@ class Machine:
         self.problems: list[Problem] = []
         self.copies: dict[Op, Value] = {}
         self.rolled_a_short_loop = False
+        self.only_usual_types = self.took_unusual_type = False  # See `Either`.
         self.sizes_matter = False  # Whether other sizes might avoid the problems.
         self.last_return: Location = ()
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.

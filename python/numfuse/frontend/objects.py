@@ -31,6 +31,8 @@ from numfuse.frontend.values import (
     now,
     type_of,
 )
+from numfuse.hlo.aliasing import root
+from numfuse.hlo.ir import Op
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor
 from numfuse.ops.creation import copy_into
@@ -172,6 +174,9 @@ def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Array) and name in ("real", "imag") and owner.dtype.kind == "c":
         call_ops(m, lambda x: copy_into(getattr(owner, name), tensor(x)), [value])
         return
+    if isinstance(owner, Array) and name == "shape":
+        _reshape_in_place(m, owner, value)
+        return
     if not isinstance(owner, Mutable) or not is_user_class(cls):
         raise Unsupported(
             f"setting the attribute '{name}' of a {cls.__name__} does not compile; "
@@ -184,6 +189,27 @@ def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
     if is_overridden(cls, "__setattr__") or intercepted or not has_room:
         raise Unsupported(f"setting {cls.__name__}.{name} runs code that does not compile")
     update(m, owner, contents(m, owner) | {name: value})
+
+
+def _reshape_in_place(m: Machine, array: Array, shape: Any) -> None:
+    """`array.shape = shape`, while every name for the array is still known to be one."""
+    evaluate(m, lambda: setattr(np.empty(1), "shape", 1))  # Later versions of NumPy warn.
+    ops, made = m.builder.current.ops, array.ref.op
+    since = ops[ops.index(made) :] if made and made in ops else None
+    if not since or any(op in m.copies or op.regions and _gives_arrays(op) for op in since):
+        raise Unsupported("setting `shape` compiles only for an array just made; use reshape()")
+    view = call_ops(m, array.reshape, [shape])
+    if (
+        not isinstance(view, Array)
+        or view.ref.opcode != "view"
+        or root(view.ref) is not root(array.ref)
+    ):
+        raise Unsupported("this `shape` may need a copy; use reshape()")
+    array.ref, array.sizes = view.ref, view.sizes
+
+
+def _gives_arrays(op: Op) -> bool:
+    return any(result.is_ref for result in op.results)
 
 
 def update(m: Machine, owner: Any, new: Any) -> None:

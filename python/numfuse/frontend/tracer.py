@@ -58,16 +58,19 @@ def trace(
     name = getattr(function, "__name__", type(function).__name__)
     refusal: UncompilableError | None = None
     # What fails in general may still compile with short loops unrolled, or for these very numbers.
-    static = unroll = False
+    static = unroll = usual = False
     while True:
         reader = Reader(Builder(), history, len(args) + len(kwargs), static)
         m = Machine(reader.builder, reader, unroll)
-        m.patience = patience
+        m.patience, m.only_usual_types = patience, usual
         m.call = functools.partial(calls.call, m)
         if traced := _trace(m, name, function, args, kwargs):
             return traced
         problems = list(dict.fromkeys(m.problems))
         steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
+        if m.took_unusual_type:
+            usual = True
+            continue
         refusal = refusal or UncompilableError(name, problems, steps)
         if reader.generalised:
             static = True

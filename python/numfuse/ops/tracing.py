@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Value
@@ -37,6 +38,19 @@ class AlwaysRaises(Exception):
     def __init__(self, error: BaseException) -> None:
         super().__init__(error)
         self.error = error
+
+
+@dataclass(frozen=True)
+class Either:
+    """A result whose type depends on the values: `usual()` if `condition` holds, else `other()`.
+
+    If the code after it does not compile for both, the other case is left to Python, for `reason`.
+    """
+
+    condition: Value
+    usual: Callable[[], Any]
+    other: Callable[[], Any]
+    reason: str
 
 
 class Traced:

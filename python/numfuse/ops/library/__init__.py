@@ -4,6 +4,7 @@ Each function is written in terms of simpler ones, or calls NumPy's own native c
 """
 
 from numfuse.ops.library import (  # noqa: F401
+    bits,
     calculus,
     decompositions,
     einsum,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from numfuse.ops.library.routines import in_memory, private
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most, at_most_value, equal_value, larger, require, smaller
-from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.tracing import Either, Unsupported, builder
 from numfuse.ops.values import FLOAT64, cast, fail, prim
 
 _COMPLEX128 = np.dtype(np.complex128)
@@ -57,27 +59,44 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _decomposed(name, a, _NO_EIGENVALUES, (FLOAT64, a.sizes[-1:]))[0]
 
 
-def _eigen(name: str, obj: Any, ranks: tuple[int, ...]) -> Any:
+def _eigen(name: str, obj: Any, ranks: tuple[int, ...], finish: Callable[..., Any]) -> Any:
     a = lapack.square_matrices(obj)
     require_all(xp.isfinite(a), LinAlgError, "Array must not contain infs or NaNs")
     working, result = lapack.dtypes_of(a)
     parts = [lapack.output(_COMPLEX128, a.sizes[-rank:], a) for rank in ranks]
     lapack.run(name, [in_memory(a, working)], parts, _NO_EIGENVALUES)
+
+    def given(real: bool) -> Any:
+        return finish(*(lapack.narrowed(part.real if real else part, result) for part in parts))
+
     # The dtype depends on the values, in the versions of NumPy that give real ones where they can.
-    if working == FLOAT64 and np.linalg.eigvals([[1.0]]).dtype == FLOAT64:
-        require_all(parts[0].imag == 0, None, "a real matrix has complex eigenvalues")
-        parts = [part.real for part in parts]
-    return [lapack.narrowed(part, result) for part in parts]
+    if working != FLOAT64 or np.linalg.eigvals([[1.0]]).dtype != FLOAT64:
+        return given(False)
+    is_real, reason = xp.all(parts[0].imag == 0).read(), "a real matrix has complex eigenvalues"
+    return Either(is_real, lambda: given(True), lambda: given(False), reason)
 
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    return _named("EigResult", *_eigen("eig", a, (1, 2)))
+    return _eigen("eig", a, (1, 2), functools.partial(_named, "EigResult"))
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
-    return _eigen("eigvals", a, (1,))[0]
+    return _eigen("eigvals", a, (1,), lambda values: values)
+
+
+@implements(np.roots)
+def roots(p: Any) -> Any:
+    terms = xp.atleast_1d(p)
+    if terms.ndim != 1:
+        fail(ValueError("Input must be a rank-1 array."))
+    leave_empty_to_numpy(terms.sizes[0] - 1)
+    require_all((terms[0] != 0) & (terms[-1] != 0), None, "a polynomial starts or ends with a zero")
+    terms = terms if terms.dtype.kind in "fc" else terms.astype(FLOAT64)
+    companion = xp.eye(terms.size - 1, k=-1, dtype=terms.dtype)
+    companion[0] = -terms[1:] / terms[0]
+    return _eigen("eigvals", companion, (1,), xp.copy)
 
 
 @implements(np.linalg.svd)

@@ -58,6 +58,13 @@ _ROWS: dict[str, tuple[DType, tuple[_Parameter, ...]]] = {
     "pareto": (FLOAT64, (_Parameter("a", rule="<= 0"),)),
     "weibull": (FLOAT64, (_Parameter("a", rule="< 0"),)),
     "vonmises": (FLOAT64, (_Parameter("mu"), _Parameter("kappa", rule="< 0"))),
+    "power": (FLOAT64, (_Parameter("a", rule="<= 0"),)),
+    "wald": (FLOAT64, (_Parameter("mean", rule="<= 0"), _Parameter("scale", rule="<= 0"))),
+    "f": (FLOAT64, (_Parameter("dfnum", rule="<= 0"), _Parameter("dfden", rule="<= 0"))),
+    "noncentral_chisquare": (
+        FLOAT64,
+        (_Parameter("df", rule="<= 0"), _Parameter("nonc", rule="< 0")),
+    ),
     "poisson": (INT64, (_Parameter("lam", 1.0, "is negative, too large or NaN"),)),
     "geometric": (INT64, (_Parameter("p", rule="is outside (0, 1] or NaN"),)),
 }

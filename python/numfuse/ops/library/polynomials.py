@@ -9,7 +9,12 @@ import numpy as np
 from numfuse.hlo.algebra import Index
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray, result_type, tensor
-from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
+from numfuse.ops.library.control import (
+    leave_empty_to_numpy,
+    require_all,
+    unwrapped,
+    without_warnings,
+)
 from numfuse.ops.library.decompositions import lstsq
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import implements, implements_foreign, traced, xp
@@ -124,3 +129,21 @@ def polyval_from_lowest(x: Any, c: Any) -> Any:
     if coefficients.dtype != np.float64 and coefficients.dtype.kind not in "iu":
         raise Unsupported("this polynomial compiles with float64 or integer coefficients")
     return polyval(coefficients[::-1].astype(np.float64), x)
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    zeros = xp.atleast_1d(seq_of_zeros)
+    if zeros.ndim != 1 or zeros.dtype.kind == "c":
+        raise Unsupported("np.poly compiles for a vector of real roots")
+    leave_empty_to_numpy(zeros.sizes[0])
+    terms = xp.zeros(zeros.size + 1, np.mintypecode(zeros.dtype.char))
+    terms[0] = 1
+
+    def multiply(k: Index) -> None:
+        count = from_index(k + 1)
+        terms[1 : count + 1] -= zeros[from_index(k)].astype(terms.dtype) * terms[:count]
+
+    with without_warnings():
+        builder().repeat(zeros.sizes[0], multiply)
+    return terms

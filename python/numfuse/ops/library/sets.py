@@ -9,7 +9,7 @@ import numpy as np
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
-from numfuse.ops.library.control import leave_empty_to_numpy
+from numfuse.ops.library.control import leave_empty_to_numpy, require_all
 from numfuse.ops.library.searching import places_in_sorted
 from numfuse.ops.library.sorting import argsort, sort
 from numfuse.ops.registry import implements, xp
@@ -87,3 +87,21 @@ def intersect1d(ar1: Any, ar2: Any) -> Any:
 def setdiff1d(ar1: Any, ar2: Any) -> Any:
     values = unique(ar1)
     return values[isin(values, ar2, invert=True)]
+
+
+@implements(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any) -> Any:
+    both = sort(xp.concatenate((unique(ar1), unique(ar2))))
+    is_first = _first_of_each_run(both, equal_nan=False)
+    is_first[:-1] &= is_first[1:]
+    return both[is_first]
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if not isinstance(filt, Array) or filt.ndim != 1 or trim not in ("fb", "bf", "f", "b"):
+        raise Unsupported("np.trim_zeros compiles for an array of one dimension")
+    is_kept = filt != 0
+    require_all(is_kept.any(), None, "there is nothing but zeros to trim")
+    start = is_kept.argmax() if "f" in trim else None
+    return filt[start : filt.size - is_kept[::-1].argmax() if "b" in trim else None]

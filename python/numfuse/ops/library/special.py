@@ -1,4 +1,4 @@
-"""The most used functions of `scipy.special` that are not ufuncs. SciPy is never imported."""
+"""Special functions that are not ufuncs, mostly SciPy's. SciPy is never imported."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import numpy as np
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy, unwrapped, without_warnings
-from numfuse.ops.python_numbers import to_index
-from numfuse.ops.registry import implements_foreign, traced, xp
-from numfuse.ops.sizes import to_axes
+from numfuse.ops.library.routines import private
+from numfuse.ops.python_numbers import from_index, to_index
+from numfuse.ops.registry import implements, implements_foreign, traced, xp
+from numfuse.ops.sizes import at_most_value, require, to_axes
 from numfuse.ops.tracing import Unsupported
+from numfuse.ops.values import fail
 
 
 def ufunc_named(name: str) -> Any:
@@ -75,3 +77,33 @@ def comb(N: Any, k: Any) -> Any:
     total, taken = asarray(N), asarray(k)
     is_possible = (taken <= total) & (total >= 0) & (taken >= 0)
     return unwrapped(xp.where(is_possible, ufunc_named("binom")(total, taken), 0))
+
+
+def _chebyshev(x: Any, series: str) -> Any:
+    first, *others = private("numpy.lib._function_base_impl", series)
+    b0, b1, b2 = first, 0.0, 0.0
+    for coefficient in others:
+        b0, b1, b2 = x * b0 - b1 + coefficient, b0, b1
+    return 0.5 * (b0 - b2)
+
+
+@implements(np.i0)
+def i0(x: Any) -> Any:
+    a = asarray(x)
+    if a.dtype.kind == "c":
+        fail(TypeError("i0 not supported for complex values"))
+    a = asarray(abs(a if a.dtype.kind == "f" else a.astype(float)))
+    is_small = a <= 8
+    small, large = xp.where(is_small, a, 8), xp.where(is_small, 8, a)
+    near = xp.exp(small) * _chebyshev(small / 2.0 - 2, "_i0A")
+    far = xp.exp(large) * _chebyshev(32.0 / large - 2.0, "_i0B") / xp.sqrt(large)
+    return xp.where(is_small, near, far)
+
+
+@implements(np.kaiser)
+def kaiser(M: Any, beta: Any) -> Any:
+    count, shape = to_index(M), asarray(beta, float)
+    require(at_most_value(2, count), None, "a window has fewer than two points")
+    middle = (from_index(count) - 1) / 2.0
+    offsets = (xp.arange(from_index(count)) - middle) / middle
+    return i0(shape * xp.sqrt(1 - offsets**2)) / i0(shape)

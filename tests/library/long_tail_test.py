@@ -1,0 +1,105 @@
+"""Functions that few programs call, and results whose type depends on the values."""
+
+import numpy as np
+import pytest
+
+import numfuse as nf
+from tests.support.compare import assert_each, assert_expressions, assert_same
+
+rng = np.random.default_rng(0)
+TURN, STRETCH = np.array([[0.6, -0.8], [0.8, 0.6]]), np.array([[2.0, 1], [1, 3]])
+
+
+@pytest.mark.parametrize("a", [TURN, STRETCH, TURN.astype(np.float32)])
+def test_eigenvalues_are_real_or_complex_as_in_numpy(a):
+    assert_expressions(
+        """
+        np.linalg.eigvals(a)
+        w, v = np.linalg.eig(a); v[:, np.argmax(w.real)] * w[0]
+        np.abs(np.roots([1, -np.trace(a), np.linalg.det(a)])).max()
+        np.roots(np.arange(1, 5))
+        """,
+        rtol=1e-6,
+        a=a,
+    )
+
+
+def test_code_that_needs_real_eigenvalues_leaves_complex_ones_to_numpy():
+    def fn(a, out):
+        out[0] = np.linalg.eigvals(a).sum()
+
+    twin = nf.jit(fn, strict=True)
+    assert_same(fn, STRETCH, np.zeros(1), wrap=lambda _: twin)
+    assert twin.stats().compiled_calls == 1
+    assert_same(fn, TURN, np.zeros(1), wrap=lambda _: twin)
+
+
+def test_bits():
+    assert_expressions(
+        """
+        np.packbits(a > 99)
+        np.packbits(a % 3, 0, "little")
+        np.packbits(a.T, axis=1)
+        np.unpackbits(a)
+        np.unpackbits(a, axis=0, bitorder="little")
+        np.unpackbits(a.T, -1)
+        """,
+        a=rng.integers(0, 256, (11, 3), np.uint8),
+    )
+    assert_each("np.packbits(x)\nnp.unpackbits(x > 0)", raises=True, x=np.ones(3))
+
+
+def test_windows_polynomials_and_sets():
+    assert_expressions(
+        """
+        np.i0(x * 9)
+        np.i0(3)
+        np.kaiser(len(x), 8.6)
+        np.poly(x)
+        np.poly(k)
+        np.setxor1d(k, k[1:4] + 1)
+        np.trim_zeros(k)
+        np.trim_zeros(k, "b")
+        """,
+        rtol=1e-12,
+        x=rng.normal(size=9),
+        k=np.array([0, 0, 3, 0, 2, 3, 0]),
+    )
+
+
+def test_more_distributions():
+    assert_each(
+        """
+        g.power(2.0, 3), g.wald(1, 2), g.f(3, [4, 5]), g.noncentral_chisquare(3, 0.5, 4)
+        r = np.random.RandomState(1); r.wald(1, 2, 3), r.noncentral_chisquare(3, 0.5, 4)
+        """,
+        g=np.random.default_rng(1),
+    )
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0", reason="NumPy warns")
+def test_setting_the_shape_changes_every_name_for_the_array():
+    assert_each(
+        """
+        i, j = np.mgrid[:3, :4]; c = same = x[i] + j; i.shape = c.shape = 12; i, j, c, same
+        y = x[1:]; y.shape = 2, -1; y[1] = 0; y, x
+        """,
+        x=np.arange(5.0),
+    )
+
+    def of_an_argument(x):
+        x.shape = 5, 1
+
+    def of_a_possible_alias(x):
+        y = x + 1
+        z = y if x[0] else x * 2
+        y.shape = 5, 1
+        return z
+
+    def of_a_transpose(x):
+        y = np.outer(x, x).T
+        y.shape = 25
+
+    for fn in of_an_argument, of_a_possible_alias, of_a_transpose:
+        with pytest.raises(nf.UncompilableError, match="use reshape"):
+            nf.jit(fn, strict=True)(np.arange(5.0))
