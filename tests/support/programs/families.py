@@ -11,6 +11,8 @@ from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
 from tests.support.tuning import TUNINGS
 
+_KNOWN_CONDITION = r"np\.(True|False)_|\((\w+) [<>=!]+ \2\)"
+
 
 def _take(w, names):
     variables = [Variable(name, *ARRAYS[name]) for name in names]
@@ -399,7 +401,8 @@ def generate(choose, extras=(), family=None):
         isa,
         choose.pick([1, 2, 3, 4, 7]),
         tuple(name for name, (percent, _) in TUNINGS.items() if choose.chance(percent)),
-        all_used=family is formulas,
+        # A condition that is known when compiling leaves one side of `np.where` unused.
+        all_used=family is formulas and not re.search(_KNOWN_CONDITION, source),
         # Level 0 compiles sooner, unless it has to split very wide vectors.
         llvm_level=3 if isa == "AVX512" else choose.pick([3, 0, 0]),
     )

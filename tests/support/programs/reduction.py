@@ -12,11 +12,18 @@ def reduce(case, still_fails):
         position = 0
         while position < len(candidates := simpler(case)):
             candidate = candidates[position]()
-            if candidate != case and still_fails(candidate):
+            if candidate != case and _keeps_its_word(candidate) and still_fails(candidate):
                 case = candidate
             else:
                 position += 1
     return case
+
+
+def _keeps_its_word(case):
+    """If it says that all results are used, at least every variable is read."""
+    names = [n for n in ast.walk(ast.parse(case.source)) if isinstance(n, ast.Name)]
+    read = {n.id for n in names if isinstance(n.ctx, ast.Load)}
+    return not case.all_used or all(n.id in read for n in names)
 
 
 def _changes(case, changes):
