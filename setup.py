@@ -15,6 +15,7 @@ import numpy
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 OPTIONS = runpy.run_path("xla/copts.bzl")
 ISAS = OPTIONS["X86_64_ISAS" if platform.machine() == "x86_64" else "OTHER_ISAS"]
@@ -25,6 +26,8 @@ SOURCES = sorted(
     for path in Path(folder).rglob("*.cc")
     if not path.name.endswith("_test.cc")
 )
+
+PUBLIC_HEADERS = [*Path("xla/c").glob("*.h"), *Path("xla/ops/api").glob("*.h")]
 
 
 def compilations() -> list[tuple[str, list[str]]]:
@@ -80,7 +83,18 @@ class IncrementalBuild(build_ext):
         return str(output)
 
 
+class BuildWithHeaders(build_py):
+    """Adds the headers that numfuse.sysconfig points to."""
+
+    def run(self) -> None:
+        super().run()
+        for header in PUBLIC_HEADERS:
+            target = Path(self.build_lib, "numfuse/include", header)
+            self.mkpath(str(target.parent))
+            self.copy_file(str(header), str(target))
+
+
 setup(
     ext_modules=[Extension("numfuse._native", SOURCES)],
-    cmdclass={"build_ext": IncrementalBuild},
+    cmdclass={"build_ext": IncrementalBuild, "build_py": BuildWithHeaders},
 )

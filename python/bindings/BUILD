@@ -8,6 +8,7 @@ xla_cc_library(
     ]),
     visibility = ["//python/numfuse:__pkg__"],
     deps = [
+        "//xla/c:c_api",
         "//xla/flags",
         "//xla/runtime",
         "@numpy",

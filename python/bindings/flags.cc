@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <exception>
+#include <map>
 #include <string>
 #include <variant>
 
@@ -40,7 +41,7 @@ py::object GetFlag(const std::string& name) {
 
 py::dict LoadFlagsFromEnv() {
   py::dict shared;
-  for (const auto& [name, value] : xla::LoadFlagsFromEnv()) {
+  for (const auto& [name, value] : xla::LoadFlagsFromEnvOnce()) {
     shared[name.c_str()] = ToPython(value);
   }
   return shared;
@@ -71,7 +72,9 @@ void BindFlags(py::module_& module) {
   py::register_local_exception_translator(&TranslateFlagError);
   module.def("declared_flags", &DeclaredFlags);
   module.def("get_flag", &GetFlag);
-  module.def("set_flags", &xla::SetFlags);
+  module.def("set_flags", [](const std::map<std::string, std::string>& texts) {
+    xla::SetFlags(texts);
+  });
   module.def("load_flags_from_env", &LoadFlagsFromEnv);
   module.def("codegen_flags_id", &xla::CodegenFlagsId);
 }

@@ -11,6 +11,7 @@ py_library(
         ["*.py"],
         exclude = ["flags.py"],
     ),
+    data = [":headers"],
     visibility = ["//visibility:public"],
     deps = [
         ":base",
@@ -26,6 +27,15 @@ py_library(
     data = [":_native.so"],
     imports = [".."],
     visibility = [":__subpackages__"],
+)
+
+# What numfuse.sysconfig points to. setup.py lists the same files.
+filegroup(
+    name = "headers",
+    srcs = [
+        "//xla/c:headers",
+    ],
+    visibility = ["//:__pkg__"],
 )
 
 cc_binary(

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from numfuse import flags
+from numfuse import flags, sysconfig
 from numfuse._native import build_info, get_num_threads, set_num_threads
 from numfuse.jit import global_jit as _global_jit
 from numfuse.jit.activity import add_activity_listener
@@ -23,6 +23,7 @@ __all__ = [
     "jit",
     "register_pass",
     "set_num_threads",
+    "sysconfig",
 ]
 
 _global_jit.install()

@@ -119,6 +119,19 @@ FlagValue ParseFlagValue(const FlagSpec& spec, std::string_view text) {
   return std::visit(ValueParser{spec, text}, spec.default_value);
 }
 
+std::string FlagText(const FlagValue& value) {
+  if (auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
+  if (auto* number = std::get_if<int64_t>(&value))
+    return std::to_string(*number);
+  if (auto* isa = std::get_if<Isa>(&value)) return IsaName(*isa);
+  if (auto* text = std::get_if<std::string>(&value)) return *text;
+  std::string joined;
+  for (const std::string& item : std::get<StringList>(value)) {
+    joined += joined.empty() ? item : "," + item;
+  }
+  return joined;
+}
+
 std::string_view StripBlanks(std::string_view text) {
   size_t first = text.find_first_not_of(kBlanks);
   if (first == text.npos) return text.substr(0, 0);

@@ -57,6 +57,9 @@ const FlagSpec& FindFlag(const FlagSpecs& specs, std::string_view name);
 // allowed.
 FlagValue ParseFlagValue(const FlagSpec& spec, std::string_view text);
 
+// The inverse of ParseFlagValue().
+std::string FlagText(const FlagValue& value);
+
 // The characters that separate flags.
 inline constexpr std::string_view kBlanks = " \t\r\n";
 

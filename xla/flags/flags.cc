@@ -34,11 +34,13 @@ class FlagStore {
     return *current_.load(std::memory_order_acquire);
   }
 
-  void Update(const FlagValues& changes) {
+  const Flags& Change(const std::function<void(FlagValues&)>& change) {
     std::lock_guard<std::mutex> lock(mutex_);
-    FlagValues values = current().by_name;
-    for (const auto& [name, value] : changes) values.at(name) = value;
+    const Flags& old = current();
+    FlagValues values = old.by_name;
+    change(values);
     Publish(values);
+    return old;
   }
 
  private:
@@ -86,12 +88,16 @@ const FlagSpecs& DeclaredFlags() {
   return *specs;
 }
 
-void SetFlags(const std::map<std::string, std::string>& texts) {
-  FlagValues changes;
-  for (const auto& [name, text] : texts) {
-    changes[name] = ParseFlagValue(FindFlag(DeclaredFlags(), name), text);
-  }
-  FlagStore::Get().Update(changes);
+const Flags& ChangeFlags(const std::function<void(FlagValues&)>& change) {
+  return FlagStore::Get().Change(change);
+}
+
+const Flags& SetFlags(const std::map<std::string, std::string>& texts) {
+  return ChangeFlags([&](FlagValues& values) {
+    for (const auto& [name, text] : texts) {
+      values[name] = ParseFlagValue(FindFlag(DeclaredFlags(), name), text);
+    }
+  });
 }
 
 FlagValues LoadFlagsFromEnv() {
@@ -101,8 +107,13 @@ FlagValues LoadFlagsFromEnv() {
   ParseFlagsFromEnv("XLA_FLAGS", Ownership::kShared, specs, shared);
   FlagValues values = shared;
   ParseFlagsFromEnv("NUMFUSE_FLAGS", Ownership::kOurs, specs, values);
-  FlagStore::Get().Update(values);
+  ChangeFlags([&](FlagValues& current) { current = values; });
   return shared;
+}
+
+const FlagValues& LoadFlagsFromEnvOnce() {
+  static const FlagValues* const shared = new FlagValues(LoadFlagsFromEnv());
+  return *shared;
 }
 
 }  // namespace xla

@@ -155,16 +155,20 @@ void ParseFlagsFromEnv(const std::string& variable, Ownership ownership,
                        const FlagSpecs& specs, FlagValues& values) {
   const char* setting = std::getenv(variable.c_str());
   std::string_view text = StripBlanks(setting ? setting : "");
-  std::string source = variable;
-  std::string contents;
-  const bool is_file = !text.empty() && text[0] != '-';
-  if (is_file) {
-    const std::string path(text);
-    source += " (file " + path + ")";
-    text = contents = ReadFlagFile(variable, path);
-    ConsumePrefix(text, kByteOrderMark);
+  if (text.empty() || text[0] == '-') {
+    return ParseFlags(text, variable, ownership, specs, values);
   }
-  Apply(Tokenize(text, /*allow_comments=*/is_file), source, ownership, specs,
+  const std::string path(text), contents = ReadFlagFile(variable, path);
+  text = contents;
+  ConsumePrefix(text, kByteOrderMark);
+  Apply(Tokenize(text, /*allow_comments=*/true),
+        variable + " (file " + path + ")", ownership, specs, values);
+}
+
+void ParseFlags(std::string_view text, const std::string& source,
+                Ownership ownership, const FlagSpecs& specs,
+                FlagValues& values) {
+  Apply(Tokenize(text, /*allow_comments=*/false), source, ownership, specs,
         values);
 }
 

@@ -7,6 +7,7 @@
 #define XLA_FLAGS_PARSE_FLAGS_FROM_ENV_H_
 
 #include <string>
+#include <string_view>
 
 #include "xla/flags/flag_spec.h"
 
@@ -25,6 +26,11 @@ enum class Ownership {
 // leave `values` partly updated.
 void ParseFlagsFromEnv(const std::string& variable, Ownership ownership,
                        const FlagSpecs& specs, FlagValues& values);
+
+// Likewise, for flags that are at hand. Errors name `source`.
+void ParseFlags(std::string_view text, const std::string& source,
+                Ownership ownership, const FlagSpecs& specs,
+                FlagValues& values);
 
 }  // namespace xla
 
