@@ -48,6 +48,9 @@ PIPELINE: tuple[Pass, ...] = (
 )
 # The lowering relies on these, so they cannot be turned off.
 REQUIRED: frozenset[Pass] = frozenset({expand_arg_reduce, expand_matmul})
+# These guess that the data is ordinary, and send the call to Python if it is not. A function that
+# keeps going there is compiled again without them.
+SPECULATIVE: frozenset[Pass] = frozenset({hoist_range_checks})
 
 
 def optimize(
