@@ -32,6 +32,11 @@ TUNINGS = {
     "jamming": (70, {"loops.jamming._MIN_WORK": 0, "loops.jamming._MIN_WORK_TWICE": 2000}),
     "outer lanes": (50, {"loops.lanes._LOOP_ENTRY": 2000, "loops.lanes._CHAIN_LATENCY": 500}),
     "row blocks": (80, {"loops.row_blocks._MIN_ROWS": 2, "loops.row_blocks._MAX_ROWS": 6}),
+    "blocks of sums": (
+        70,
+        {f"loops.sum_blocks._MIN_{name}": 2 for name in "ROWS TERMS COLUMNS TRIPS WORK".split()}
+        | {"loops.sum_blocks._RAGGED_ROWS": 3, "loops.sum_blocks._MAX_ROWS": 10},
+    ),
     "many blocks": (30, {"loops.row_blocks._FEW_BLOCKS": 0}),
     "large operands": (15, {"loops.row_blocks._LARGE_OPERAND": 400}),
     "symmetric products": (50, {"loops.products._SMALL_SYMMETRIC": 2}),

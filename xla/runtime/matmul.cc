@@ -4,6 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "xla/runtime/fp_state.h"
 #include "xla/runtime/matmul_batch.h"
 #include "xla/runtime/matmul_tile.h"
 #include "xla/runtime/matrix.h"
@@ -25,6 +26,9 @@ using matmul::Work;
 // operands (estimates).
 constexpr double kMaxSideForChunks = 512, kMinChunks = 4, kMaxChunks = 64,
                  kOperandsPerPartial = 32;
+
+// Rows of a tensor product whose positions are listed at a time, on the stack.
+constexpr int64_t kMaxTensorRows = 288;
 
 // Words for one operand of a routine, which is a batch of matrices.
 template <typename T>
@@ -111,6 +115,74 @@ Status Multiply(Context* context, const int64_t* words, int max_threads,
   return BatchedProduct<T>(lhs, rhs, out, max_threads).Run(context);
 }
 
+template <typename T>
+Status MultiplyTentatively(Context* context, const int64_t* words) {
+  const int32_t before = FpFlags();
+  const Status status = Multiply<T>(context, words, NumThreads());
+  const int32_t raised = FpFlags() & ~before;
+  if (raised != 0) SetFpFlags(before);
+  return status == kOk && (raised & ~kFpUnderflow) ? kFirstCheck : status;
+}
+
+// Lists where the next elements lie, in C order over some axes of an operand.
+template <typename T>
+class Offsets {
+ public:
+  Offsets(const Operand& operand, int first_axis, int axes)
+      : axes_{nullptr, axes, operand.shape + first_axis,
+              operand.strides + first_axis} {}
+
+  int64_t size() const { return axes_.Count(axes_.rank); }
+
+  void List(int64_t begin, int64_t end, int64_t* offsets) const {
+    constexpr int64_t kSize = sizeof(T);
+    const int last = axes_.rank - 1;
+    const int64_t length = axes_.shape[last],
+                  step = axes_.strides[last] / kSize;
+    for (int64_t run = begin / std::max<int64_t>(length, 1); begin < end;
+         ++run) {
+      int64_t start = 0, rest = run;
+      for (int axis = last - 1; axis >= 0; rest /= axes_.shape[axis--]) {
+        start += rest % axes_.shape[axis] * (axes_.strides[axis] / kSize);
+      }
+      const int64_t stop = std::min(end, (run + 1) * length);
+      int64_t offset = start + (begin - run * length) * step;
+      for (; begin < stop; ++begin, offset += step) *offsets++ = offset;
+    }
+  }
+
+ private:
+  Operand axes_;
+};
+
+template <typename T>
+Status MultiplyTensors(const int64_t* words) {
+  OperandReader reader(words);
+  const Operand lhs = reader.Next(), rhs = reader.Next(), out = reader.Next();
+  const Offsets<T> rows(lhs, 0, out.rank - 1),
+      terms(lhs, out.rank - 1, rhs.rank - 1);
+  const int64_t m = rows.size(), k = terms.size(), n = out.shape[out.rank - 1];
+  if (m == 0 || n == 0) return kOk;
+  const Matrix<T> right{reinterpret_cast<T*>(rhs.data), k, n, n, 1},
+      result{reinterpret_cast<T*>(out.data), m, n, n, 1};
+  const IndexedKernel<T>& kernel = EffectivePanelKernels();
+  const int64_t depth = EffectivePanelKernels().PanelKernel<T>::depth;
+  int64_t row_offsets[kMaxTensorRows], term_offsets[kMaxPanelDepth];
+  for (int64_t top = 0; top < m; top += kMaxTensorRows) {
+    const int64_t bottom = std::min(top + kMaxTensorRows, m);
+    rows.List(top, bottom, row_offsets);
+    for (int64_t begin = 0; begin == 0 || begin < k; begin += depth) {
+      const int64_t end = std::min(begin + depth, k);
+      terms.List(begin, end, term_offsets);
+      const IndexedMatrix<T> left{reinterpret_cast<T*>(lhs.data), row_offsets,
+                                  term_offsets, end - begin};
+      kernel.multiply({left, right.Rows(begin, end), result.Rows(top, bottom)},
+                      /*adds=*/begin > 0, /*prefetches=*/false);
+    }
+  }
+  return kOk;
+}
+
 // Packs a column-major matrix, or its transpose, as a routine's operand.
 template <typename T>
 int64_t* PackOperand(const T* data, int64_t rows, int64_t columns,
@@ -151,11 +223,26 @@ int64_t* PackOperand(const T* data, int64_t rows, int64_t columns,
     return Multiply<T>(context, operands, 1, /*is_part=*/true);       \
   }                                                                   \
   XLA_REGISTER_SYMBOL(xla_matmul_rows_##lower);                       \
+  Status xla_matmul_tentative_##lower(Context* context, const void*,  \
+                                      const int64_t* operands) {      \
+    return MultiplyTentatively<T>(context, operands);                 \
+  }                                                                   \
+  XLA_REGISTER_SYMBOL(xla_matmul_tentative_##lower);                  \
   XLA_DEFINE_MATMUL_FUNCTION(T, __xla_cpu_runtime_EigenMatMul##UPPER, \
                              NumThreads())                            \
   XLA_DEFINE_MATMUL_FUNCTION(                                         \
       T, __xla_cpu_runtime_EigenSingleThreadedMatMul##UPPER, 1)
 
 XLA_MATMUL_TYPES(XLA_DEFINE_MATMUL)
+
+Status xla_matmul_tensor_f32(Context*, const void*, const int64_t* operands) {
+  return MultiplyTensors<float>(operands);
+}
+XLA_REGISTER_SYMBOL(xla_matmul_tensor_f32);
+
+Status xla_matmul_tensor_f64(Context*, const void*, const int64_t* operands) {
+  return MultiplyTensors<double>(operands);
+}
+XLA_REGISTER_SYMBOL(xla_matmul_tensor_f64);
 
 }  // namespace xla

@@ -41,15 +41,30 @@ using MatMulFunction = Status(Context* context, T* out, const T* lhs,
 //
 // xla_matmul_rows_* are the same, for one block of the rows of a product. They
 // use the calling thread alone.
+//
+// xla_matmul_tentative_* are for a product of which only part is wanted. In
+// place of raising a floating-point flag, they return kFirstCheck. Underflow is
+// dropped.
 #define XLA_DECLARE_MATMUL(T, lower, UPPER)                                \
   extern "C" Status xla_matmul_##lower(Context* context, const void* data, \
                                        const int64_t* operands);           \
   extern "C" Status xla_matmul_rows_##lower(                               \
       Context* context, const void* data, const int64_t* operands);        \
+  extern "C" Status xla_matmul_tentative_##lower(                          \
+      Context* context, const void* data, const int64_t* operands);        \
   extern "C" MatMulFunction<T> __xla_cpu_runtime_EigenMatMul##UPPER,       \
       __xla_cpu_runtime_EigenSingleThreadedMatMul##UPPER;
 XLA_MATMUL_TYPES(XLA_DECLARE_MATMUL)
 #undef XLA_DECLARE_MATMUL
+
+// Routines with the operands lhs[rows..., terms...], rhs[terms..., n] and
+// out[rows..., n], such as the windows of a convolution and its filters. Only
+// lhs may have any strides; the others are dense, and their rows hold at least
+// kNarrowestPanelBytes, or nothing. They use the calling thread alone.
+extern "C" Status xla_matmul_tensor_f32(Context* context, const void* data,
+                                        const int64_t* operands);
+extern "C" Status xla_matmul_tensor_f64(Context* context, const void* data,
+                                        const int64_t* operands);
 
 }  // namespace xla
 

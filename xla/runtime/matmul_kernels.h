@@ -60,6 +60,9 @@ inline constexpr int kNarrowestPanelBytes = 16;
 // tiles.
 inline constexpr int64_t kRowsWithoutCopy = 12;
 
+// No PanelKernel has a greater depth.
+inline constexpr int64_t kMaxPanelDepth = 256;
+
 template <typename T>
 struct PanelKernel {
   // Sets the output, or adds to it. Its column stride is 1; the other strides
@@ -71,7 +74,16 @@ struct PanelKernel {
   int64_t depth;  // The most terms that `multiply` takes.
 };
 
-struct PanelKernels : PanelKernel<float>,
+template <typename T>
+struct IndexedKernel {
+  // PanelKernel::multiply, for a left operand with no strides.
+  void (*multiply)(const Product<T, IndexedMatrix<T>>& product, bool adds,
+                   bool prefetches);
+};
+
+struct PanelKernels : IndexedKernel<float>,
+                      IndexedKernel<double>,
+                      PanelKernel<float>,
                       PanelKernel<double>,
                       PanelKernel<std::complex<float>>,
                       PanelKernel<std::complex<double>> {};

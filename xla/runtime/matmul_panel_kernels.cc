@@ -26,7 +26,7 @@ constexpr int kTileVectors = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS / 8;
 constexpr int kVectorBytes = sizeof(eigen::packet_traits<float>::type);
 // In elements of the shared axis: a panel of one tile's width then fills half
 // of the L1 cache on AVX2, and two thirds on AVX-512.
-constexpr int64_t kDepth = kVectorBytes == 64 ? 128 : 256;
+constexpr int64_t kDepth = kVectorBytes == 64 ? 128 : kMaxPanelDepth;
 constexpr int64_t kPanelBytes = kDepth * kTileVectors * kVectorBytes;
 
 // Asks for a matrix's cache lines a few at a time, so that they arrive during
@@ -64,15 +64,58 @@ class Prefetcher {
           bytes_per_step_ = 0;
 };
 
+// Steps along kRows rows of a left operand together.
+template <typename Left, int kRows>
+class RowWalker;
+
+template <typename T, int kRows>
+class RowWalker<Matrix<T>, kRows> {
+ public:
+  RowWalker(const Matrix<T>& matrix, int64_t row)
+      : at_(&matrix(row, 0)),
+        row_stride_(matrix.row_stride),
+        step_(matrix.column_stride) {}
+
+  const T* At(int row) const { return at_ + row * row_stride_; }
+  void Next() { at_ += step_; }
+
+ private:
+  const T* at_;
+  int64_t row_stride_, step_;
+};
+
+template <typename T, int kRows>
+class RowWalker<IndexedMatrix<T>, kRows> {
+ public:
+  RowWalker(const IndexedMatrix<T>& matrix, int64_t row)
+      : offset_(matrix.column_offsets) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      rows_[r] = matrix.data + matrix.row_offsets[row + r];
+      // Hides the common base, so that each address is one pointer and index.
+      asm("" : "+r"(rows_[r]));
+    }
+  }
+
+  const T* At(int row) const { return rows_[row] + *offset_; }
+  void Next() { ++offset_; }
+
+ private:
+  const T* rows_[kRows];
+  const int64_t* offset_;
+};
+
 // The kernels for elements of type T, in vectors of kBytes.
-template <typename T, int kBytes>
+template <typename T, int kBytes, typename Left = Matrix<T>>
 class Panels {
  public:
-  static void Multiply(const Product<T>& product, bool adds, bool prefetches) {
+  using Task = Product<T, Left>;
+
+  static void Multiply(const Task& product, bool adds, bool prefetches) {
     const int64_t columns = product.out.columns;
     if constexpr (kBytes > kNarrowestPanelBytes) {
       if (columns < kLanes)
-        return Panels<T, kBytes / 2>::Multiply(product, adds, prefetches);
+        return Panels<T, kBytes / 2, Left>::Multiply(product, adds, prefetches);
     }
     if (IsUsable(product.rhs, product.out.rows))
       return MultiplyPanel(product, adds, Prefetcher());
@@ -171,8 +214,7 @@ class Panels {
     }
   }
 
-  static void MultiplyPanel(const Product<T>& panel, bool adds,
-                            Prefetcher next) {
+  static void MultiplyPanel(const Task& panel, bool adds, Prefetcher next) {
     constexpr int kMost = kTileRows / kParts;
     for (int64_t row = 0, left = panel.out.rows; left > 0;) {
       // A tile of one or two rows would wait for its own additions.
@@ -186,9 +228,8 @@ class Panels {
   }
 
   template <int kRows>
-  EIGEN_ALWAYS_INLINE static void MultiplyStrip(const Product<T>& panel,
-                                                int64_t row, int rows,
-                                                bool adds) {
+  EIGEN_ALWAYS_INLINE static void MultiplyStrip(const Task& panel, int64_t row,
+                                                int rows, bool adds) {
     if constexpr (kRows > 1) {
       if (rows < kRows) return MultiplyStrip<kRows - 1>(panel, row, rows, adds);
     }
@@ -197,9 +238,8 @@ class Panels {
 
   // Covers kRows rows, from `column` to the end.
   template <int kRows, int kCount>
-  EIGEN_DONT_INLINE static void MultiplyTiles(const Product<T>& panel,
-                                              int64_t row, int64_t column,
-                                              bool adds) {
+  EIGEN_DONT_INLINE static void MultiplyTiles(const Task& panel, int64_t row,
+                                              int64_t column, bool adds) {
     const int64_t columns = panel.out.columns;
     for (; columns - column > (kCount - 1) * kLanes;
          column += kCount * kLanes) {
@@ -214,9 +254,8 @@ class Panels {
 
   // The real and the imaginary part of a left element each get a row of sums.
   template <int kRows, int kCount>
-  EIGEN_ALWAYS_INLINE static void MultiplyTile(const Product<T>& panel,
-                                               int64_t row, int64_t column,
-                                               bool adds) {
+  EIGEN_ALWAYS_INLINE static void MultiplyTile(const Task& panel, int64_t row,
+                                               int64_t column, bool adds) {
     const int64_t overlap =
         std::max<int64_t>(column + kCount * kLanes - panel.out.columns, 0);
     const auto start = [overlap](int v) {
@@ -227,9 +266,8 @@ class Panels {
     for (int i = 0; i < kRows * kParts * kCount; ++i) {
       sums[i / kCount][i % kCount] = eigen::pset1<Vector>(0);
     }
-    const T *lhs = &panel.lhs(row, 0), *rhs = panel.rhs.data + column;
-    const int64_t lhs_row = panel.lhs.row_stride;
-    const int64_t lhs_step = panel.lhs.column_stride;
+    RowWalker<Left, kRows> lhs(panel.lhs, row);
+    const T* rhs = panel.rhs.data + column;
     const int64_t rhs_step = panel.rhs.row_stride;
     const int64_t out_row = panel.out.row_stride;
     T* out = panel.out.data + row * out_row + column;
@@ -244,14 +282,14 @@ class Panels {
       for (int v = 0; v < kCount; ++v) right[v] = Load(rhs + start(v));
 #pragma GCC unroll 8
       for (int r = 0; r < kRows * kParts; ++r) {
-        const Vector left = eigen::pset1<Vector>(reinterpret_cast<const Real*>(
-            lhs + r / kParts * lhs_row)[r % kParts]);
+        const Vector left = eigen::pset1<Vector>(
+            reinterpret_cast<const Real*>(lhs.At(r / kParts))[r % kParts]);
 #pragma GCC unroll 8
         for (int v = 0; v < kCount; ++v) {
           sums[r][v] = eigen::pmadd(left, right[v], sums[r][v]);
         }
       }
-      lhs += lhs_step;
+      lhs.Next();
       rhs += rhs_step;
     }
 #pragma GCC unroll 8
@@ -284,9 +322,16 @@ template <typename T>
 constexpr PanelKernel<T> kKernel = {Panels<T, kVectorBytes>::Multiply,
                                     Panels<T, kVectorBytes>::Copy, kDepth};
 
+template <typename T>
+constexpr IndexedKernel<T> kIndexedKernel = {
+    Panels<T, kVectorBytes, IndexedMatrix<T>>::Multiply};
+
 }  // namespace
 
-const PanelKernels kPanelKernels = {kKernel<float>, kKernel<double>,
+const PanelKernels kPanelKernels = {kIndexedKernel<float>,
+                                    kIndexedKernel<double>,
+                                    kKernel<float>,
+                                    kKernel<double>,
                                     kKernel<std::complex<float>>,
                                     kKernel<std::complex<double>>};
 

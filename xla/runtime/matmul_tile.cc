@@ -269,10 +269,14 @@ class TileMultiplier {
 
 const MatmulKernels& EigenKernels() { return XLA_FOR_ISA(kEigenKernels); }
 
+const PanelKernels& EffectivePanelKernels() {
+  return XLA_FOR_ISA(kPanelKernels);
+}
+
 template <typename T>
 Status MultiplyByPanels(Context* context, const Product<T>& product,
                         MatmulMethod method) {
-  const PanelKernel<T>& kernel = XLA_FOR_ISA(kPanelKernels);
+  const PanelKernel<T>& kernel = EffectivePanelKernels();
   const auto& [lhs, rhs, out] = product;
   const int64_t depth = product.depth();
   int64_t step = kernel.depth;

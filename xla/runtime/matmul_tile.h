@@ -24,6 +24,7 @@ using RealOf = decltype(std::real(SumOf<T>()));
 
 // For the effective instruction set.
 const MatmulKernels& EigenKernels();
+const PanelKernels& EffectivePanelKernels();
 
 // Chosen for a whole product, as its tiles must all add in the same order.
 enum class MatmulMethod {

@@ -39,8 +39,17 @@ struct Matrix {
   int64_t column_stride;
 };
 
-// out = lhs * rhs
+// A matrix whose element (i, j) is data[row_offsets[i] + column_offsets[j]].
 template <typename T>
+struct IndexedMatrix {
+  const T* data;
+  const int64_t* row_offsets;
+  const int64_t* column_offsets;
+  int64_t columns;
+};
+
+// out = lhs * rhs
+template <typename T, typename Left = Matrix<T>>
 struct Product {
   int64_t depth() const { return lhs.columns; }
 
@@ -56,7 +65,7 @@ struct Product {
     return {rhs.Transposed(), lhs.Transposed(), out.Transposed()};
   }
 
-  Matrix<T> lhs;
+  Left lhs;
   Matrix<T> rhs;
   Matrix<T> out;
 };

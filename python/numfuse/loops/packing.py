@@ -6,6 +6,7 @@ it is contiguous across the lanes and stays in the first-level cache.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,14 +25,21 @@ _MIN_REUSE, _MAX_BYTES = 6, 16 * 1024
 
 
 def pack(program: Program, machine: Machine) -> Program:
-    def visit(loop: For) -> list[For]:
-        if loop.lanes > 1 and any(For in s.kinds for s in loop.body):
-            for buffer, row in dependence.rows(loop).items():
-                if _is_worth_packing(loop, buffer, *row) and can_stand_in(program, loop, buffer):
-                    loop = _packed(loop, buffer, *row)
-        return [loop]
+    def visit(body: Body, divided: frozenset[Buffer]) -> Body:
+        """A copy would span parts of the `divided` buffers that other trips of a loop own."""
+        result = []
+        for s in body:
+            if isinstance(s, For) and s.lanes > 1 and any(For in t.kinds for t in s.body):
+                for buffer, row in dependence.rows(s).items():
+                    if buffer not in divided and _is_worth_packing(s, buffer, *row):
+                        s = _packed(s, buffer, *row) if can_stand_in(program, s, buffer) else s
+            elif For in s.kinds:
+                inside = divided | s.written if isinstance(s, For) and s.independent else divided
+                s = ir.map_bodies(s, functools.partial(visit, divided=inside))
+            result.append(s)
+        return tuple(result)
 
-    return replace(program, body=ir.map_loops(program.body, visit))
+    return replace(program, body=visit(program.body, frozenset()))
 
 
 def _is_worth_packing(loop: For, buffer: Buffer, axis: int, offset: algebra.Index) -> bool:

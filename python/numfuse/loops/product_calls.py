@@ -40,14 +40,18 @@ def is_symmetric(product: RowProduct, trip: Symbol, count: Index) -> bool:
 
 
 def work(machine: Machine, product: RowProduct) -> Index:
-    """The instructions for one trip: about two for each multiply-add of a vector, with loads."""
-    (depth, width), dtype = product.sizes, product.out[0].dtype
+    """The instructions for one trip."""
+    return row_work(machine, product.out[0].dtype, *product.sizes)
+
+
+def row_work(machine: Machine, dtype: DType, depth: Index, width: Index) -> Index:
+    """The instructions for one row: about two for each multiply-add of a vector, with loads."""
     vectors = ceil_divide(width * dtype.itemsize, machine.vector_bytes)
     return (depth + 1) * vectors * (4 if dtype.kind == "c" else 2)
 
 
 @functools.cache
-def _routine(name: str, dtype: DType) -> Routine:
+def routine(name: str, dtype: DType) -> Routine:
     symbol = f"{name}_{_SUFFIXES[dtype.char]}"
     return Routine(symbol, symbol, lambda a, b, out: out.__setitem__(..., a @ b))
 
@@ -58,9 +62,8 @@ def calls(machine: Machine, product: RowProduct, trip: Symbol, count: Index, tot
     status, spent = nodes.temporary(INT64), count * work(machine, product)
 
     def call(name: str, threaded: bool) -> Body:
-        routine = _routine(name, out.buffer.dtype)
-        views = left, right, out
-        return (ir.Call(routine, views, (2,), status, spent, threaded, product.location),)
+        kernel, views = routine(name, out.buffer.dtype), (left, right, out)
+        return (ir.Call(kernel, views, (2,), status, spent, threaded, product.location),)
 
     whole, part = call("xla_matmul", True), call("xla_matmul_rows", False)
     is_whole = at_most(total, count)

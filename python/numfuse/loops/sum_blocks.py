@@ -1,0 +1,204 @@
+"""Runs a loop in blocks, and gives the settled terms of its sums to the matrix kernels.
+
+Each block starts with one product. Its trips then take their elements of that, and add only the
+terms that were not settled. So a loop of dots, a convolution written as a loop over windows and a
+factorisation all do most of their work at the speed of a matrix product.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
+from numfuse.loops import (
+    block_products,
+    contraction,
+    cost,
+    dependence,
+    fusion,
+    ir,
+    nodes,
+    reshaping,
+    sums,
+    triangles,
+)
+from numfuse.loops.block_products import BlockProduct
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.nests import ceil_divide, named, when_not_empty
+from numfuse.loops.rewriting import Substitution, at_trip, can_copy
+from numfuse.loops.sums import Block, Sum
+
+# The least rows, terms and columns for which the kernels beat inline loops. Estimates.
+_MIN_ROWS, _MIN_TERMS, _MIN_COLUMNS = 12, 17, 4
+# Instructions in a program below which the search costs more than it can save. An estimate.
+_MIN_WORK = 100_000
+# Rows in a block of whole sums. On Zen 3, 72 to 240 were within 4% of each other.
+_MAX_ROWS = 144
+# Rows in a block whose trips have terms or columns of their own: a whole number of register tiles.
+_RAGGED_ROWS = 24
+# Trips of such a loop from which blocks pay, and from which they are twice as tall.
+_MIN_TRIPS, _MANY_TRIPS = 96, 1500
+# Bytes that a block's product may take, which bounds the memory that this step adds.
+_MAX_BYTES = 4 * 2**20
+
+
+def multiply_ahead(program: Program, machine: Machine) -> Program:
+    def visit(body: Body) -> Body:
+        result: list[Statement] = []
+        for s in body:
+            found = _in_blocks(program, machine, s) if isinstance(s, For) else ()
+            result += found or [ir.map_bodies(s, visit) if For in s.kinds else s]
+        return tuple(result)
+
+    loops = [s for s in ir.walk(program.body) if isinstance(s, For) and _may_gain(s)]
+    if not loops or sum(cost.estimate(cost.work(machine, s)) for s in program.body) < _MIN_WORK:
+        return program
+    # Loops with calls in them merge no further, so what follows a sum must join it now.
+    tidy = contraction.contract(fusion.fuse(reshaping.reorder(program, machine), machine), machine)
+    body = visit(tidy.body)
+    return program if body == tidy.body else replace(program, body=body)
+
+
+def _may_gain(loop: For) -> bool:
+    if not (loop.counted and can_copy(loop)) or ir.Check in loop.kinds:
+        return False
+    least = _MIN_ROWS * _MIN_TERMS * _MIN_COLUMNS
+    return any(
+        len(path) >= 3 and sums.is_sum_of_products(s) and math.prod(map(cost.trips, path)) >= least
+        for path, s in sums.stores_in(loop)
+    )
+
+
+def _in_blocks(program: Program, machine: Machine, loop: For) -> Body:
+    if not _may_gain(loop):
+        return ()
+    if found := _worthwhile(program, loop):
+        return _Blocks(program, machine, loop, found).body()
+    turned = triangles.turned(program, loop)
+    blocked = {
+        s: _Blocks(program, machine, s, found).body()
+        for s in turned
+        if isinstance(s, For) and not s.independent and (found := _worthwhile(program, s))
+    }
+    return tuple(t for s in turned for t in blocked.get(s, (s,))) if blocked else ()
+
+
+def _any_block(loop: For, height: Index) -> Block:
+    assert loop.extent is not None
+    first = ir.loop_variable(loop.extent).expr
+    count = algebra.minimum(height, algebra.last_iteration(loop.extent) + 1 - first)
+    return Block(first, count, ir.loop_variable(count))
+
+
+def _size(spans: Sequence[sums.Span]) -> int:
+    return math.prod(cost.estimate(x.size) for x in spans)
+
+
+def _worthwhile(program: Program, loop: For) -> list[Sum]:
+    def pays(s: Sum) -> bool:
+        rows, terms, columns = _size(s.rows), _size(s.terms), _size([s.column])
+        if s.leads and 3 * rows >= 2 * _MAX_ROWS:
+            return False  # A loop inside has rows enough.
+        if rows * columns * s.store.buffer.dtype.itemsize > _MAX_BYTES // (1 if s.rows else 6):
+            return False
+        if not _is_whole(s) and (s.rows or len(s.terms) > 1 or cost.trips(loop) < _MIN_TRIPS):
+            return False
+        if 2 * terms < math.prod(cost.trips(x.loop) for x in s.terms):
+            return False
+        is_large = cost.trips(loop) * rows >= _MIN_ROWS and terms >= _MIN_TERMS
+        return is_large and columns >= _MIN_COLUMNS and block_products.can_compute(s)
+
+    return list(filter(pays, sums.find(program, loop, _any_block(loop, _RAGGED_ROWS))))
+
+
+def _is_whole(s: Sum) -> bool:
+    return all(x.is_whole for x in (*s.terms, s.column))
+
+
+class _Blocks:
+    def __init__(self, program: Program, machine: Machine, loop: For, found: list[Sum]) -> None:
+        assert loop.extent is not None
+        self.program, self.machine, self.loop, self.found = program, machine, loop, found
+        self.total, rows = algebra.maximum(loop.extent, 0), max(_size(s.rows) for s in found)
+        # With too few rows for all cores, the kernels share out the columns too.
+        is_long = rows > 1 or cost.trips(loop) >= machine.cores * _RAGGED_ROWS
+        self.is_shared = loop.independent and is_long and all(map(_is_whole, found))
+
+    def _height(self) -> Index:
+        found, trips = self.found, cost.trips(self.loop)
+        inner = [algebra.product(x.size for x in s.rows) for s in found]
+        if not all(x.is_whole for s in found for x in s.terms):
+            height: Index = _RAGGED_ROWS * (2 if trips >= _MANY_TRIPS else 1)
+        elif not all(map(_is_whole, found)):
+            height = 2 * _RAGGED_ROWS
+        else:
+            height = max(_MAX_ROWS // max(map(cost.estimate, inner)), 1)
+            if self.is_shared:
+                cores = self.machine.cores
+                height = ceil_divide(trips, ceil_divide(trips, height * cores) * cores)
+        for s, rows in zip(found, inner, strict=True):
+            assert s.column.loop.extent is not None
+            width = dependence.extreme(s.column.loop.extent, {self.loop.var}, True)
+            size = rows * (1 if width is None else width) * s.store.buffer.dtype.itemsize
+            height = algebra.minimum(height, _MAX_BYTES // algebra.maximum(size, 1))
+        return algebra.maximum(height, 1)
+
+    def body(self) -> Body:
+        loop, (height, naming) = self.loop, named(self._height(), 1, _MAX_ROWS)
+        blocks = ceil_divide(self.total, height)
+        var = ir.loop_variable(blocks)
+        if self.is_shared:
+            first = var.expr * height
+            count = (
+                height
+                if blocks * height == self.total
+                else algebra.minimum(height, self.total - first)
+            )
+            block, body = Block(first, count, ir.loop_variable(count)), []
+        else:
+            block = _any_block(loop, height)
+            (start,) = algebra.symbols(block.first)
+            body = [ir.Let(start, nodes.index(var.expr * height))]
+        wanted, before = {s.store for s in self.found}, [*naming]
+        for s in sums.find(self.program, loop, block):
+            if s.store in wanted and block_products.can_compute(s):
+                product = BlockProduct(self.machine, s, block, height)
+                once, each = product.statements(threaded=not self.is_shared)
+                before += once
+                body += each
+                loop = _using(loop, s, product.result, block.row.expr)
+        trips = replace(loop, var=block.row, extent=block.count, body=at_trip(loop, block.trip))
+        outer = For(var, blocks, (*body, trips), self.is_shared, location=loop.location)
+        return when_not_empty(self.total, (*before, outer))
+
+
+def _using(loop: For, s: Sum, product: nodes.Buffer, row: Index) -> For:
+    """The loop with the settled terms of `s` taken from the product, for the block's `row`."""
+    place = (row, *(x.loop.var.expr for x in s.rows), s.column.loop.var.expr + s.column.start)
+    adding: Body = (replace(s.store, value=nodes.load(product, place), pairwise=False),)
+    terms = s.terms[0]
+    settled = -terms.start
+    for start, end in (0, settled), (settled + terms.size, terms.length):
+        if start != end:
+            own = ir.loop_variable(end - start)
+            term = Substitution({terms.loop.var: start + own.expr}).statement(s.store)
+            adding += (For(own, end - start, term, independent=True),)
+    for inner in reversed(list(ir.walk(s.nest.body))):
+        if any(inner is x.loop for x in (*s.rows, s.column)):
+            adding = (inner.with_bodies([adding]),)
+    adding = Substitution(fresh=True).body(adding)
+
+    def rewritten(body: Body) -> Body:
+        result: list[Statement] = []
+        for t in body:
+            if t is not s.store:
+                is_nest = isinstance(t, For) and t.var is s.nest.var
+                t = ir.map_bodies(t, rewritten)
+                result += [t] * (not isinstance(t, For) or bool(t.body)) + [*adding] * is_nest
+        return tuple(result)
+
+    return replace(loop, body=rewritten(loop.body))

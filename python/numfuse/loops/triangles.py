@@ -1,0 +1,69 @@
+"""Turns a nest so that its sequential loop is outermost, with independent trips inside it.
+
+A factorisation that goes row by row becomes one that goes column by column, and a loop of
+triangular solves becomes one solve for many right-hand sides.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index, Symbol
+from numfuse.loops import dependence, ir, nodes
+from numfuse.loops.fusion import is_movable
+from numfuse.loops.ir import Body, For, Program
+from numfuse.loops.rewriting import Substitution
+
+
+def turned(program: Program, loop: For) -> Body:
+    """Statements that do what the loop does, or none if it has no such form."""
+    if not is_movable(loop):
+        return ()
+    return _swapped(loop) if loop.independent else _by_columns(program, loop)
+
+
+def _swapped(loop: For) -> Body:
+    if any(s.defines() for s in loop.body) or dependence.accumulated(loop):
+        return ()
+    result: list[ir.Statement] = []
+    for s in loop.body:
+        nest = replace(loop, body=(s,))
+        if isinstance(s, For) and s.counted and not s.independent:
+            if loop.var not in nodes.leaves_of(s.indices()):
+                nest = replace(s, body=(replace(loop, body=s.body),))
+        result += Substitution(fresh=True).statement(nest)
+    return tuple(result)
+
+
+def _by_columns(program: Program, loop: For) -> Body:
+    """`for i: (for j < i + lead: S(i, j)); R(i)` as `for t: R(t); for i > t: S(i, t + lead)`."""
+    inner = next((s for s in loop.body if isinstance(s, For) and not s.independent), None)
+    if inner is None or inner.extent is None or loop.extent is None or not inner.counted:
+        return ()
+    lead, position = inner.extent - loop.var.expr, loop.body.index(inner)
+    if lead not in (0, 1):
+        return ()
+    if any(dependence.must_precede(program, s, inner) for s in loop.body[:position]):
+        return ()
+    rest = tuple(s for s in loop.body if s is not inner)
+    last = algebra.last_iteration(loop.extent)
+
+    def element(i: Index, j: Index) -> Body:
+        return Substitution({loop.var: i, inner.var: j}, fresh=True).body(inner.body)
+
+    # Column j of every later row moves ahead of row `loop.var`, from its own column j on.
+    j = Symbol(None, 0, inner.extent - 1)
+    later, following = Symbol(None, loop.var.expr + 1, last), Symbol(None, j.expr, j.high)
+    moving = ir.Errstate(0, element(later.expr, j.expr))
+    for passed in ir.Errstate(0, rest), ir.Errstate(0, element(loop.var.expr, following.expr)):
+        pairs = dependence.clashes(program, moving.accesses, passed.accesses)
+        if not all(dependence.disjoint(a, b, moving.bound | passed.bound) for a, b in pairs):
+            return ()
+
+    def column(top: Index, j: Index) -> For:
+        i = ir.loop_variable(last + 1 - top)
+        return For(i, last + 1 - top, element(top + i.expr, j), True, location=inner.location)
+
+    by_columns = replace(loop, body=(*rest, column(loop.var.expr + 1, loop.var.expr + lead)))
+    return (column(0, 0), by_columns) if lead else (by_columns,)
