@@ -17,6 +17,8 @@ from numfuse.loops.nests import Nest, linear_strides
 _PARTIAL_BYTES = 256 * 1024
 # Columns of `x.T @ x` up to which computing only half of it saves little. An estimate.
 _SMALL_SYMMETRIC = 48
+# The ratio of the factors' widths from which the narrower one hardly matters. An estimate.
+_LOPSIDED = 8
 
 
 class Products(Arrays):
@@ -48,6 +50,10 @@ class Products(Arrays):
         if _strides(left, a.shape)[0] != 1 or _strides(right, b.shape)[1] != 1:
             return False
         if left.buffer is right.buffer and n > _SMALL_SYMMETRIC:
+            return False
+        # The library reads a large, cold factor better than blocks of terms do.
+        wider = left.buffer if m > n else right.buffer
+        if max(m, n) > _LOPSIDED * min(m, n) and not any(wider in s.buffers for s in self.body):
             return False
         is_new = any(s.written & {left.buffer, right.buffer} for s in self.body)
         return is_new and m * n * a.dtype.itemsize <= _PARTIAL_BYTES
