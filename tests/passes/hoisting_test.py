@@ -63,11 +63,16 @@ def test_memory_that_the_loop_may_write_is_read_in_it():
     [
         ("first", "ok", ["check", "load", "sqrt"]),
         ("first", "late", []),
-        ("last", "ok", ["load", "sqrt"]),
+        ("last", "late", ["load", "sqrt"]),
     ],
 )
-def test_nothing_passes_a_check_and_no_check_passes_a_write(place, condition, before):
+def test_nothing_passes_a_check_that_stays(place, condition, before):
     assert opcodes(hoisted(**{place: CHECK.format(condition)}).body) == [*before, "loop"]
+
+
+def test_a_check_that_passes_a_write_restarts_the_call():
+    after = hoisted((A, np.ones(2), 0, True), last=CHECK.format("ok"))
+    assert [op.attrs["error"] for op in after.body.ops if op.opcode == "check"] == [None]
 
 
 def test_work_leaves_each_loop_that_it_does_not_depend_on():

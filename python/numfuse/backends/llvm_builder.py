@@ -97,8 +97,7 @@ class Value:
         f, wide = self.function, Type(self.type.element, lanes)
         if self.name[0] not in "%@":
             return Value(f, wide, f"splat ({self})")
-        one = f.emit(wide, f"insertelement {wide} poison, {self}, i64 0")
-        return f.emit(wide, f"shufflevector {one}, {wide} poison, <{lanes} x i32> zeroinitializer")
+        return f.broadcast(self, wide)
 
     def _pair(self, other: Operand) -> tuple[Value, Value]:
         b = self.like(other)
@@ -347,8 +346,11 @@ class Function:
         self._slots: list[str] = []
         self._sizes: dict[Value, int] = {}
         self._spare: list[Value] = []
-        self._lines: list[str] = []
+        self._lines: list[str] = [""]
+        self._homes: dict[str, int] = {}  # The line that defines each value.
+        self._broadcasts: dict[tuple[str, Type], Value] = {}
         self._serial = 0
+        self.block = ""  # The label of the block that is being written.
 
     def __str__(self) -> str:
         width = self.module.target.vector_bits
@@ -364,8 +366,22 @@ class Function:
 
     def emit(self, type: Type, instruction: str) -> Value:
         name = self.fresh("%v")
+        self._homes[name] = len(self._lines)
         self._lines.append(f"  {name} = {instruction}")
         return Value(self, type, name)
+
+    def broadcast(self, scalar: Value, wide: Type) -> Value:
+        """Placed where the scalar is defined, since LLVM often leaves it inside a loop."""
+        key = scalar.name, wide
+        if key not in self._broadcasts:
+            one, name, home = self.fresh("%v"), self.fresh("%v"), self._homes.get(scalar.name, 0)
+            picks = f"<{wide.lanes} x i32> zeroinitializer"
+            self._lines[home] += (
+                f"\n  {one} = insertelement {wide} poison, {scalar}, i64 0"
+                f"\n  {name} = shufflevector {wide} {one}, {wide} poison, {picks}"
+            )
+            self._broadcasts[key] = Value(self, wide, name)
+        return self._broadcasts[key]
 
     def constant(self, type: Type, number: int | float) -> Value:
         if type.element == "half":
@@ -454,6 +470,7 @@ class Function:
 
     def start(self, label: str) -> None:
         self._lines.append(f"{label}:")
+        self.block = label
 
     def jump(self, label: str) -> None:
         self.line(f"br label %{label}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 
@@ -51,13 +52,20 @@ def _atom_extreme(atom: Atom, inner: Set[Atom], highest: bool) -> Index | None:
 def _coordinates(a: Access, b: Access) -> Iterator[tuple[Index, Index]]:
     """Pairs of numbers that must be equal if the two accesses are to meet."""
     if a.buffer is b.buffer and a.index is not None and b.index is not None:
-        if not (a.buffer.ref and a.buffer.ref.opcode == "reinterpret"):
+        is_flat = a.buffer.ref and a.buffer.ref.opcode == "reinterpret"
+        if not is_flat:
             yield from zip(a.index, b.index, strict=True)
-        yield a.buffer.offset(a.index), a.buffer.offset(b.index)
+        # Indices that were unravelled from one number are simpler as that number.
+        atoms = (atom for e in a.index + b.index for atom in algebra.atoms(e))
+        if is_flat or any(isinstance(atom, Apply) and atom.kind == "div" for atom in atoms):
+            yield a.buffer.offset(a.index), a.buffer.offset(b.index)
 
 
 def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
     """Whether `x < y`, however the `inner` symbols are chosen for each."""
+    (x_low, _), (_, y_high) = algebra.interval(x), algebra.interval(y)
+    if x_low >= y_high:
+        return False
     high, low = extreme(x, inner, True), extreme(y, inner, False)
     return high is not None and low is not None and algebra.nonnegative(low - high - 1)
 
@@ -70,13 +78,27 @@ def disjoint(a: Access, b: Access, inner: Set[Atom] = frozenset()) -> bool:
 def _differ(x: Index, y: Index, inner: Set[Atom]) -> bool:
     if x == y or (isinstance(x, int) and isinstance(y, int)):
         return x != y
-    return _below(x, y, inner) or _below(y, x, inner) or _differ_in_parity(x, y, inner)
+    (x_low, x_high), (y_low, y_high) = algebra.interval(x), algebra.interval(y)
+    if x_high < y_low or y_high < x_low or _differ_in_remainder(x, y, inner):
+        return True
+    return _below(x, y, inner) or _below(y, x, inner)
 
 
-def _differ_in_parity(x: Index, y: Index, inner: Set[Atom]) -> bool:
-    if not inner.isdisjoint(algebra.leaves(x) | algebra.leaves(y)):
-        return False
-    return all(c % 2 == 0 for c in algebra.terms_of(x - y - 1).values())
+def _differ_in_remainder(x: Index, y: Index, inner: Set[Atom]) -> bool:
+    """As `2 * i` and `2 * j + 1` do, or `t % 3` and `(t + 1) % 3`."""
+    first, second = as_remainder(x), as_remainder(y)
+    if first and second and first.b == second.b and inner.isdisjoint(algebra.leaves(x + y)):
+        apart = first.a - second.a
+        return isinstance(apart, int) and isinstance(first.b, int) and apart % first.b != 0
+    steady = inner.isdisjoint(algebra.leaves(x) | algebra.leaves(y))
+    terms = [algebra.terms_of(e) for e in ((x - y,) if steady else (x, -y))]
+    modulus = math.gcd(*(c for part in terms for monomial, c in part.items() if monomial))
+    return modulus > 1 and sum(part.get((), 0) for part in terms) % modulus != 0
+
+
+def as_remainder(e: Index) -> Apply | None:
+    whole = (a for a in algebra.atoms(e) if isinstance(a, Apply) and a.expr == e)
+    return next((atom for atom in whole if atom.kind == "mod"), None)
 
 
 def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:

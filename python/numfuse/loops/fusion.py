@@ -12,7 +12,7 @@ from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Body, For, If, Program, Statement
-from numfuse.loops.nests import SHORT_AXIS, at_most
+from numfuse.loops.nests import SHORT_AXIS, at_most, slope
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip, can_copy
 
@@ -47,7 +47,7 @@ def fuse_body(program: Program, body: Body) -> Body:
     pending = list(body)[::-1]
     while pending:
         statement = pending.pop()
-        merged = _merge_upwards(program, done, statement)
+        merged = _merge_guards(done, statement) or _merge_upwards(program, done, statement)
         if merged:
             pending += merged[::-1]
         else:
@@ -61,6 +61,17 @@ def fuse_body(program: Program, body: Body) -> Body:
 def is_movable(statement: Statement) -> bool:
     """Whether its parts may be interleaved with those of other statements."""
     return can_copy(statement) and statement.kinds.isdisjoint((ir.Check, ir.Call))
+
+
+def _merge_guards(done: list[Statement], second: Statement) -> Body:
+    """Takes the last statement out of `done`, if it is under the same guard as `second`."""
+    first = done[-1] if done else None
+    if not (isinstance(first, If) and isinstance(second, If) and is_movable(second)):
+        return ()
+    if first.condition is not second.condition or first.condition.buffers or not is_movable(first):
+        return ()
+    done.pop()
+    return (If(first.condition, first.then + second.then, first.otherwise + second.otherwise),)
 
 
 def _merge_upwards(program: Program, done: list[Statement], second: Statement) -> Body:
@@ -111,18 +122,17 @@ def _merge(program: Program, first: For, second: Statement) -> For | None:
 
 
 def _come_close(head: For, tail: For) -> bool:
-    """False for loops over far-apart rows of one array, which would gain nothing from merging."""
+    """False for far-apart rows, or a row and a column, which would gain nothing from merging."""
     for a, b in itertools.product(head.accesses, tail.accesses):
         if a.buffer is b.buffer and a.index and b.index:
-            if head.var in nodes.leaves_of(a.index) and not dependence.disjoint(
-                a, b, head.bound | tail.bound
-            ):
+            first, second = a.buffer.offset(a.index), a.buffer.offset(b.index)
+            steps = {slope(first, head.var), slope(second, head.var)} - {None, 0}
+            if len(steps) > 1:
+                continue
+            moves = head.var in nodes.leaves_of(a.index)
+            if moves and not dependence.disjoint(a, b, head.bound | tail.bound):
                 return True
-            offsets = (a.buffer.offset(x) for x in (a.index, b.index))
-            if (
-                cost.estimate(next(offsets) - next(offsets)) * a.buffer.dtype.itemsize
-                < cost.CACHE_LINE
-            ):
+            if cost.estimate(first - second) * a.buffer.dtype.itemsize < cost.CACHE_LINE:
                 return True
     return False
 

@@ -312,6 +312,7 @@ class For(Statement):
     lanes: int = 1
     piece: Piece | None = None
     threaded: bool = False
+    urge: Index = 0  # What counts as its work, if more, in deciding whether threads share it.
     # For a body that is one `If`: its condition is tested this many trips at a time.
     scan: int = 0
     location: Location = ()  # Of a loop that the user wrote; stores say where the others come from.
@@ -323,7 +324,9 @@ class For(Statement):
         return replace(self, body=bodies[0])
 
     def indices(self) -> Shape:
-        return () if self.extent is None else (self.extent,)
+        return tuple(
+            e for e in (self.extent, None if self.urge == 0 else self.urge) if e is not None
+        )
 
     @property
     def must_stop(self) -> bool:

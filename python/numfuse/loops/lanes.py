@@ -29,6 +29,9 @@ _MAX_LANES = 64
 _TAKEN = 0.25  # The share of trips assumed to pass a test on data.
 # Bytes that the lanes' own buffers may take before they crowd the first-level cache.
 _PRIVATE_BYTES = 24 * 1024
+# Bytes after which addresses share a set of the first-level cache; and the lines of one access
+# that leave too few of its eight ways to the others.
+_CACHE_WAY, _FEW_RIVALS = 4096, 4
 _SCALAR_ONLY = (ir.Check, ir.Call, ir.Put, ir.Take, ir.Reinterpret)
 
 
@@ -150,6 +153,10 @@ def _legal(loop: For) -> Varying | None:
         scatters = access.combiner and not any(s.bodies() for s in loop.body)
         if access.writes and moves == (access.buffer in shared) and not (moves and scatters):
             return None
+        # Updating places that the data chooses takes a gather and a scatter for each element.
+        chosen = nodes.leaves_of(access.index or ()) & varying.symbols - {loop.var}
+        if chosen and access.writes and access._replace(writes=False) in loop.accesses:
+            return None
     if any(varying.indices(buffer.shape) for buffer in varying.buffers):
         return None
     return varying
@@ -266,6 +273,10 @@ class _Estimate:
                 spent = self.lanes * (2.5 if step is None else 1.5) * shuffles
                 if around and around.var is self.varying.var and is_far(step, size):
                     return self.lanes * _NEW_LINE
+                if isinstance(step, int) and is_far(step, size):
+                    # Rows a power of two apart compete for a few sets of the cache.
+                    rivals = self.lanes * math.gcd(step * size, _CACHE_WAY) // _CACHE_WAY
+                    spent += self.lanes * _NEW_LINE * min(rivals // _FEW_RIVALS, 1)
             if around and around.var is self.varying.var:
                 return spent
         if around and is_far(slope(offset, around.var), size):

@@ -43,6 +43,7 @@ STEPS = (
     reshaping.reorder,
     fusion.fuse,
     contraction.contract,
+    jamming.jam_small_products,
     reshaping.unroll,
     fusion.fuse,
     contraction.contract,

@@ -106,7 +106,8 @@ class Substitution:
                 return (ir.Alloc(new),)
             case ir.For(var, extent, body):
                 extent = None if extent is None else self.index(extent)
-                return (replace(s, var=self.declare(var), extent=extent, body=self.body(body)),)
+                var, urge = self.declare(var), self.index(s.urge)
+                return (replace(s, var=var, extent=extent, body=self.body(body), urge=urge),)
             case ir.If(condition, then, otherwise):
                 condition = self.node(condition)
                 if condition in (nodes.TRUE, nodes.FALSE):

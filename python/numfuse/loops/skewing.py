@@ -6,9 +6,9 @@ stage of several time steps trails the one before, so the rows stay in its cache
 cover the part of the band that does not depend on other bands, which shrinks step by step. A second
 phase fills in the wedges that this leaves between the bands:
 
-    step  \\ 2 /    1    \\ 2 /    1    \\
-      ^    \\ /           \\ /           \\
-      |     +--- band ----+--- band ----+  --> rows
+    step  |     1    \\ 2 /    1    \\ 2 /    1     |
+      ^   |           \\ /           \\ /           |
+      |   +--- band ---+--- band ----+--- band ---+  --> rows
 
 Nothing is computed twice and every dependence is kept, so no result changes. A chain of stencils
 outside any loop counts as a single step, and its temporaries shrink to a few rows for each band.
@@ -20,6 +20,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
+from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
@@ -34,6 +35,9 @@ _MAX_STEPS = 32
 _BLOCK_BYTES = 4096
 # The arrays of a loop that are smaller than this together stay in the first-level cache anyway.
 _SMALL_BYTES = 32 * 1024
+# A band is this many times as high as a wedge, unless a thread's share of a pass would then be
+# under so many times the work from which threads pay (estimates).
+_BAND_PER_WEDGE, _PASS_WORK = 4, 2
 
 
 def skew(program: Program, machine: Machine) -> Program:
@@ -99,12 +103,9 @@ class _Tiling:
         self.found, stages = found, found.stages
         self.is_chain = found.loop.extent == 1
         self.growth = 0 if self.is_chain else found.lead_per_step + found.lag_per_step
-        self.rows: Index = 0
-        for stage in stages:
-            assert stage.loop.extent is not None
-            if not algebra.nonnegative(stage.start):
-                raise NotSkewable
-            self.rows = algebra.maximum(self.rows, stage.start + stage.loop.extent)
+        self.rows = found.rows
+        if not all(algebra.nonnegative(stage.start) for stage in stages):
+            raise NotSkewable
         if self.rows == 0 or not found.loop.bound.isdisjoint(algebra.leaves(self.rows)):
             raise NotSkewable
         touched = {a.buffer for stage in stages for a in stage.loop.accesses if a.buffer.shape}
@@ -128,12 +129,16 @@ class _Tiling:
         bands = algebra.minimum(self.rows // (self.gap + 2 * self.growth), threads)
         self.bands, name_bands = named(algebra.maximum(bands, 1), 1, machine.threads)
         self.height, name_height = named(algebra.maximum(self.rows // self.bands, 1), 1)
-        steps = algebra.minimum((self.height - self.gap) // max(self.growth, 1), most)
+        growth = max(self.growth, 1)
+        # One thread rests while the others fill in the wedges, so they are kept narrow.
+        worth_a_fork = _PASS_WORK * machine.parallel_work // algebra.maximum(work, 1) * self.bands
+        wanted = algebra.maximum(self.height // (_BAND_PER_WEDGE * growth), worth_a_fork + 2)
+        steps = algebra.minimum((self.height - self.gap) // growth, algebra.minimum(wanted, most))
         self.steps, name_steps = named(algebra.maximum(steps, 1), 1)
         self.names = (*name_bands, *name_height, *name_steps)
 
     def body(self) -> Body:
-        fits = at_most(self.gap + self.growth, self.rows)
+        fits = at_most(self.gap + self.growth + sum(self.found.margins), self.rows)
         rings = {s.buffer: ring for s in self.found.allocs if (ring := self._ring(s.buffer))}
         if fits is nodes.FALSE or (self.is_chain and not rings):
             raise NotSkewable
@@ -177,22 +182,23 @@ class _Tiling:
     def _passes(self) -> For:
         found, bands, block = self.found, self.bands, self.block
         assert found.loop.extent is not None
+        # Without a wrap, the first and the last band reach the ends, and leave no wedge there.
+        ends = int(found.period is None)
         passes = ceil_divide(found.loop.extent, self.steps)
-        number, phase = ir.loop_variable(passes), ir.loop_variable(2)
+        phases = 1 if bands == ends else 2
+        number, phase = ir.loop_variable(passes), ir.loop_variable(phases)
+        in_wedges = phase.expr * (phases - 1)
         depth = algebra.minimum(self.steps, found.loop.extent - number.expr * self.steps)
-        step = ir.loop_variable(depth)
-        # Without a wrap, one more wedge lies past the last row.
-        parts = bands if found.period is not None else bands + phase.expr
-        band = ir.loop_variable(parts)
-
-        def top_of(k: Index) -> Index:
-            """The last band takes the rows that are left over."""
-            return k * self.height + k // bands * (self.rows - bands * self.height)
-
-        top, name_top = named(top_of(band.expr), 0)
+        step, parts = ir.loop_variable(depth), bands - ends * in_wedges
+        part = ir.loop_variable(parts)
+        band = part.expr + ends * in_wedges
+        top = band * self.height
         widest = max(s.lead + s.lag for s in found.stages) + self.growth * (depth - 1)
-        height = top_of(band.expr + 1) - top
-        length, name_length = named(height + phase.expr * (widest - height), 0)
+        last_lag = max(s.lag for s in found.stages) + found.lag_per_step * (depth - 1)
+        left_over = self.rows - bands * self.height + ends * last_lag
+        height = self.height + (band + 1) // bands * left_over
+        length, name_length = named(height + in_wedges * (widest - height), 0)
+        has_wedge_above = algebra.minimum(band, 1) if ends else 1
         blocks = ceil_divide(length, block)
         front = ir.loop_variable(blocks)
         time = Substitution({found.loop.var: number.expr * self.steps + step.expr}, fresh=True)
@@ -201,29 +207,44 @@ class _Tiling:
             lag = stage.lag + found.lag_per_step * step.expr
             gap = lag + stage.lead + found.lead_per_step * step.expr
             # In the first phase the stage runs from `gap` on, and in the second up to it.
-            low = algebra.maximum(front.expr * block, gap - phase.expr * gap)
-            high = algebra.minimum(front.expr * block + block, length + phase.expr * (gap - length))
-            part = self._rows_of(stage, top + low - lag, top + high - lag)
+            low = algebra.maximum(front.expr * block, gap * (has_wedge_above - in_wedges))
+            high = algebra.minimum(front.expr * block + block, length + in_wedges * (gap - length))
+            rows = self._rows_of(stage, top + low - lag, top + high - lag)
             for condition in stage.conditions:
-                part = (If(condition, part),)
-            body += time.body(part)
+                rows = (If(condition, rows),)
+            body += time.body(rows)
         sweep = For(front, blocks, (For(step, depth, tuple(body)),))
-        threaded = For(band, parts, (*name_top, *name_length, sweep), True, threaded=bands != 1)
-        return For(number, passes, (For(phase, 2, (threaded,)),), location=found.loop.location)
+        threaded = For(part, parts, (*name_length, sweep), True, threaded=bands != 1)
+        return For(number, passes, (For(phase, phases, (threaded,)),), location=found.loop.location)
+
+    def _row_at(self, position: Index) -> tuple[Index, Body]:
+        """The first row that is not before `position`, given that each margin is at one place."""
+        above, below = self.found.margins
+        if not (above or below):
+            return position, ()
+        row, symbol = nodes.index(position), Symbol(None, 0, self.rows)
+        for is_outside, end in (
+            (at_most(position, above), 0),
+            (at_most(self.rows - below, position), self.rows),
+        ):
+            row = nodes.primitive("select", row.dtype, is_outside, nodes.index(end), row)
+        return symbol.expr, (ir.Let(symbol, row),)
 
     def _rows_of(self, stage: Stage, low: Index, high: Index) -> Body:
-        """The stage on rows `low` to `high`, as far as it has them."""
+        """The stage at positions `low` to `high`, as far as it has rows there."""
         loop, extent, period = stage.loop, stage.loop.extent, self.found.period
         assert extent is not None
+        (low, name_low), (high, name_high) = self._row_at(low), self._row_at(high)
+        if period is None and extent == 1:
+            inside = at_most(low, stage.start), at_most(stage.start + 1, high)
+            once = If(nodes.primitive("bit_and", BOOL, *inside), at_trip(loop, 0))
+            return (*name_low, *name_high, once)
         if period is None:
-            low, high = (
-                algebra.maximum(low, stage.start),
-                algebra.minimum(high, stage.start + extent),
-            )
-        (first, name_first), (count, name_count) = (
-            named(low, -(2**48), 2**48),
-            named(high - low, -(2**48), 2**48),
-        )
+            low = algebra.maximum(low, stage.start)
+            high = algebra.minimum(high, stage.start + extent)
+        first, name_first = named(low, -(2**48), 2**48)
+        most = self.block + sum(self.found.margins)
+        count, name_count = named(algebra.maximum(high - first, 0), 0, most)
         var = ir.loop_variable(count)
         row = first + var.expr
         trip = (row if period is None else row % period) - stage.start
@@ -235,4 +256,4 @@ class _Tiling:
             body = at_trip(loop, trip)
         if period is not None and extent != period:
             body = (If(at_most(0, trip), (If(at_most(trip, extent - 1), body),)),)
-        return (*name_first, *name_count, For(var, count, body, True))
+        return (*name_low, *name_high, *name_first, *name_count, For(var, count, body, True))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Apply, Index
+from numfuse.hlo.algebra import Index
 from numfuse.loops import cost, dependence, ir
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Alloc, Body, For, If, Program, Statement
@@ -22,7 +22,7 @@ _MAX_REACH = 8
 _MAX_STAGES = 24
 
 
-@dataclass
+@dataclass(eq=False)
 class Stage:
     """`loop`'s trip i works on row `start + i`."""
 
@@ -61,6 +61,13 @@ class Stages:
             for b, (axis, _) in self._rows(part).items()
         }
         self.stages = [self._stage(part, conditions) for part, conditions in parts]
+        self.rows: Index = 0
+        for stage in self.stages:
+            assert stage.loop.extent is not None
+            self.rows = algebra.maximum(self.rows, stage.start + stage.loop.extent)
+        # Rows at the top and at the bottom that move with their inner neighbour, as if one row.
+        self.margins = [0, 0]
+        self.edges = {stage for stage in self.stages if self._widen_margin(stage)}
         self.lead_per_step, self.lag_per_step = self._place_stages()
 
     def _variables(self) -> set[Buffer]:
@@ -114,19 +121,40 @@ class Stages:
             raise NotSkewable
         return Stage(For(ir.loop_variable(1), 1, (part,), True), rows[0], conditions)
 
-    def reach(self, stage: Stage, access: Access) -> tuple[int, int]:
-        """The least and the most by which the access's row exceeds the stage's."""
+    def _widen_margin(self, stage: Stage) -> bool:
+        """Whether the stage only sets a boundary, which then need not hold back the others."""
+        if stage.loop.extent != 1 or self.loop.extent == 1 or self._wraps():
+            return False
+        rows = [stage.start, *(self._row(a) for a in stage.loop.accesses if a.buffer in self.axes)]
+        for side, depths in enumerate((rows, [self.rows - 1 - row for row in rows])):
+            near = [n for n in depths if isinstance(n, int) and n <= _MAX_REACH]
+            if len(near) == len(rows):
+                self.margins[side] = max(self.margins[side], *near)
+                return True
+        return False
+
+    def _wraps(self) -> bool:
+        accesses = (a for s in self.stages for a in s.loop.accesses if a.buffer in self.axes)
+        return any(dependence.as_remainder(self._row(access)) for access in accesses)
+
+    def _row(self, access: Access) -> Index:
         if access.buffer not in self.axes or not access.index:
             raise NotSkewable
-        row = access.index[self.axes[access.buffer]]
-        for atom in algebra.atoms(row):
-            if isinstance(atom, Apply) and atom.kind == "mod" and atom.expr == row:
-                if self.period not in (None, atom.b):
-                    raise NotSkewable
-                self.period, row = atom.b, atom.a
+        return access.index[self.axes[access.buffer]]
+
+    def reach(self, stage: Stage, access: Access) -> tuple[int, int]:
+        """The least and the most by which the access's row exceeds the stage's."""
+        row = self._row(access)
+        if stage in self.edges:
+            return 0, 0
+        if wrap := dependence.as_remainder(row):
+            if self.period not in (None, wrap.b):
+                raise NotSkewable
+            self.period, row = wrap.b, wrap.a
         distance = row - stage.start - (0 if stage.loop.extent == 1 else stage.loop.var.expr)
         if isinstance(distance, int) and abs(distance) <= _MAX_REACH:
-            return distance, distance
+            # Within a margin, rows are no distance apart.
+            return (min(distance, 0), max(distance, 0)) if any(self.margins) else (distance,) * 2
         for reach in range(_MAX_REACH + 1):
             if algebra.nonnegative(distance + reach) and algebra.nonnegative(reach - distance):
                 return -reach, reach
@@ -134,22 +162,24 @@ class Stages:
 
     def _place_stages(self) -> tuple[int, int]:
         """Sets each stage's lead and lag, and finds by how much they grow with each step."""
-        reaches: dict[tuple[int, int], tuple[int, int]] = {}
+        # How far up and down one stage reaches into another, in the same step and in later ones.
+        within: dict[tuple[int, int], tuple[int, int]] = {}
+        across: dict[tuple[int, int], tuple[int, int]] = {}
+        time, inner = self.loop.var, self.loop.bound
         for (s, early), (t, late) in itertools.product(enumerate(self.stages), repeat=2):
             for a, b in dependence.clashes(self.program, early.loop.accesses, late.loop.accesses):
                 if a.buffer is not b.buffer:
                     raise NotSkewable
-                if s >= t and dependence.same_trip_only(a, b, self.loop.var, self.loop.bound):
-                    continue
-                (a_low, a_high), (b_low, b_high) = self.reach(early, a), self.reach(late, b)
-                up, down = reaches.get((s, t), (-_MAX_REACH, -_MAX_REACH))
-                reaches[s, t] = max(up, a_high - b_low), max(down, b_high - a_low)
-        for t, late in enumerate(self.stages):
-            for s, early in enumerate(self.stages[:t]):
-                if (s, t) in reaches:
-                    late.lead = max(late.lead, early.lead + reaches[s, t][0])
-                    late.lag = max(late.lag, early.lag + reaches[s, t][1])
-        pairs = [(self.stages[s], self.stages[t], reach) for (s, t), reach in reaches.items()]
+                meet_within = s < t and not dependence.disjoint(a, b, inner - {time})
+                meet_across = not dependence.same_trip_only(a, b, time, inner)
+                for reaches in [within] * meet_within + [across] * meet_across:
+                    (a_low, a_high), (b_low, b_high) = self.reach(early, a), self.reach(late, b)
+                    up, down = reaches.get((s, t), (-_MAX_REACH, -_MAX_REACH))
+                    reaches[s, t] = max(up, a_high - b_low), max(down, b_high - a_low)
+        for (s, t), (up, down) in sorted(within.items()):
+            early, late = self.stages[s], self.stages[t]
+            late.lead, late.lag = max(late.lead, early.lead + up), max(late.lag, early.lag + down)
+        pairs = [(self.stages[s], self.stages[t], reach) for (s, t), reach in across.items()]
         lead = max([0, *(early.lead + up - late.lead for early, late, (up, _) in pairs)])
         lag = max([0, *(early.lag + down - late.lag for early, late, (_, down) in pairs)])
         return lead, lag

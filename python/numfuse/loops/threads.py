@@ -6,6 +6,8 @@ is the same for any number of threads.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 from numfuse.hlo import algebra
@@ -14,7 +16,7 @@ from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement, Store
-from numfuse.loops.nests import SHORT_AXIS, ceil_divide, named
+from numfuse.loops.nests import SHORT_AXIS, ceil_divide, named, slope
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 
@@ -23,34 +25,79 @@ _FEW_TRIPS = 8
 _MAX_CHUNKS = 64
 # A chunk does at least this many instructions for each element of its partial result.
 _WORK_PER_PARTIAL = 24
+# By how much less work makes threads pay in a loop that repeats, which keeps the workers awake.
+_AWAKE_GAIN = 2
+# Likewise if one thread would have to fetch the rows that all have just written (estimate).
+_FOLLOWING_GAIN = 16
 
 
 def parallelize(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for statement in body:
-            if For not in statement.kinds or (isinstance(statement, For) and statement.threaded):
-                result.append(statement)
-                continue
-            threaded = _threaded(program, machine, statement) if isinstance(statement, For) else ()
-            if not threaded and not (isinstance(statement, For) and statement.lanes > 1):
-                statement = ir.map_bodies(statement, visit)
-            result += threaded or [statement]
-        return tuple(result)
+    def visit(body: Body, repeats: bool) -> Body:
+        return _map_serial(body, functools.partial(choose, repeats=repeats))
 
-    return replace(program, body=visit(program.body))
+    def choose(loop: For, repeats: bool) -> Body:
+        urge = _AWAKE_GAIN * cost.work(machine, loop) if repeats else 0
+        if threaded := _threaded(program, machine, loop, urge):
+            return threaded
+        if loop.lanes > 1:
+            return (loop,)
+        loop = replace(loop, body=visit(loop.body, repeats or cost.trips(loop) >= _FEW_TRIPS))
+        return (_with_followers(program, machine, loop),)
+
+    return replace(program, body=visit(program.body, False))
 
 
-def _threaded(program: Program, machine: Machine, loop: For) -> Body:
+def _map_serial(body: Body, f: Callable[[For], Body]) -> Body:
+    """Replaces the outermost loops, except for those that already run on threads."""
+    result: list[Statement] = []
+    for s in body:
+        if isinstance(s, For):
+            result += (s,) if s.threaded else f(s)
+        else:
+            result.append(ir.map_bodies(s, lambda arm: _map_serial(arm, f)))
+    return tuple(result)
+
+
+def _with_followers(program: Program, machine: Machine, loop: For) -> For:
+    """Shares small loops too, if they walk the rows that other threads hold in their caches."""
+    leaders = {}
+    for s in ir.walk(loop.body):
+        if isinstance(s, For) and s.threaded:
+            urge = algebra.maximum(cost.work(machine, s), s.urge)
+            if loop.bound.isdisjoint(algebra.leaves(urge)):
+                leaders[s] = urge
+
+    def follow(small: For) -> Body:
+        # A sum would be cut into chunks, and its order must not depend on which loops lead.
+        if small.independent and not dependence.accumulated(small):
+            rows = {buffer for buffer in small.buffers if _walks_all(small, buffer)}
+            for leader, urge in leaders.items():
+                if rows & leader.written or rows & small.written & leader.buffers:
+                    urge = algebra.minimum(urge, _FOLLOWING_GAIN * cost.work(machine, small))
+                    return _threaded(program, machine, small, urge) or (small,)
+        return (small,)
+
+    return replace(loop, body=_map_serial(loop.body, follow)) if leaders else loop
+
+
+def _walks_all(loop: For, buffer: Buffer) -> bool:
+    """Whether the trips move from near one end of the buffer to near the other."""
+    offsets = (buffer.offset(a.index) for a in loop.accesses if a.buffer is buffer and a.index)
+    steps = (slope(offset, loop.var) for offset in offsets)
+    spans = (cost.estimate(step) * cost.trips(loop) for step in steps if step is not None)
+    return 2 * max(spans, default=0) > cost.estimate(buffer.size)
+
+
+def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Body:
     if not loop.independent or (
         ir.Check in loop.kinds and any(map(program.is_visible, loop.written))
     ):
         return ()
     work = cost.work(machine, loop)
-    if algebra.interval(work)[1] < machine.parallel_work:
+    if max(algebra.interval(e)[1] for e in (work, urge)) < machine.parallel_work:
         return ()
     if (swapped := _long_loop_outside(loop)) is not loop:
-        return _threaded(program, machine, swapped)
+        return _threaded(program, machine, swapped, urge)
     if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
         nested = loop.lanes == 1 and any(isinstance(s, For) and s.independent for s in loop.body)
         if calls := [s for s in loop.body if isinstance(s, ir.Call)]:
@@ -64,8 +111,9 @@ def _threaded(program: Program, machine: Machine, loop: For) -> Body:
             cost.inline_cost(machine, node) or machine.is_thread_safe(node.detail[0])
         ):
             return ()
-    shared = dependence.accumulated(loop)
-    return _in_chunks(machine, loop, shared, work) if shared else (replace(loop, threaded=True),)
+    if shared := dependence.accumulated(loop):
+        return _in_chunks(machine, loop, shared, work, urge)
+    return (replace(loop, threaded=True, urge=urge),)
 
 
 def _long_loop_outside(loop: For) -> For:
@@ -82,7 +130,7 @@ def _long_loop_outside(loop: For) -> For:
     return replace(inner, body=(replace(loop, body=(*names, *inner.body)),))
 
 
-def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) -> Body:
+def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, urge: Index) -> Body:
     """Gives each chunk of trips its own accumulators, and then combines those in order."""
     inner_loops = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.counted)
     extents = {s.var: s.extent for s in inner_loops if s.extent is not None}
@@ -146,7 +194,7 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index) ->
             start, end = (For(v, extents[v], (x,), independent=True) for x in (start, end))
         clearing += _in_lanes(machine, start)
         combining += _in_lanes(machine, For(chunk, chunks, (end,)))
-    shared_loop = For(chunk, chunks, (*clearing, inner), independent=True, threaded=True)
+    shared_loop = For(chunk, chunks, (*clearing, inner), True, threaded=True, urge=urge)
     return (*naming, *more_naming, *map(ir.Alloc, partials.values()), shared_loop, *combining)
 
 

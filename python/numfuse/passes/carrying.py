@@ -264,6 +264,16 @@ class _Plan:
         return True
 
 
+def _onward_moves(k: int, places: dict[int, Value], results: Sequence[Value]) -> int:
+    """The length of the chain of moves that begins with the old contents of the k-th place."""
+    takers = {root(results[j]): j for j in places}
+    for length in range(len(places)):
+        if places[k] not in takers:
+            return length
+        k = takers[places[k]]
+    return len(places)
+
+
 class _Carrier(Rewriter):
     def __init__(self, module: Module, plan: _Plan) -> None:
         super().__init__(module)
@@ -292,7 +302,9 @@ class _Carrier(Rewriter):
 
     def inline(self, region: Region) -> list[Value]:
         results, places = super().inline(region), self._places.get(region, {})
-        moves = [(to, self.load(results[k])) for k, to in places.items() if results[k] is not to]
+        # A place whose contents move on is overwritten last, so that they need no copy meanwhile.
+        order = sorted(places, key=lambda k: _onward_moves(k, places, results))
+        moves = [(places[k], self.load(results[k])) for k in order if results[k] is not places[k]]
         for place, contents in moves:
             self.store(place, contents)
         return results

@@ -14,7 +14,8 @@ from numfuse.backends.llvm_builder import Target
 from numfuse.hlo.ir import DType
 from numfuse.loops.cost import Machine
 
-# Instructions in a loop from which threads pay.
+# Instructions in a loop from which threads pay. On two Zen 3 cores, `x * y + x` broke even at half
+# of this while the workers were still spinning; the rest is for waking them.
 PARALLEL_WORK = 40_000
 # glibc's name for the size of the second-level cache, and what to assume where it is unknown.
 _SC_LEVEL2_CACHE_SIZE, _SMALL_CACHE_BYTES = 191, 256 * 1024

@@ -21,6 +21,8 @@ from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 POLL_WORK = 500_000
 # Instructions in a body up to which its tail gets narrower vectors before it turns scalar.
 _NARROW_TAIL_LIMIT = 250
+# A tail gets code of its own if a whole vector would redo more than one in so many trips.
+_WASTE = 32
 _EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
 
 
@@ -139,6 +141,7 @@ class Loops(Statements):
         """Wide vectors, and then the tail: one more that overlaps, or narrower ones."""
         is_small = cost.code_size(self.unit.machine, body) <= _NARROW_TAIL_LIMIT
         widths = [loop.lanes]
+        narrow = min(self.unit.machine.vector_bytes // cost.widest(loop), loop.lanes // 2)
         if isinstance(trips, int):
             left = trips % loop.lanes
             if (
@@ -146,12 +149,17 @@ class Loops(Statements):
                 and lanes.is_repeatable(loop)
                 and (left > loop.lanes // 2 or not is_small or left.bit_count() > 1)
             ):
-                self._steps(loop, body, position, end, loop.lanes, overlap=bool(left))
+                last = max(1 << (left - 1).bit_length(), narrow)
+                if not (left and is_small and _WASTE * (loop.lanes - last) > trips):
+                    self._steps(loop, body, position, end, loop.lanes, overlap=bool(left))
+                    return
+                self._steps(loop, body, position, end, loop.lanes)
+                with self.f.when(self.f.load(I64, position) < end):
+                    self._steps(loop, body, position, end, last, overlap=True, long=False)
                 return
             bits = [1 << k for k in reversed(range(left.bit_length())) if left >> k & 1]
             widths += bits if len(bits) <= 1 + is_small else [*bits[:is_small], 1]
         else:
-            narrow = min(self.unit.machine.vector_bytes // cost.widest(loop), loop.lanes // 2)
             widths += [narrow, 1] if is_small and narrow > 1 else [1]
         begin, repeatable = self.f.load(I64, position), lanes.is_repeatable(loop)
         # A sum can overlap too, if it leaves out the lanes that were counted before.
@@ -181,7 +189,7 @@ class Loops(Statements):
                 self._in_vectors(loop, piece.body, position, stop, None)
             with self.f.when(self.f.load(I64, position) < stop):
                 self._steps(loop, loop.body, position, stop, 1, long=False)
-        self.f.store(stop, position)  # An overlapping vector may have stepped past it.
+        self.f.store(stop, position)
         self.f.fork(stop < end, again, after)
         self.f.start(after)
 
@@ -281,6 +289,9 @@ class Loops(Statements):
             f.store(more.as_mask(self.mask_element), running)
         f.fork(more.any(), again, after)
         f.start(after)
+        if width > 1 and loop.counted:
+            # Said afresh, or LLVM would step the addresses of the tail inside this loop.
+            f.store(end if overlap else end - ((end - first) & (width - 1)), position)
         self.lanes, self.lane_var, self.accumulators, self.new_lanes = outer
         self.invalidate(loop.written)
         with self.scope():

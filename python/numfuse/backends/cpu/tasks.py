@@ -63,7 +63,8 @@ class Emitter(Loops):
         inner.leave(Status.DONE)
 
         self.spend(work)
-        is_large = self.index(work) >= self.unit.machine.parallel_work
+        least = self.unit.machine.parallel_work
+        is_large = (self.index(work) >= least) | (self.index(loop.urge) >= least)
         count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
         status = f.slot(I32, align=4)
         saved = self.save_flags() if Check in loop.kinds else None
