@@ -113,3 +113,11 @@ def test_comparisons_of_several_wide_registers_compile():
         twin = nf.jit(fn, strict=True)
         for shape in (31, 16), (37, 35):
             assert_same(fn, ramp(*shape, dtype=np.float16), wrap=lambda _: twin)
+
+
+def test_a_shift_to_the_sign_bit_gives_no_warning_without_avx():
+    def fn(a):
+        return a << a
+
+    with instruction_set("SSE4_2"):
+        assert_same(fn, np.arange(-8, 40, dtype=np.int32))

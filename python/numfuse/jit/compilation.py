@@ -18,11 +18,9 @@ from numfuse.loops import pipeline as loop_pipeline
 from numfuse.loops import printer as loop_printer
 from numfuse.loops.ir import Program
 from numfuse.passes import pipeline
-from numfuse.passes.range_checks import hoist_range_checks
 
 STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm")
-# It may check indices that the program never uses.
-_SPECULATIVE_PASS = hoist_range_checks.__name__
+_SPECULATIVE = frozenset(p.__name__ for p in pipeline.SPECULATIVE)
 
 
 class Compilation:
@@ -46,13 +44,13 @@ class Compilation:
             optional = dict.fromkeys(p.__name__ for p in passes if p not in pipeline.REQUIRED)
             flags.checked_items("xla_disable_hlo_passes", optional)
         self._dump.hlo("before_optimizations", self.module)
-        passes = [p for p in passes if self._speculate or p.__name__ != _SPECULATIVE_PASS]
+        passes = [p for p in passes if self._speculate or p.__name__ not in _SPECULATIVE]
         optimized = pipeline.optimize(self.module, self._observe, passes=passes)
         self._dump.hlo("cpu_after_optimizations", optimized)
         return optimized
 
     def _observe(self, name: str, before: Module, after: Module) -> None:
-        self._speculated |= name == _SPECULATIVE_PASS and after is not before
+        self._speculated |= name in _SPECULATIVE and after is not before
         self._dump.around_pass(name, before, after)
 
     @cached_property

@@ -93,7 +93,7 @@ class _Caller:
         }
         self.styles = {"small": 8, "special": 8 if family == "formulas" else 1}
         self.styles["rough"] = 6 * (family == "sums")
-        self.steps = [3, 4, 5, 7, 2, 1, 0] + [11, 40] * (family == "stencil")
+        self.steps = [3, 4, 5, 7, 2, 1, 0] + [11, 40] * (family in ("stencil", "stepping"))
 
     def call(self, sizes):
         choose = self.choose

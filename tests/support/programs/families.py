@@ -9,6 +9,7 @@ from tests.support.programs.case import Case
 from tests.support.programs.scalars import scalars
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
+from tests.support.programs.stepping import stepping
 from tests.support.tuning import TUNINGS
 
 _KNOWN_CONDITION = r"np\.(True|False)_|\((\w+) [<>=!]+ \2\)"
@@ -364,6 +365,7 @@ FAMILIES = {
     formulas: 3,
     chains: 2,
     stencil: 4,
+    stepping: 4,
     sweeps: 2,
     recurrences: 3,
     kernels: 3,
