@@ -103,3 +103,56 @@ def test_setting_the_shape_changes_every_name_for_the_array():
     for fn in of_an_argument, of_a_possible_alias, of_a_transpose:
         with pytest.raises(nf.UncompilableError, match="use reshape"):
             nf.jit(fn, strict=True)(np.arange(5.0))
+
+
+def test_unique_rows():
+    assert_expressions(
+        """
+        np.unique(a, True, True, True, axis=0)
+        np.unique(a.T * 1.5, axis=-1)
+        np.unique(a.reshape(6, 2, 3), return_inverse=True, axis=0)
+        np.unique(a[:, 0], axis=0)
+        """,
+        a=rng.integers(0, 2, (12, 3)),
+    )
+
+
+def test_a_polynomial_with_complex_roots():
+    z = np.array([1 + 2j, 3, 1 - 2j])
+    assert_expressions("np.poly(z)\nnp.poly(z[:2])", rtol=1e-14, z=z)
+
+
+def test_sets_of_integers():
+    assert_expressions(
+        """
+        len(set(a)), 4 in set(a), a[0] in set(b), bool(set(a[:0]))
+        sorted(set(a) | set(b)), sorted(set(a) - set(b)), len(set(a) & set(b))
+        [(a == label).sum() for label in set(a)]
+        """,
+        a=np.array([5, 1, 5, 7, 0]),
+        b=np.array([-3, 900, 1]),
+    )
+    assert_each("list(set(a))", a=np.array([8, 1, 16, -2]))
+
+
+def test_a_dict_is_searched_for_a_run_time_key():
+    assert_expressions(
+        """
+        [{0: 0.5, 2: 1.5, 5.0: 2.5, "a": 1.0, (1, 2): 0.0}.get(k, -1.0) for k in a]
+        [{(0, 0): 1j, (2, 5): 2j}[tuple(pair)] for pair in a.reshape(-1, 2)]
+        a[2] in {2: None}, a[2] in {}
+        """,
+        a=np.array([0, 0, 2, 5]),
+    )
+    assert_each("{1: 2}[a[0]]", raises=True, a=np.zeros(1))
+
+
+def test_a_list_is_shuffled_as_numpy_does():
+    assert_each(
+        """
+        items = [(i, i / 2) for i in range(n)]; g.shuffle(items); items
+        items = list(range(n)); np.random.seed(1); np.random.shuffle(items); items
+        """,
+        g=np.random.default_rng(1),
+        n=50,
+    )

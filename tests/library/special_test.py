@@ -28,3 +28,13 @@ def test_logsumexp_at_the_extremes():
     inf = np.inf
     rows = [[-inf, -inf], [inf, inf], [np.nan, 1], [1e3, 1e3], [-inf, 2], [0, -40]]
     assert_same(by_row, np.array(rows), rtol=1e-14)
+
+
+def test_polygamma_and_a_frozen_normal_distribution():
+    stats = pytest.importorskip("scipy.stats")
+
+    def fn(x):
+        prior = stats.norm(x, 2)
+        return special.polygamma(0, x), special.polygamma(2, x[0]), prior.pdf(1), prior.ppf(0.1)
+
+    assert_same(fn, np.array([0.5, 3.0]), rtol=1e-14)

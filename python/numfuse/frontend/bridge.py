@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from numfuse.frontend import choices
+from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.errors import Dead, LimitReached, NeedsUnrolling, Reported
 from numfuse.frontend.growing import GrowingList
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.values import (
+    UNBOUND,
     Choice,
     Closure,
     Items,
@@ -41,15 +43,34 @@ def usable(value: Any) -> Any:
     return value
 
 
+def latest(m: Machine, owner: Outside, key: Any, old: Callable[[], Any]) -> Any:
+    """What the function has assigned to an attribute or item, or else `old()`."""
+    value = m.changes.current(m.state, owner, key)
+    if isinstance(value, Choice) and may_be_unchanged(value):
+        return choices.split(m, value, lambda option: old() if option is UNBOUND else option)
+    return old() if value is UNBOUND else value
+
+
+def outside_item(m: Machine, owner: Outside, key: Any) -> Any:
+    def old() -> Any:
+        if type(owner.obj) is dict and key not in owner.obj:
+            raise m.restart("a key is missing")
+        return m.reader.value(m.reader.item(owner, key))
+
+    return latest(m, owner, key, old)
+
+
 def contents(m: Machine, value: Any) -> Any:
     """What a list or dict holds now: `Items`, a `GrowingList` or a dict. Else None."""
     if isinstance(value, Mutable):
         reason = "an object made in a run-time branch or loop cannot be used after it"
         return usable(m.state.get(value, Lost(reason)))
     if isinstance(value, Outside) and type(value.obj) in (list, tuple):
-        return Items(m.reader.items(value))
+        items = enumerate(m.reader.items(value))
+        return Items(tuple(latest(m, value, k, lambda x=x: x) for k, x in items))  # type: ignore[misc]
     if isinstance(value, Outside) and type(value.obj) is dict:
-        return {k: m.reader.value(m.reader.item(value, k)) for k in m.reader.items(value)}
+        m.changes.require_old_keys(value)
+        return {key: outside_item(m, value, key) for key in m.reader.items(value)}
     return None
 
 

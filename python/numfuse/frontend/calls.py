@@ -21,7 +21,7 @@ from numfuse.frontend.source import syntax_of
 from numfuse.frontend.statements import run_function
 from numfuse.frontend.values import Choice, Closure, Native, Outside, Partial, is_plain, type_of
 from numfuse.ops import registry
-from numfuse.ops.tracing import Unsupported
+from numfuse.ops.tracing import Traced, Unsupported
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -41,6 +41,8 @@ def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
             return run_function(m, node, bound, scope.function, scope)
         case Outside():
             return _call_outside(m, function, args, kwargs)
+        case Traced() if callable(function):
+            return call_ops(m, function, args, kwargs)
     if method := objects.special_method(m, function, "__call__"):
         return call(m, method, args, kwargs)
     if not is_atom(function) and getattr(function, "__module__", None) != prelude.__name__:

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from numfuse.frontend import choices, iteration, loops
-from numfuse.frontend.bridge import call_ops, contents, evaluate, usable
+from numfuse.frontend.bridge import call_ops, contents, evaluate, outside_item, usable
+from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.errors import NeedsUnrolling
 from numfuse.frontend.growing import GrowingList, element_form, length_of
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.objects import special_method, update
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import (
+    UNBOUND,
     Choice,
     Items,
     Mutable,
@@ -36,6 +39,7 @@ from numfuse.ops.python_numbers import PyInt, from_index, static_int, to_index
 from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported
 
 _MAX_SELECTED = 16  # Items that a run-time index picks from by branches rather than from memory.
+_MAX_COMPARED = 32  # Keys of a dict that a run-time key is compared with, in nested branches.
 
 
 def length(m: Machine, value: Any) -> Any:
@@ -45,9 +49,12 @@ def length(m: Machine, value: Any) -> Any:
         return m.call(method, (), {})
     if isinstance(value, Array):
         return value.length()
+    if isinstance(value, NumberSet):
+        return value.items.length()
     if isinstance(value, tuple) or is_plain(value):
         return evaluate(m, len, value)
     if isinstance(value, Outside) and type(value.obj) in (list, tuple, dict):
+        m.changes.require_old_keys(value)
         m.reader.check("length", value, len(value.obj))
         return len(value.obj)
     if isinstance(value, Run):
@@ -114,15 +121,16 @@ def get_item(m: Machine, owner: Any, key: Any) -> Any:
         return m.call(method, (key,), {})
     cls = type_of(owner)
     if cls is dict:
-        found = _lookup(m, owner, key)
-        if not found:
+
+        def missing() -> Any:
             raise _missing(m, key)
-        return usable(found[0])
+
+        return usable(_looked_up(m, owner, key, lambda item: item, missing))
     if isinstance(key, slice) and (cls is list or isinstance(owner, tuple) or is_plain(owner)):
         return _slice(m, owner, key)
     if isinstance(owner, Outside) and cls in (list, tuple) and type(key) is int:
         if -len(owner.obj) <= key < len(owner.obj):
-            return usable(m.reader.value(m.reader.item(owner, key)))
+            return usable(outside_item(m, owner, _from_start(m, owner, key)))
     if is_plain(owner) and is_plain(key):
         return evaluate(m, operator.getitem, owner, key)
     if cls is range:
@@ -143,6 +151,44 @@ def _missing(m: Machine, key: Any) -> Exception:
     return AlwaysRaises(KeyError(key)) if type(key) is str else m.restart("a key is missing")
 
 
+def _from_start(m: Machine, owner: Outside, position: int) -> int:
+    if position < 0:
+        length(m, owner)
+    return position % len(owner.obj)
+
+
+def _looked_up(
+    m: Machine, owner: Any, key: Any, found: Callable[[Any], Any], missing: Callable[[], Any]
+) -> Any:
+    """`found(value)` for the value under the key, which may be a number known only at run time."""
+    try:
+        key = known(m, key)
+    except Unsupported:
+        parts = key if type(key) is tuple else (key,)
+        if not all(map(_is_number, parts)) or len(contents(m, owner)) > _MAX_COMPARED:
+            raise
+        return _compared(m, key, list(contents(m, owner).items()), found, missing)
+    items = _lookup(m, owner, key)
+    return found(items[0]) if items else missing()
+
+
+def _compared(
+    m: Machine, key: Any, items: list[Any], found: Callable[[Any], Any], missing: Callable[[], Any]
+) -> Any:
+    if not items:
+        return missing()
+    (candidate, value), *others = items
+    mine, theirs = (part if isinstance(part, tuple) else (part,) for part in (key, candidate))
+    alike = isinstance(key, tuple) == isinstance(candidate, tuple) and len(mine) == len(theirs)
+    is_key: Any = alike and all(map(_is_number, theirs))
+    for pair in zip(mine, theirs, strict=True) if is_key else ():
+        if any(issubclass(type_of(x), np.inexact) and type_of(x) is not np.float64 for x in pair):
+            raise Unsupported("a key that is known only at run time must be an integer or a double")
+        is_key = call_ops(m, operator.and_, (is_key, call_ops(m, operator.eq, pair)))
+    arms = (lambda: found(value)), (lambda: _compared(m, key, others, found, missing))
+    return m.choose(is_key.truth() if isinstance(is_key, Traced) else bool(is_key), *arms)
+
+
 def _lookup(m: Machine, owner: Any, key: Any) -> list[Any]:
     """The value under the key, if there is one."""
     key = known(m, key)
@@ -150,9 +196,12 @@ def _lookup(m: Machine, owner: Any, key: Any) -> list[Any]:
         held = contents(m, owner)
         return [held[key]] if key in held else []
     if key in owner.obj:
-        return [m.reader.value(m.reader.item(owner, key))]
+        return [outside_item(m, owner, key)]
     m.reader.items(owner)
-    return []
+    added = m.changes.current(m.state, owner, key)
+    if added is not UNBOUND and may_be_unchanged(added):
+        raise Unsupported("whether this dict has the key is known only at run time")
+    return [] if added is UNBOUND else [added]
 
 
 def _slice(m: Machine, owner: Any, key: slice) -> Any:
@@ -182,6 +231,8 @@ def set_item(m: Machine, owner: Any, key: Any, value: Any) -> None:
         )
     elif method := special_method(m, owner, "__setitem__"):
         m.call(method, (key, value), {})
+    elif isinstance(owner, Outside) and type(owner.obj) in (list, dict):
+        m.changes.assign(m.state, owner, _place_in(m, owner, known(m, key)), value)
     elif type_of(owner) is dict:
         update(m, owner, contents(m, owner) | {known(m, key): value})
     elif type_of(owner) is list:
@@ -189,6 +240,20 @@ def set_item(m: Machine, owner: Any, key: Any, value: Any) -> None:
         update(m, owner, _with_item(m, contents(m, owner), key, value))
     else:
         raise Unsupported(f"assigning to an item of a {type_of(owner).__name__} does not compile")
+
+
+def _place_in(m: Machine, owner: Outside, key: Any) -> Any:
+    if type(owner.obj) is list:
+        if type(key) is not int or not -len(owner.obj) <= key < len(owner.obj):
+            raise Unsupported("changing a list from outside the function does not compile here")
+        key = _from_start(m, owner, key)
+    elif "__builtins__" in owner.obj:
+        raise Unsupported("changing the globals of a module does not compile")
+    elif key not in owner.obj:
+        m.reader.items(owner)
+        return key
+    m.reader.item(owner, key)
+    return key
 
 
 def _with_item(m: Machine, held: Items | GrowingList, key: Any, value: Any) -> Items | GrowingList:
@@ -341,7 +406,9 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (list, "insert"): _insert,
     (list, "reverse"): _reverse,
     (list, "clear"): lambda m, owner: update(m, owner, Items(())),
-    (dict, "get"): lambda m, d, key, default=None: [*_lookup(m, d, key), default][0],
+    (dict, "get"): lambda m, d, key, default=None: _looked_up(
+        m, d, key, lambda item: item, lambda: default
+    ),
     (dict, "keys"): lambda m, d: iteration.over_dict(m, d, lambda key, item: key),
     (dict, "values"): lambda m, d: iteration.over_dict(m, d, lambda key, item: item),
     (dict, "items"): lambda m, d: iteration.over_dict(m, d, lambda key, item: (key, item)),
@@ -361,5 +428,5 @@ def method_of(m: Machine, owner: Any, name: str) -> Native | None:
     return Native(lambda *args, **kwargs: method(m, owner, *args, **kwargs))
 
 
-def contains_key(m: Machine, owner: Any, key: Any) -> bool:
-    return bool(_lookup(m, owner, key))
+def contains_key(m: Machine, owner: Any, key: Any) -> Any:
+    return _looked_up(m, owner, key, lambda item: True, lambda: False)

@@ -13,6 +13,7 @@ from numfuse.frontend import choices, loops
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.growing import GrowingList, length_of
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.objects import special_method
 from numfuse.frontend.regions import Tree
 from numfuse.frontend.values import Cell, Choice, Items, Lost, Mutable, Run, Stream, type_of
@@ -80,6 +81,8 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
         case Traced() if type_of(value) is np.flatiter:
             flat: Any = value
             return Run(flat[:].sizes[0], lambda i: flat[from_index(i)], True)
+        case NumberSet():
+            return source_of(m, value.in_pythons_order())
         case Choice():
             raise Unsupported("the type of what this iterates over is known only at run time")
     if method := special_method(m, value, "__iter__"):
@@ -98,8 +101,10 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
 
 
 def _over_list(m: Machine, value: Any, held: Items | GrowingList) -> Run:
+    may_change = isinstance(value, Mutable) or bool(m.changes.places)
+
     def current() -> Items | GrowingList:
-        found: Items | GrowingList = contents(m, value) if isinstance(value, Mutable) else held
+        found: Items | GrowingList = contents(m, value) if may_change else held
         if length_of(found) != length_of(held):
             raise Unsupported("a list changes length while it is iterated over")
         return found
@@ -237,8 +242,8 @@ def enumerated(m: Machine, iterable: Any, start: Any = 0) -> Mutable:
 
 
 def backwards(m: Machine, sequence: Any) -> Mutable:
-    if isinstance(sequence, Mutable) and sequence.cls not in (list, dict):
-        raise Unsupported(f"a {sequence.cls.__name__} is not reversible")
+    if isinstance(sequence, Mutable | NumberSet) and type_of(sequence) not in (list, dict):
+        raise Unsupported(f"a {type_of(sequence).__name__} is not reversible")
     run = run_of(m, sequence)
     last = algebra.last_iteration(run.count)
     turned = Run(run.count, lambda i: run.at(last - i), run.rolled, finish=run.finish)

@@ -18,11 +18,14 @@ import numpy as np
 
 from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
 from numfuse.frontend.bridge import call_ops, contents, evaluate
+from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.forms import Int, Number
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.structures import Group
 from numfuse.frontend.values import (
+    UNBOUND,
     Choice,
     Native,
     Outside,
@@ -121,6 +124,10 @@ def _isinstance(m: Machine, value: Any, classes: Any, /) -> Any:
 
 def _has(m: Machine, value: Any, name: str, /) -> bool:
     if isinstance(value, Outside) and hasattr(value.obj, "__dict__"):
+        if (assigned := m.changes.current(m.state, value, name)) is not UNBOUND:
+            if not may_be_unchanged(assigned):
+                return True
+            raise Unsupported("whether this attribute exists is known only at run time")
         if name in vars(value.obj):
             m.reader.attr(value, name)
             return True
@@ -146,7 +153,16 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
         return Partial(_TRACED_METHODS[type_of(value), name], (value,))
     if isinstance(value, Array) and name == "tolist" and not is_short(value):
         return Partial(prelude.to_list, (value,))
+    if name == "shuffle" and type_of(value) in (np.random.Generator, np.random.RandomState):
+        of_array, permutation = (objects.attribute(m, value, n) for n in (name, "permutation"))
+        return Native(functools.partial(_shuffle, of_array, permutation, m))
     return containers.method_of(m, value, name) or objects.attribute(m, value, name)
+
+
+def _shuffle(of_array: Any, permutation: Any, m: Machine, x: Any) -> Any:
+    if type_of(x) is list:
+        return m.call(prelude.shuffle, (x, permutation), {})
+    return m.call(of_array, (x,), {})
 
 
 def _sorted_positions(m: Machine, keys: Any) -> Any:
@@ -165,6 +181,8 @@ def _sorted_positions(m: Machine, keys: Any) -> Any:
 
 
 def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
+    if isinstance(iterable, NumberSet) and not options:
+        return iteration.collect(m, iterable.items)
     listed = iteration.collect(m, iterable)
     items: Any = getattr(contents(m, listed), "values", None)
     if items is not None and is_plain((items, *options.values())) and options.get("key") is None:
@@ -284,6 +302,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     tuple: lambda m, items=(): tuple(iteration.elements(m, items)),
     list: lambda m, items=(): iteration.collect(m, items),
     dict: containers.make_dict,
+    set: lambda m, *args: call_ops(m, NumberSet.of, args),
     zip: iteration.zipped,
     enumerate: iteration.enumerated,
     reversed: iteration.backwards,
@@ -319,6 +338,9 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     copy.copy: _copy,
     copy.deepcopy: _deep_copy,
     np.errstate: _errstate,
+    np.random.shuffle: functools.partial(
+        _shuffle, Native(xp.random.shuffle, raw=False), np.random.permutation
+    ),
     np.vectorize: vectorize,
     np.apply_along_axis: _traced(prelude.apply_along_axis),
     np.fromiter: _traced(prelude.from_iterable),

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from numfuse.frontend import regions
+from numfuse.frontend.changes import Changes
 from numfuse.frontend.errors import Dead, Problem
 from numfuse.frontend.forms import Form, Slots, build, join_all
 from numfuse.frontend.outside import Reader
@@ -31,10 +32,12 @@ class Machine:
 
     call: Callable[..., Any]  # (function, args, kwargs): traces a call of any callable value.
 
-    def __init__(self, builder: Builder, reader: Reader, unroll_short_loops: bool) -> None:
-        self.builder, self.reader = builder, reader
+    def __init__(
+        self, builder: Builder, reader: Reader, changes: Changes, unroll_short_loops: bool
+    ) -> None:
+        self.builder, self.reader, self.changes = builder, reader, changes
         self.unroll_short_loops = unroll_short_loops
-        self.state: State = {}
+        self.state = changes.initial_state()
         self.problems: list[Problem] = []
         self.copies: dict[Op, Value] = {}
         self.rolled_a_short_loop = False

@@ -18,7 +18,7 @@ import numpy as np
 
 from numfuse import _native
 from numfuse.frontend import choices
-from numfuse.frontend.bridge import call_ops, contents, evaluate, lowered, usable
+from numfuse.frontend.bridge import call_ops, contents, evaluate, latest, lowered, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom, is_library
 from numfuse.frontend.values import (
@@ -143,6 +143,12 @@ def _plain_method(m: Machine, method: Any, args: tuple[Any, ...], kwargs: dict[s
 
 
 def _of_instance(m: Machine, value: Any, name: str) -> Any:
+    if isinstance(value, Outside) and type(value.obj) not in (list, dict):
+        return latest(m, value, name, lambda: _by_lookup(m, value, name))
+    return _by_lookup(m, value, name)
+
+
+def _by_lookup(m: Machine, value: Any, name: str) -> Any:
     cls, reader = type_of(value), m.reader
     member = class_member(cls, name)
     if isinstance(class_member(cls, "__getattribute__"), FunctionType):
@@ -177,18 +183,25 @@ def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Array) and name == "shape":
         _reshape_in_place(m, owner, value)
         return
-    if not isinstance(owner, Mutable) or not is_user_class(cls):
+    if not isinstance(owner, Mutable | Outside) or not is_user_class(cls):
         raise Unsupported(
             f"setting the attribute '{name}' of a {cls.__name__} does not compile; "
             "update an array in place, or return the new value"
         )
     member = class_member(cls, name)
+    if isinstance(member, property) and member.fset and not is_overridden(cls, "__setattr__"):
+        setter = m.reader.value(m.reader.attr(_of_class(m, cls, name), "fset"))
+        m.call(setter, (owner, value), {})
+        return
     slot = isinstance(member, MemberDescriptorType)
     intercepted = hasattr(type(member), "__set__") and not slot
     has_room = slot or isinstance(class_member(cls, "__dict__"), GetSetDescriptorType)
     if is_overridden(cls, "__setattr__") or intercepted or not has_room:
         raise Unsupported(f"setting {cls.__name__}.{name} runs code that does not compile")
-    update(m, owner, contents(m, owner) | {name: value})
+    if isinstance(owner, Outside):
+        m.changes.assign(m.state, owner, name, value)
+    else:
+        update(m, owner, contents(m, owner) | {name: value})
 
 
 def _reshape_in_place(m: Machine, array: Array, shape: Any) -> None:

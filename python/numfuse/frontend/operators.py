@@ -12,6 +12,7 @@ import numpy as np
 from numfuse.frontend import choices, containers, iteration
 from numfuse.frontend.bridge import call_ops, contents, evaluate
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.objects import is_overridden, is_user_class, special_method
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import Choice, Mutable, Outside, Run, is_plain, type_of
@@ -204,10 +205,12 @@ def contains(m: Machine, container: Any, item: Any, search: Any) -> Value | bool
         return truth(m, m.call(method, (item,), {}))
     if is_plain(container) and is_plain(item):
         return bool(evaluate(m, operator.contains, container, item))
+    if isinstance(container, NumberSet) and issubclass(type_of(item), int | np.integer):
+        container = container.items
     if isinstance(container, Array):
         return truth(m, xp.any(binary(m, operator.eq, container, item)))
     if type_of(container) is dict:
-        return containers.contains_key(m, container, item)
+        return truth(m, containers.contains_key(m, container, item))
     if isinstance(container, range) and container.step == 1 and kind_of(item) is int:
         bounds = ((container.start, item), (item, container.stop - 1))
         low, high = (binary(m, operator.le, *pair) for pair in bounds)

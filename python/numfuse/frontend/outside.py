@@ -46,6 +46,10 @@ def is_atom(obj: Any) -> bool:
     return obj is None or obj is ... or isinstance(obj, atoms) or isinstance(obj, type(np.sum))
 
 
+def _key(step: Step) -> Any:
+    return ("constant", id(step[1])) if step[0] == "constant" else (*step, type(step[-1]))
+
+
 class Reader:
     """With `static`, no int or bool is left to run time, whatever the history says."""
 
@@ -64,7 +68,7 @@ class Reader:
 
     def read(self, step: Step, obj: Any, path: str) -> Outside:
         """The one way to reach an outside object: `step` fetches `obj` into a register."""
-        key: Any = ("constant", id(obj)) if step[0] == "constant" else (*step, type(step[-1]))
+        key = _key(step)
         if key not in self._reads:
             self.steps.append(step)
             self._reads[key] = Outside(obj, self._count, path)
@@ -129,6 +133,11 @@ class Reader:
         if source.register not in self._values:
             self._values[source.register] = self._value(source)
         return self._values[source.register]
+
+    def value_read(self, step: Step) -> Any:
+        """What stands for the object that `step` fetches, or `UNBOUND` if it has not been used."""
+        source = self._reads.get(_key(step))
+        return self._values.get(source.register, UNBOUND) if source else UNBOUND
 
     def _value(self, source: Outside) -> Any:
         obj, cls = source.obj, type(source.obj)

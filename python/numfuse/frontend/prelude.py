@@ -98,6 +98,10 @@ def sort(items: Any, /, **options: Any) -> None:
     items[:] = sorted(items, **options)
 
 
+def shuffle(items: Any, permutation: Any, /) -> None:
+    items[:] = [items[k] for k in permutation(len(items))]
+
+
 def first(iterable: Any, default: Any = NOTHING, /) -> Any:
     for x in iterable:
         return x

@@ -39,7 +39,7 @@ from numfuse.hlo.ir import Type, Value
 from numfuse.ops import python_ints as ints
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_numbers import PyInt, kind_of, to_index
-from numfuse.ops.tracing import TracedNumber
+from numfuse.ops.tracing import Traced, TracedNumber
 
 
 def identity(value: Any) -> Any:
@@ -222,6 +222,8 @@ class Outlook(Horizon):
                 return value.scope.serial < self.time and self.knows(value.defaults)
             case Partial():
                 return self.knows((value.function, value.args, value.kwargs))
+            case Traced():
+                return self.knows(value._held())
         return True
 
     def opened(self, value: Any) -> Form | None:

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from numfuse.frontend import calls
+from numfuse.frontend.changes import Changes, UndoingBuilder
 from numfuse.frontend.copies import shared_copies, stale_copies
 from numfuse.frontend.errors import LimitReached, Problem, Reported, UncompilableError
 from numfuse.frontend.history import History
@@ -20,8 +21,7 @@ from numfuse.frontend.regions import Tree
 from numfuse.frontend.results import Node, Results
 from numfuse.frontend.values import Outside
 from numfuse.hlo.aliasing import Aliasing
-from numfuse.hlo.builder import Builder
-from numfuse.hlo.ir import Frame, Module
+from numfuse.hlo.ir import Frame, Location, Module
 from numfuse.ops.tracing import Unsupported, building
 
 
@@ -30,6 +30,8 @@ class Trace:
     """`steps`, `outputs` and `result` are as `_native.Entry` takes them.
 
     `registers` and `arguments` give each parameter's register, and its value in this call.
+    `changes` are the lines that assign to outside objects. If there are any, `result` is a call
+    that does so and hands on its first argument.
     """
 
     module: Module
@@ -38,6 +40,7 @@ class Trace:
     result: Node
     registers: list[int]
     arguments: list[Any]
+    changes: tuple[Location, ...]
 
 
 def trace(
@@ -60,12 +63,17 @@ def trace(
     # What fails in general may still compile with short loops unrolled, or for these very numbers.
     static = unroll = usual = False
     while True:
-        reader = Reader(Builder(), history, len(args) + len(kwargs), static)
-        m = Machine(reader.builder, reader, unroll)
-        m.patience, m.only_usual_types = patience, usual
-        m.call = functools.partial(calls.call, m)
-        if traced := _trace(m, name, function, args, kwargs):
-            return traced
+        reader = Reader(b := UndoingBuilder(), history, len(args) + len(kwargs), static)
+        changes = Changes(reader)
+        while True:
+            m = Machine(b, reader, changes, unroll)
+            m.patience, m.only_usual_types = patience, usual
+            m.call = functools.partial(calls.call, m)
+            if traced := _trace(m, name, function, args, kwargs):
+                return traced
+            if changes.are_all_known():
+                break
+            b.start_again()
         problems = list(dict.fromkeys(m.problems))
         steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
         if m.took_unusual_type:
@@ -99,12 +107,16 @@ def _trace(
         )
         b.location = m.last_return
         template[0] = results.describe(value)
+        if m.changes.places and m.changes.are_all_known():
+            m.changes.guard_aliases()
+            make, parts = m.changes.made(m.state)
+            template[0] = "call", make, [template[0], *map(results.describe, parts)]
         return m.here()
 
     try:
         with building(b):
             m.attempt(run)
-        if not m.problems:
+        if not m.problems and m.changes.are_all_known():
             b.location = ()
             module = b.finish(name, results.values)
             aliasing = Aliasing(module)
@@ -119,9 +131,9 @@ def _trace(
         m.problems.append(Problem(b.location or start, "calls or branches are nested too deeply"))
     except Reported:
         assert m.problems
-    if m.problems:
+    if m.problems or not m.changes.are_all_known():
         return None
     module = b.finish(name, results.values)  # Now with the guards on written arrays.
-    return Trace(
-        module, reader.steps, results.outputs, template[0], reader.registers, reader.arguments
-    )
+    changed = tuple(place.location for place in m.changes.places.values())
+    passed = reader.registers, reader.arguments
+    return Trace(module, reader.steps, results.outputs, template[0], *passed, changed)

@@ -46,7 +46,8 @@ def results_of(trace: Trace, args: tuple[Any, ...]) -> Iterator[Any]:
     def one(node: Any) -> Any:
         return max(options(node), key=lambda value: (value is not UNBOUND, value is not None))
 
-    return (result for result in options(trace.result) if result is not None)
+    template = trace.result[2][0] if trace.changes else trace.result
+    return (result for result in options(template) if result is not None)
 
 
 def outputs_of(outline: Outline, trace: Trace, args: tuple[Any, ...]) -> dict[str, Any]:

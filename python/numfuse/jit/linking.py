@@ -49,7 +49,7 @@ def link(
         after_run=after_run if watched else None,
     )
     # A loop can take NumPy a thousand times as long, which is too much to spend on a trial.
-    measurable = not watched and "loop" not in trace.module.body.opcodes
+    measurable = not (watched or trace.changes) and "loop" not in trace.module.body.opcodes
     return Version(
         signature, entry, built.digest, executable.speculates, trial if measurable else None
     )

@@ -30,6 +30,17 @@ _ROUNDS, _SLOWER, _SLACK_SECONDS = 5, 1.3, 1e-6
 _SMALL_TEMPORARY = 64 * 2**20
 
 
+def sizes_in(module: Module, arguments: Sequence[Any]) -> dict[algebra.Symbol, int]:
+    """The sizes and integers that a module is given, in one call."""
+    known: dict[algebra.Symbol, int] = {}
+    for param, value in zip(module.body.params, arguments, strict=True):
+        if param.is_ref:
+            known |= {s: value.shape[k] for (kind, k), s in param.fields.items() if kind == "size"}
+        elif type(value) is int:
+            known[param.symbol] = value
+    return known
+
+
 class Trial(NamedTuple):
     """What it takes to time a function both ways, on the side, where nobody can notice."""
 
@@ -43,17 +54,10 @@ class Trial(NamedTuple):
         stateful = any(op.opcode == "call" and not op.attrs["routine"].stateless for op in ops)
         if stateful or module.overlaps:
             return False
-        known: dict[algebra.Symbol, int] = {}
-        allowed = _SMALL_TEMPORARY
-        for param, register in zip(module.body.params, self.registers, strict=True):
-            value = registers[register]
-            if param.is_ref:
-                allowed = max(allowed, 2 * value.nbytes)
-                known |= {
-                    s: value.shape[k] for (kind, k), s in param.fields.items() if kind == "size"
-                }
-            elif type(value) is int:
-                known[param.symbol] = value
+        arguments = [registers[register] for register in self.registers]
+        known = sizes_in(module, arguments)
+        largest = max((x.nbytes for x in arguments if isinstance(x, np.ndarray)), default=0)
+        allowed = max(_SMALL_TEMPORARY, 2 * largest)
         sizes = (algebra.product(x.shape) * x.dtype.itemsize for op in ops for x in op.results)
         # What stays unknown depends on data, and is bounded by one of the others.
         found = (algebra.substitute(size, known) for size in sizes)

@@ -68,6 +68,10 @@ class Traced:
         """`bool(self)`, as a scalar."""
         raise NotImplementedError
 
+    def _held(self) -> tuple[Any, ...]:
+        """The traced values inside it, without which it means nothing."""
+        return ()
+
     def __bool__(self) -> bool:
         raise Unsupported(f"this {self.python_type.__name__} must be known when compiling")
 

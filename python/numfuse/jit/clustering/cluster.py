@@ -37,7 +37,7 @@ class Cluster(JittedFunction[..., Any]):
         self._history = finding.history
         self._first: Trace | None = dataclasses.replace(trace, arguments=[])
         self.plan, self.outline, self.module = plan, outline, trace.module
-        self.has_effects = limits.has_effects(trace.module)
+        self.has_effects = limits.has_effects(trace)
         self.hook = glue.make(outline, self)
         self.shorter: glue.Hook | None = None  # For the calls in which this cluster is refused.
         self._pinned: set[tuple[int, str]] = set()
@@ -48,7 +48,7 @@ class Cluster(JittedFunction[..., Any]):
         if not trace or not matches(Signature.of(call)._replace(steps=trace.steps).entry(), call):
             trace = self.outline.trace(call.args, history)
         self.module = trace.module
-        self.has_effects |= limits.has_effects(trace.module)
+        self.has_effects |= limits.has_effects(trace)
         pinned = {(step[1], repr(step[2])) for step in trace.steps if step[0] == "equal"}
         self._restless_traces += not pinned <= self._pinned
         self._pinned |= pinned

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from weakref import WeakKeyDictionary
 
 from numfuse import flags
 from numfuse.frontend import Problem, Trace, UncompilableError
-from numfuse.hlo.algebra import Shape
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Shape, Symbol
 from numfuse.hlo.aliasing import Aliasing
 from numfuse.hlo.ir import BOOL, INT64, Frame, Location, Module, Op, Region
 from numfuse.hlo.primitives import ELEMENTWISE
 from numfuse.jit.failures import written_before_restart
+from numfuse.jit.review import sizes_in
 
 # What NumPy spends at the least, in seconds. Estimates, from timing `a + b` on float64 values.
 _PER_SCALAR_OP, _PER_ARRAY_OP, _PER_ELEMENT = 30e-9, 300e-9, 0.2e-9
 _PER_TERM = 0.01e-9  # Of a matrix product, at 200 GFLOP/s.
+# NumPy's time, by the low estimate, for work that compiled code ends before anyone reacts.
+_UNNOTICED_SECONDS = 1.0
 _WORK = (ELEMENTWISE - {"convert"}) | frozenset(
     "reduce arg_reduce matmul gather scatter compress expand call".split()
 )
@@ -55,20 +59,25 @@ def size_of(module: Module) -> int:
     return len(work_of(module))
 
 
-def numpy_seconds(region: Region) -> float:
+def numpy_seconds(region: Region, known: Mapping[Symbol, int] = {}) -> float:
     """A low estimate of NumPy's time. It is infinite if some loop's count is not known."""
-    return sum(map(op_seconds, region.ops))
+    return sum(op_seconds(op, known) for op in region.ops)
 
 
-def op_seconds(op: Op) -> float:
+def op_seconds(op: Op, known: Mapping[Symbol, int] = {}) -> float:
     if op.opcode == "loop":
-        count, trip = op.attrs["count"], _PER_SCALAR_OP + numpy_seconds(op.regions[0])
-        return max(count, 1) * trip if isinstance(count, int) else math.inf
+        count = None if op.attrs["count"] is None else algebra.substitute(op.attrs["count"], known)
+        if not isinstance(count, int):
+            return math.inf
+        middle = {**known, op.regions[0].params[0].symbol: count // 2} if known else known
+        return max(count, 1) * (_PER_SCALAR_OP + numpy_seconds(op.regions[0], middle))
     if op.regions:
-        return max(map(numpy_seconds, op.regions))
+        return max(numpy_seconds(region, known) for region in op.regions)
     if op.opcode not in _WORK or _is_bookkeeping(op):
         return 0.0
-    shapes = [x.shape for x in (*op.operands, *op.results)]
+    shapes = [
+        tuple(algebra.substitute(n, known) for n in x.shape) for x in (*op.operands, *op.results)
+    ]
     size = max(map(_known_elements, shapes))
     terms = _known_elements((*op.result.shape, *shapes[0][-1:])) if op.opcode == "matmul" else 0
     return (
@@ -89,10 +98,12 @@ def undoing_costs_more(module: Module) -> bool:
     return elements * _PER_ELEMENT > numpy_seconds(module.body) + _PER_ARRAY_OP
 
 
-def has_effects(module: Module) -> bool:
-    """Whether it writes to an argument, or draws random numbers."""
+def has_effects(trace: Trace) -> bool:
+    """Whether it writes to an argument or an outside object, or draws random numbers."""
+    module = trace.module
     calls = (op.attrs["routine"] for op in module.body.walk() if op.opcode == "call")
-    return not all(r.stateless for r in calls) or bool(Aliasing(module).written_parameters())
+    writes = trace.changes or Aliasing(module).written_parameters()
+    return bool(writes) or not all(routine.stateless for routine in calls)
 
 
 def refusal(trace: Trace, reason: str, location: Location = ()) -> UncompilableError:
@@ -103,8 +114,22 @@ def refusal(trace: Trace, reason: str, location: Location = ()) -> UncompilableE
     return UncompilableError(name, [Problem(location, reason)], trace.steps)
 
 
+def _check_changes(trace: Trace) -> None:
+    """Outside objects are changed when the code ends, so Ctrl-C and other threads must not tell."""
+    module = trace.module
+    if "loop" not in module.body.opcodes or undoing_costs_more(module):
+        reason = "this changes an object from outside, which is as quick in Python"
+    elif numpy_seconds(module.body, sizes_in(module, trace.arguments)) > _UNNOTICED_SECONDS:
+        reason = "this changes an object from outside in a long loop; use a local variable"
+    else:
+        return
+    raise UncompilableError(module.name, [Problem(at, reason) for at in trace.changes], trace.steps)
+
+
 def check_flags(trace: Trace) -> None:
-    """Raises UncompilableError if the trace has an excluded op, or too many ops."""
+    """Raises UncompilableError for an excluded op, too many ops, or changes that cannot wait."""
+    if trace.changes:
+        _check_changes(trace)
     if excluded := {name.lower() for name in flags.tf_xla_cluster_exclude_ops}:
         for op in trace.module.body.walk():
             if op.opcode in _WORK and not _is_bookkeeping(op):

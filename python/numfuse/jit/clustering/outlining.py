@@ -174,6 +174,9 @@ class Outline:
         """Raises UncompilableError unless it may be compiled for these arguments."""
         trace = frontend.trace(self.function, args, {}, history, patience=0)
         nowhere = (Frame(self.scope.code.co_filename, NO_LINE, self.scope.code.co_name),)
+        if trace.changes and (self.prints or self.appended):
+            clash = "this changes an object from outside, beside a `print` or an `append`"
+            raise limits.refusal(trace, clash, trace.changes[0])
         if reason := self._hazard(trace.steps):
             raise limits.refusal(trace, reason, nowhere)
         limits.check_flags(trace)

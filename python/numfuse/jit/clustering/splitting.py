@@ -52,7 +52,8 @@ class Splitter:
             if not isinstance(node.target, ast.Name) or node.target.id not in self._private:
                 return node
             self._early(ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target))
-        rest = trees.mapped(node, lambda part: self._rest(part) if part is node.value else part)
+        value: Any = node.value
+        rest = trees.mapped(node, lambda part: self._rest(value) if part is value else part)
         return [*self._before, rest]
 
     def _is_opaque(self, node: ast.AST) -> bool:
@@ -125,4 +126,4 @@ class Splitter:
                 part.id = name
         assign.value = node
         self._before.append(ast.copy_location(assign, node))
-        return ast.copy_location(read.value, node)  # type: ignore[attr-defined, no-any-return]
+        return ast.copy_location(read.value, node)  # type: ignore[attr-defined]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from numfuse.ops.conversion import tensor
 from numfuse.ops.library.control import require_all
 from numfuse.ops.library.special import ufunc_named
 from numfuse.ops.registry import checked, wraps, xp
-from numfuse.ops.tracing import Traced, Unsupported
+from numfuse.ops.tracing import Traced, TracedNumber, Unsupported
 from numfuse.ops.values import FLOAT64
 
 _ROOT_OF_TAU = math.sqrt(math.tau)
@@ -49,8 +50,7 @@ def _evaluate(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Tensor:
 
 
 class _Normal(Traced):
-    def __init__(self, obj: Any, read: Any) -> None:
-        self._type = type(obj)
+    _type: type
 
     @property
     def python_type(self) -> type:
@@ -64,4 +64,29 @@ class _Normal(Traced):
         return checked(f"norm.{name}", functools.partial(_evaluate, name))
 
 
-wraps("scipy.stats._continuous_distns.norm_gen")(_Normal)
+class _Frozen(_Normal):
+    """`norm(loc, scale)`."""
+
+    def __init__(self, loc: Any, scale: Any) -> None:
+        self._type = sys.modules["scipy.stats._distn_infrastructure"].rv_continuous_frozen
+        self._parameters = loc, scale
+
+    def _held(self) -> tuple[Any, ...]:
+        return self._parameters
+
+    def __getattr__(self, name: str) -> Any:
+        method = super().__getattr__(name)
+        return lambda x, /: method(x, *self._parameters)
+
+
+class _Family(_Normal):
+    def __init__(self, obj: Any, read: Any) -> None:
+        self._type = type(obj)
+
+    def __call__(self, loc: Any = 0, scale: Any = 1) -> _Frozen:
+        if not all(isinstance(x, Tensor | TracedNumber | int | float) for x in (loc, scale)):
+            raise Unsupported("scipy.stats.norm compiles with numbers or arrays as parameters")
+        return _Frozen(loc, scale)
+
+
+wraps("scipy.stats._continuous_distns.norm_gen")(_Family)

@@ -19,7 +19,7 @@ from numfuse.ops.library.decompositions import lstsq
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import implements, implements_foreign, traced, xp
 from numfuse.ops.sizes import equal_value, larger, require
-from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.tracing import Either, Unsupported, builder
 from numfuse.ops.values import fail
 
 # Coefficients up to which Horner's rule is unrolled, and so fuses with its neighbours. An estimate.
@@ -134,16 +134,21 @@ def polyval_from_lowest(x: Any, c: Any) -> Any:
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     zeros = xp.atleast_1d(seq_of_zeros)
-    if zeros.ndim != 1 or zeros.dtype.kind == "c":
-        raise Unsupported("np.poly compiles for a vector of real roots")
+    if zeros.ndim != 1:
+        raise Unsupported("np.poly compiles for a vector of roots")
     leave_empty_to_numpy(zeros.sizes[0])
     terms = xp.zeros(zeros.size + 1, np.mintypecode(zeros.dtype.char))
     terms[0] = 1
 
     def multiply(k: Index) -> None:
-        count = from_index(k + 1)
-        terms[1 : count + 1] -= zeros[from_index(k)].astype(terms.dtype) * terms[:count]
+        zero = zeros[from_index(k)].astype(terms.dtype)
+        terms[1 : from_index(k + 2)] -= zero * terms[: from_index(k + 1)]
 
     with without_warnings():
         builder().repeat(zeros.sizes[0], multiply)
-    return terms
+    if zeros.dtype.kind != "c":
+        return terms
+    # Real if the roots are the same as their conjugates, each as many times.
+    counts = ((zeros[:, None] == others).sum(1) for others in (zeros, zeros.conj()))
+    is_real = xp.all(xp.equal(*counts) & (zeros == zeros)).read()
+    return Either(is_real, terms.real.copy, lambda: terms, "a polynomial is complex")

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all
 from numfuse.ops.library.searching import places_in_sorted
 from numfuse.ops.library.sorting import argsort, sort
+from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.tracing import Unsupported
+from numfuse.ops.sizes import to_axis
+from numfuse.ops.tracing import Unsupported, builder
 
 
 def _first_of_each_run(ordered: Array, equal_nan: bool) -> Array:
@@ -24,35 +27,58 @@ def _first_of_each_run(ordered: Array, equal_nan: bool) -> Array:
     return is_first
 
 
+def _sorted_rows(rows: Any) -> tuple[Any, Array]:
+    """The positions of the rows in sorted order, and which of those differ from the one before."""
+    leave_empty_to_numpy(to_index(rows.size))
+    if rows.dtype.kind == "f":
+        is_plain = (rows == rows) & ((rows != 0) | ~xp.signbit(rows))
+        require_all(is_plain, None, "rows that hold NaN or -0.0 are sorted otherwise")
+    order, columns = xp.arange(rows.shape[0]), rows.sizes[1]
+
+    def refine(k: Index) -> None:
+        order[...] = order[argsort(rows[order, from_index(columns - 1 - k)], stable=True)]
+
+    builder().repeat(columns, refine)
+    is_first = xp.ones(rows.shape[0], bool)
+    is_first[1:] = (rows[order[1:]] != rows[order[:-1]]).any(1)
+    return order, is_first
+
+
 @implements(np.unique)
 def unique(
     ar: Any,
     return_index: Any = False,
     return_inverse: Any = False,
     return_counts: Any = False,
+    axis: Any = None,
     *,
     equal_nan: Any = True,
 ) -> Any:
     a = asarray(ar)
     if a.dtype.kind == "c":
         raise Unsupported("np.unique does not compile for complex numbers")
-    items = a.flatten()
-    if return_index or return_inverse:
-        order = argsort(items, stable=bool(return_index))
-        ordered = items[order]
+    if axis is None or (a.ndim == 1 and to_axis(axis, 1) == 0):
+        items, shape = a.flatten(), a.shape
+        if return_index or return_inverse:
+            order = argsort(items, stable=bool(return_index))
+            ordered = items[order]
+        else:
+            ordered = sort(items)
+        is_first = _first_of_each_run(ordered, bool(equal_nan))
+        results = [ordered[is_first]]
     else:
-        ordered = sort(items)
-    is_first = _first_of_each_run(ordered, bool(equal_nan))
-    results = [ordered[is_first]]
+        items = xp.moveaxis(a, axis, 0).copy()
+        order, is_first = _sorted_rows(items.reshape(items.shape[0], -1))
+        results, shape = [xp.moveaxis(items[order[is_first]], 0, axis)], items.shape[:1]
     if return_index:
         results.append(order[is_first])
     if return_inverse:
-        inverse = allocate(INT64, items.sizes)
+        inverse = allocate(INT64, is_first.sizes)
         inverse[order] = xp.cumsum(is_first) - 1
-        results.append(inverse.reshape(a.shape))
+        results.append(inverse.reshape(shape))
     if return_counts:
         starts = xp.flatnonzero(is_first)
-        counts = items.size - starts
+        counts = is_first.size - starts
         counts[:-1] = starts[1:] - starts[:-1]
         results.append(counts)
     return tuple(results) if len(results) > 1 else results[0]

@@ -79,6 +79,14 @@ def comb(N: Any, k: Any) -> Any:
     return unwrapped(xp.where(is_possible, ufunc_named("binom")(total, taken), 0))
 
 
+@implements_foreign("scipy.special", "polygamma")
+def polygamma(n: Any, x: Any) -> Any:
+    order, points = asarray(n), asarray(x)
+    zeta = traced(sys.modules["scipy.special._ufuncs"]._zeta)(order + 1, points)
+    higher = (-1.0) ** (order + 1) * ufunc_named("gamma")(order + 1.0) * zeta
+    return xp.where(order == 0, ufunc_named("psi")(points), higher)
+
+
 def _chebyshev(x: Any, series: str) -> Any:
     first, *others = private("numpy.lib._function_base_impl", series)
     b0, b1, b2 = first, 0.0, 0.0
@@ -104,6 +112,6 @@ def i0(x: Any) -> Any:
 def kaiser(M: Any, beta: Any) -> Any:
     count, shape = to_index(M), asarray(beta, float)
     require(at_most_value(2, count), None, "a window has fewer than two points")
-    middle = (from_index(count) - 1) / 2.0
+    middle = xp.float64(from_index(count - 1)) / 2
     offsets = (xp.arange(from_index(count)) - middle) / middle
     return i0(shape * xp.sqrt(1 - offsets**2)) / i0(shape)
