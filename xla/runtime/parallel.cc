@@ -34,6 +34,8 @@ constexpr microseconds kCallerSpin{100}, kCallerAwake{5000}, kCallerNap{50};
 // The longest that a thread waits before it takes pieces from a share whose
 // owner is at work (estimate).
 constexpr microseconds kStealPatience{50};
+// A loop that is shorter than this leaves most of a cache as it was (estimate).
+constexpr microseconds kLongLoop{10};
 // Each thread wakes this many others, as one wake-up costs microseconds.
 constexpr int kWakeFanOut = 4;
 constexpr size_t kStackBytes = 8 << 20;
@@ -119,6 +121,9 @@ struct alignas(kApart) Loop {
   LoopBody body;
   void* closure;
   Split shares;
+  // Every other long loop goes backwards, and so starts on the memory that the
+  // last one left in the cache.
+  bool backwards = false;
   FpControl fp_control;
   std::atomic<int32_t> fp_flags = 0;
   std::atomic<int64_t> stop_after = kNeverStop;
@@ -141,8 +146,9 @@ class Pool {
     const Ticket ticket =
         Publish(body, closure, count, std::min(threads, started_));
     context->stop_after = &loop_.stop_after;
-    Participate(context, ticket, 0);
+    const Clock::duration spent = Participate(context, ticket, 0);
     AwaitFinish(context, ticket);
+    if (spent > kLongLoop) loop_.backwards = !loop_.backwards;
     context->stop_after = nullptr;
     const Status status = Collect(context);
     busy_.store(false, std::memory_order_release);
@@ -172,8 +178,9 @@ class Pool {
     return ticket;
   }
 
-  // Runs what is left of this thread's share, then of the others.
-  void Participate(Context* context, Ticket ticket, int self) {
+  // Runs what is left of this thread's share, then of the others. Returns the
+  // time that its own took.
+  Clock::duration Participate(Context* context, Ticket ticket, int self) {
     const int threads = ticket.threads;
     const int last_child = std::min((self + 1) * kWakeFanOut, threads - 1);
     for (int child = self * kWakeFanOut + 1; child <= last_child; ++child) {
@@ -196,6 +203,7 @@ class Pool {
       }
       RunShare(context, ticket, share, self != 0);
     }
+    return done - start;
   }
 
   void RunShare(Context* context, Ticket ticket, int share, bool is_worker) {
@@ -209,9 +217,7 @@ class Pool {
     const Split pieces(loop_.shares.Begin(share + 1) - first, ticket.pieces);
     int finished = 0;
     for (; piece >= 0; piece = shares_[share].Claim(ticket), ++finished) {
-      // Every other loop goes backwards, and so starts on the memory that the
-      // last one left in the cache.
-      const int next = ticket.epoch % 2 ? piece : ticket.pieces - 1 - piece;
+      const int next = loop_.backwards ? ticket.pieces - 1 - piece : piece;
       RunPiece(context, first + pieces.Begin(next),
                first + pieces.Begin(next + 1));
     }

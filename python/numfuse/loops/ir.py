@@ -232,7 +232,7 @@ class Call(Statement):
 class RowProduct(Statement):
     """One trip's share of a matrix product, which lies directly in that loop until it is a `Call`.
 
-    The trip makes a row of `out`; or, with `by_terms`, `out` is the sum of all trips' outer products.
+    The trip makes a row of `out`; or, with `by_terms`, adds an outer product to all of it.
     """
 
     vars: tuple[Symbol, Symbol]  # The term, or with `by_terms` the row; and the column.

@@ -10,7 +10,7 @@ from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Body, For, Program, Statement
-from numfuse.loops.nests import SHORT_AXIS, memory_ranks, strides_along
+from numfuse.loops.nests import SHORT_AXIS, memory_ranks, slope, strides_along
 from numfuse.loops.rewriting import Substitution, at_trip, can_copy
 
 # Trips that are unrolled anywhere: too few to fill a vector.
@@ -57,6 +57,8 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
         return False
     if not can_copy(loop) or ir.Call in loop.kinds or any(For in s.kinds for s in loop.body):
         return False
+    if loop.extent > _TINY_AXIS and _walks_rows(machine, loop):
+        return False
     sums = [s for s in loop.body if isinstance(s, ir.Store) and s.combiner]
     if limit < SHORT_AXIS and loop.extent >= _TINY_AXIS and not dependence.accumulated(loop):
         # The rows of a small matrix product are worth a vector each.
@@ -67,6 +69,19 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
     if calls and limit < SHORT_AXIS and loop.extent > 1:
         return False
     return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
+
+
+def _walks_rows(machine: Machine, loop: For) -> bool:
+    """Whether its own lanes would load and store whole vectors, as over an image's channels."""
+    if not loop.independent or dependence.accumulated(loop):
+        return False
+    moving = [a for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ())]
+    if any(slope(a.buffer.offset(a.index or ()), loop.var) != 1 for a in moving):
+        return False
+    if not any(a.writes and cost.estimate(a.buffer.size) > SHORT_AXIS for a in moving):
+        return False
+    calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
+    return not calls or cost.trips(loop) * cost.widest(loop) >= machine.vector_bytes
 
 
 def reorder(program: Program, machine: Machine) -> Program:

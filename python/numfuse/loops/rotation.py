@@ -55,8 +55,9 @@ def _rotation(program: Program, loop: For, buffer: Buffer) -> _Rotation | None:
     for _ in copies:
         group.update(*(pair for pair in copies if not group.isdisjoint(pair)))
     # Without a stencil, fusion removes the copies, and the elements can stay in registers.
-    reads = (Counter(a.buffer for a in s.accesses if not a.writes) for s in body)
-    if len(group) == 1 or not any(counts[b] > 1 for counts in reads for b in group):
+    olds = group & (loop.buffers | {target for target, _ in copies})
+    reads = (Counter(a.buffer for a in s.accesses if a.buffer not in s.written) for s in body)
+    if len(group) == 1 or not any(counts[b] > 1 for counts in reads for b in olds):
         return None
     allocs = {s.buffer: s for s in body if isinstance(s, Alloc) and s.buffer in group}
     bare = replace(loop, body=tuple(s for s in body if s not in allocs.values()))

@@ -21,8 +21,8 @@ def hoist_invariants(module: Module) -> Module:
     """Hoists invariant checks, calls of ufuncs and arithmetic on arrays, with what they need.
 
     Nothing passes a check that stays. A check that passes an effect that the caller can see runs
-    the call in Python if it fails. A loop that may have no trips is put in a branch, so that hoisted
-    ops run only if it does.
+    the call in Python if it fails. A loop that may have no trips is put in a branch, so that
+    hoisted ops run only if it does.
     """
     return _Hoister(module).run() if contains(module, "loop") else module
 
