@@ -86,3 +86,13 @@ def test_a_python_float_is_weak_and_silent():
         return x * (t * 1e300), x[0] + t, np.float32(2) * t, t < x[0]
 
     assert_same(f, np.ones(3, np.float32), 1e300 / 1e290)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("number", [2.0, 1e300, np.inf])
+@pytest.mark.parametrize("taken", [0, 1])
+def test_a_python_float_beside_narrow_ones_warns_if_it_overflows(dtype, number, taken):
+    def fn(x, number):
+        x[1] = number if x[0] else x[2]
+
+    assert_same(fn, np.array([taken, 0, 3], dtype), number)

@@ -121,3 +121,35 @@ def test_a_shift_to_the_sign_bit_gives_no_warning_without_avx():
 
     with instruction_set("SSE4_2"):
         assert_same(fn, np.arange(-8, 40, dtype=np.int32))
+
+
+def test_a_carried_element_from_before_the_loop_may_be_overwritten():
+    def fn(x):
+        for i in range(2):
+            x[i + 4] = x[i + 2] + x[i + 3]
+            x[i + 3 - 2 * i] = 9
+            x[i + 2] = 7
+
+    def in_rows(a):
+        for i in range(2, len(a)):
+            for j in range(1, a.shape[1] - 1):
+                a[i, j] = a[i - 1, j - 1]
+                a[i - 2, j] = a[i, j - 1] + 2.0
+
+    assert_same(fn, ramp(6))
+    with tuned("wavefronts"):
+        assert_same(in_rows, ramp(17, 7))
+
+
+def test_an_index_that_becomes_a_constant_when_computing_ahead():
+    def fn(a, skipped):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                row = 0
+                if j % 2:
+                    row += 1
+            if i != skipped:
+                a[row] = a[i, 1]
+
+    with tuned("computing ahead"):
+        assert_same(fn, ramp(24, 4, dtype=np.float32), 1)

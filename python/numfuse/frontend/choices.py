@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,8 +14,9 @@ from numfuse.frontend.values import Choice, either, parts_of, rebuilt, tag_is
 from numfuse.hlo.ir import DType, Value
 from numfuse.ops.array import Scalar, Tensor
 from numfuse.ops.python_ints import FLOAT64
-from numfuse.ops.python_numbers import PyBool, kind_of
-from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.python_numbers import PyBool, kind_of, to_value
+from numfuse.ops.tracing import TracedNumber, Unsupported, builder
+from numfuse.ops.values import prim
 
 _MAX_COMBINATIONS = 64  # Of the kinds of one operation's operands.
 
@@ -89,8 +91,28 @@ def dtype_of(value: Any) -> DType | None:
 def beside(value: Any, dtype: DType | None) -> Any:
     """`value`, for a use that converts it to `dtype`."""
     if isinstance(value, Choice) and value.blend is not None and value.blend.dtype == dtype:
-        return value.blend if dtype is not None else value
+        return _converted(value, value.blend) if dtype is not None else value
     return value
+
+
+def _converted(choice: Choice, blend: Scalar) -> Scalar:
+    """The blend, with the warning that a Python number too large for its dtype gives."""
+    if choice.exact or blend.dtype.char not in "ef":
+        return blend
+    b, result, limit = builder(), blend.value, float(np.finfo(blend.dtype).max)
+    for number, option in choice.options.items():
+        if kind_of(option) is float or (kind_of(option) is int and blend.dtype == np.float16):
+            if isinstance(option, TracedNumber) or limit < abs(option) < math.inf:
+                choice.tested = True
+                wide = b.convert(to_value(option), FLOAT64)
+                narrow = b.elementwise("convert", wide, dtype=blend.dtype, quiet=True)
+                sizes = (b.elementwise("abs", b.convert(x, FLOAT64)) for x in (wide, narrow))
+                was_finite, is_finite = (prim.less(size, math.inf) for size in sizes)
+                overflows = prim.bit_and(was_finite, prim.bit_not(is_finite))
+                result = prim.signal_overflow(
+                    prim.bit_and(tag_is(choice.tag, number), overflows), result
+                )
+    return Scalar(result)
 
 
 def as_real(value: Any) -> Any:
