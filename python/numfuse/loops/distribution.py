@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Program, Statement, Store
@@ -104,8 +106,14 @@ def _with_values_inlined(loop: For, local: set[Buffer], is_ahead: Callable[[Node
     }
     known: dict[Node, Node] = {}
     result: list[Statement] = []
+    folded: dict[Any, Index] = {}  # The symbols whose `Let` has turned out to be a constant.
     for s in loop.body:
-        for new in Replacement(known).statement(s) if not s.buffers.isdisjoint(local) else (s,):
+        replacement = Replacement(known)
+        for symbol, constant in folded.items():
+            replacement.bind(symbol, constant)
+        is_plain = s.buffers.isdisjoint(local) and s.leaves.isdisjoint(folded)
+        replaced, folded = (s,) if is_plain else replacement.statement(s), replacement.atoms
+        for new in replaced:
             if isinstance(new, Store) and new.buffer in local and new.buffer not in blocked:
                 element = nodes.load(new.buffer, new.index)
                 old, value = known.pop(element, None), new.value

@@ -65,7 +65,8 @@ def _held(
     """An element that every trip updates is written back once, at the end."""
     assert write.index is not None
     element = write.buffer, write.index
-    if not loop.kinds.isdisjoint((ir.Check, ir.Call)) or not _exists(loop, *element):
+    is_seen_early = ir.Check in loop.kinds and program.is_visible(write.buffer)
+    if is_seen_early or ir.Call in loop.kinds or not _exists(loop, *element):
         return loop
     pairs = dependence.clashes(program, [write], loop.accesses)
     if not all(b[:2] == element or dependence.disjoint(a, b, loop.bound) for a, b in pairs):
@@ -96,7 +97,8 @@ def _carried(program: Program, loop: For, write: Access, before: list[Statement]
     ]
     depth = max(read, default=0)
     others = (a for a in loop.accesses if a.writes and a != write)
-    pairs = dependence.clashes(program, others, [write])
+    carried = [Access(buffer, earlier, True) for earlier in lagging[: depth + 1]]
+    pairs = dependence.clashes(program, others, carried)
     if not depth or not all(dependence.disjoint(a, b, loop.bound) for a, b in pairs):
         return loop
     if not (_exists(loop, buffer, index) and _exists(loop, buffer, lagging[depth])):
