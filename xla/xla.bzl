@@ -42,6 +42,30 @@ def xla_cc_test(name, deps = [], **kwargs):
         **kwargs
     )
 
+def xla_custom_op_library(name, srcs, gpu_srcs = [], copts = [], deps = [], **kwargs):
+    """A shared library of custom ops, for numfuse.load_op_library.
+
+    Args:
+      name: Of the file, ending in `.so`.
+      srcs: C++ sources that include xla/ops/api/op.h.
+      gpu_srcs: Sources of GPU kernels. No configuration has a GPU backend, so none compiles them.
+      copts: Added to the project's compiler options.
+      deps: C++ libraries to link in.
+      **kwargs: Passed to cc_binary.
+    """
+    if not name.endswith(".so"):
+        fail("The name of an op library must end in .so, unlike {}.".format(name))
+    if gpu_srcs:
+        native.filegroup(name = name + "_gpu_srcs", srcs = gpu_srcs)
+    native.cc_binary(
+        name = name,
+        srcs = srcs,
+        copts = COPTS + copts,
+        linkshared = True,
+        deps = deps + [Label("//xla/ops/api")],
+        **kwargs
+    )
+
 def xla_py_library(name, **kwargs):
     """All Python sources in this folder and below, and the BUILD file for the import rule's test."""
     native.py_library(name = name, srcs = native.glob(["**/*.py"]), data = ["BUILD"], **kwargs)

@@ -10,6 +10,7 @@ xla_cc_library(
     deps = [
         "//xla/c:c_api",
         "//xla/flags",
+        "//xla/ops",
         "//xla/runtime",
         "@numpy",
         "@pybind11",

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "python/bindings/custom_ops.h"
 #include "python/bindings/dispatcher.h"
 #include "python/bindings/entry.h"
 #include "python/bindings/flags.h"
@@ -75,6 +76,7 @@ PYBIND11_MODULE(_native, module) {
   BindDispatcher(module);
   BindNumpyLoops(module);
   BindLibraryRoutines(module);
+  BindCustomOps(module);
   module.def("runtime_symbols", RuntimeSymbols);
   module.def("host_isa", HostIsa);
   module.def("set_num_threads", SetNumThreads, "count"_a);

@@ -17,6 +17,7 @@ py_library(
         ":base",
         "//python/numfuse/cli",
         "//python/numfuse/jit",
+        "//python/numfuse/ops",
     ],
 )
 
@@ -34,6 +35,7 @@ filegroup(
     name = "headers",
     srcs = [
         "//xla/c:headers",
+        "//xla/ops/api:headers",
     ],
     visibility = ["//:__pkg__"],
 )

@@ -9,6 +9,7 @@ from numfuse.jit.activity import add_activity_listener
 from numfuse.jit.custom_passes import register_pass
 from numfuse.jit.decorator import jit
 from numfuse.jit.faults import FallbackWarning
+from numfuse.op_library import load_op_library
 
 if TYPE_CHECKING:
     from numfuse.frontend import UncompilableError
@@ -21,6 +22,7 @@ __all__ = [
     "flags",
     "get_num_threads",
     "jit",
+    "load_op_library",
     "register_pass",
     "set_num_threads",
     "sysconfig",

@@ -215,6 +215,25 @@ def sort_loop(dtype: np.dtype[Any], kind: int) -> int | None:
 def can_draw_from_random_state() -> bool:
     """Prepares the ``numfuse_draw_*`` routines for RandomState; False if its layout is unknown."""
 
+def load_op_library(path: bytes) -> tuple[int, tuple[tuple[Any, ...], ...]]:
+    """A number that identifies the library, and the fields of each `ops.custom.declarations.Op`."""
+
+def bind_op(op: int, attrs: tuple[Any, ...], ranks: tuple[int, ...]) -> tuple[Any, ...]:
+    """The fields of an `ops.custom.calling.Bound`, whose address is ``xla_custom_op``'s data.
+
+    ``attrs`` has a valid encoding of each attr, or None for one that is passed when the op runs.
+    """
+
+def last_op_failure() -> Exception:
+    """Why ``xla_custom_op`` last returned 16 on this thread."""
+
+@final
+class RoutineCaller:
+    """Calls routines as generated code does. The blocks that they keep live as long as this."""
+
+    def call(self, symbol: str, data: int, operands: list[np.ndarray[Any, Any]]) -> int:
+        """Gives the status, or raises the exception that interrupted the routine."""
+
 def host_isa() -> str:
     """The host's best of SSE4_2, AVX2, AVX512 and GENERIC, capped by ``xla_cpu_max_isa``."""
 

@@ -1,5 +1,7 @@
 load("//xla:xla.bzl", "xla_cc_library", "xla_cc_per_isa_library", "xla_cc_test")
 
+package(default_visibility = ["//xla/ops:__pkg__"])
+
 xla_cc_library(
     name = "runtime",
     visibility = ["//python/bindings:__pkg__"],
@@ -38,7 +40,10 @@ xla_cc_library(
 xla_cc_library(
     name = "fp_state",
     srcs = ["fp_state.cc"],
-    hdrs = ["fp_state.h"],
+    hdrs = [
+        "fp_scope.h",
+        "fp_state.h",
+    ],
 )
 
 xla_cc_library(
@@ -68,6 +73,13 @@ xla_cc_library(
         ":parallel",
     ],
     alwayslink = True,
+)
+
+xla_cc_library(
+    name = "dense_copy",
+    srcs = ["dense_copy.cc"],
+    hdrs = ["dense_copy.h"],
+    deps = [":symbols"],
 )
 
 xla_cc_library(

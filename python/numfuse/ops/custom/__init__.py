@@ -1,0 +1,1 @@
+"""Custom C++ ops: their Python functions, and their calls from Python and from compiled code."""

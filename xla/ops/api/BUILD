@@ -1,0 +1,14 @@
+load("//xla:xla.bzl", "xla_cc_library")
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+    visibility = ["//python/numfuse:__pkg__"],
+)
+
+xla_cc_library(
+    name = "api",
+    hdrs = [":headers"],
+    visibility = ["//visibility:public"],
+    deps = ["//xla/c:code"],
+)
