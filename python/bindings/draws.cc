@@ -142,6 +142,84 @@ double ScaledNormal(RandomSource source, double mean, double sigma) {
   return mean + sigma * PolarNormal(source);
 }
 
+double Exponential(RandomSource source) {
+  return -std::log(1 - Fraction(source));
+}
+
+// A rejection method for small shapes, and Marsaglia and Tsang's for the rest.
+double StandardGamma(RandomSource source, double shape) {
+  if (shape == 1) return Exponential(source);
+  if (shape == 0) return 0;
+  while (shape < 1) {
+    const double u = Fraction(source), v = Exponential(source);
+    const bool is_tail = u > 1 - shape;
+    const double y = is_tail ? -std::log((1 - u) / shape) : 0;
+    const double x = std::pow(is_tail ? 1 - shape + shape * y : u, 1 / shape);
+    if (x <= v + y) return x;
+  }
+  const double b = shape - 1. / 3, c = 1 / std::sqrt(9 * b);
+  for (;;) {
+    const double x = PolarNormal(source), root = 1 + c * x;
+    if (root <= 0) continue;
+    const double v = root * root * root, u = Fraction(source);
+    if (u < 1 - 0.0331 * (x * x) * (x * x) ||
+        std::log(u) < 0.5 * x * x + b * (1 - v + std::log(v))) {
+      return b * v;
+    }
+  }
+}
+
+double Gamma(RandomSource source, double shape, double scale) {
+  return scale * StandardGamma(source, shape);
+}
+
+double ChiSquare(RandomSource source, double df) {
+  return Gamma(source, df / 2, 2);
+}
+
+double StudentT(RandomSource source, double df) {
+  const double normal = PolarNormal(source);
+  return std::sqrt(df / 2) * normal / std::sqrt(StandardGamma(source, df / 2));
+}
+
+// Johnk's method where both shapes are small, and else a ratio of gammas.
+double Beta(RandomSource source, double a, double b) {
+  while (a <= 1 && b <= 1) {
+    const double u = Fraction(source), v = Fraction(source);
+    const double x = std::pow(u, 1 / a), y = std::pow(v, 1 / b);
+    if (x + y > 1) continue;
+    if (x + y > 0) return x / (x + y);
+    const double log_x = std::log(u) / a, log_y = std::log(v) / b;
+    const double top = std::max(log_x, log_y);
+    return std::exp(log_x - top -
+                    std::log(std::exp(log_x - top) + std::exp(log_y - top)));
+  }
+  const double x = StandardGamma(source, a), y = StandardGamma(source, b);
+  return x / (x + y);
+}
+
+// By inversion, as RandomState does while the rarer outcome's mean is small.
+int64_t SmallBinomial(RandomSource source, int64_t n, double p) {
+  if (p > 0.5) return n - SmallBinomial(source, n, 1 - p);
+  const double q = 1 - p, none = std::exp(n * std::log(q)), mean = n * p;
+  const double most = std::min<double>(n, mean + 10 * std::sqrt(mean * q + 1));
+  for (;;) {
+    double u = Fraction(source), chance = none;
+    for (int64_t k = 0; k <= most; ++k) {
+      if (u <= chance) return k;
+      u -= chance;
+      chance = (n - k) * p * chance / ((k + 1) * q);
+    }
+  }
+}
+
+template <typename Result, typename... Parameters>
+auto FillWith(Result (*draw)(RandomSource, Parameters...)) {
+  return [draw](Context* context, const void*, const int64_t* operands) {
+    return Fill<Result, Parameters...>(context, operands, draw);
+  };
+}
+
 // Integers from `offset` to `offset + span`, which are scalars. Narrow ones are
 // cut from shared words, so the output has no gaps and is filled by one call.
 template <typename T>
@@ -175,6 +253,7 @@ NUMFUSE_DRAW(numfuse_draw_f, FillFrom<float>);
 NUMFUSE_DRAW(numfuse_draw_d, FillFrom<double>);
 NUMFUSE_DRAW(numfuse_draw_dd, FillFrom<double, double>);
 NUMFUSE_DRAW(numfuse_draw_ddd, FillFrom<double, double, double>);
+NUMFUSE_DRAW(numfuse_draw_dddd, FillFrom<double, double, double, double>);
 NUMFUSE_DRAW(numfuse_draw_ld, FillFrom<int64_t, double>);
 NUMFUSE_DRAW(numfuse_draw_ll, FillFrom<uint64_t, uint64_t>);
 NUMFUSE_DRAW(numfuse_draw_bounded_8, FillBounded<uint8_t>);
@@ -231,9 +310,16 @@ extern "C" Status numfuse_draw_legacy_exponential(Context* context, const void*,
                                                   const int64_t* operands) {
   return Fill<double, double>(context, operands,
                               [](RandomSource source, double scale) {
-                                return scale * -std::log(1 - Fraction(source));
+                                return scale * Exponential(source);
                               });
 }
 XLA_REGISTER_SYMBOL(numfuse_draw_legacy_exponential);
+
+NUMFUSE_DRAW(numfuse_draw_legacy_standard_gamma, FillWith(StandardGamma));
+NUMFUSE_DRAW(numfuse_draw_legacy_gamma, FillWith(Gamma));
+NUMFUSE_DRAW(numfuse_draw_legacy_chisquare, FillWith(ChiSquare));
+NUMFUSE_DRAW(numfuse_draw_legacy_standard_t, FillWith(StudentT));
+NUMFUSE_DRAW(numfuse_draw_legacy_beta, FillWith(Beta));
+NUMFUSE_DRAW(numfuse_draw_legacy_binomial, FillWith(SmallBinomial));
 
 }  // namespace numfuse
