@@ -7,7 +7,7 @@ import pytest
 
 import numfuse as nf
 from tests.support.compare import assert_same, function_from
-from tests.support.tuning import thread_count, tuned
+from tests.support.tuning import thread_count, tuned, watching_steps
 
 
 def small_blocks():
@@ -36,7 +36,9 @@ def assert_close(function, twin, args, tolerance=1e-12):
 
 
 def is_blocked(twin, args):
-    return "xla_matmul" in twin.compiler_ir(*args, stage="loops")
+    with watching_steps() as steps:
+        nf.jit(twin.__wrapped__, strict=True).compiler_ir(*args, stage="loops")
+    return not steps.isdisjoint(["multiply_settled_terms", "multiply_whole_sums"])
 
 
 BLOCKED = {
@@ -53,6 +55,19 @@ BLOCKED = {
             a[i, j] -= np.dot(a[i, :j], a[j, :j])
             a[i, j] /= a[j, j]
         a[i, i] = np.sqrt(a[i, i] - np.sum(a[i, :i] ** 2))
+    """,
+    "cholesky with a branch": """
+    for i in range(n):
+        for j in range(i + 1):
+            rest = a[i, j] - np.dot(b[i, :j], b[j, :j])
+            if i == j:
+                b[i, j] = np.sqrt(rest)
+            else:
+                b[i, j] = rest / b[j, j]
+    """,
+    "one right-hand side": """
+    for i in reversed(range(n)):
+        v[i] = (v[i] - a[i + 1 :, i] @ v[i + 1 :]) / a[i, i]
     """,
     "ldl by columns": """
     for j in range(n):
@@ -153,7 +168,7 @@ def test_other_types(dtype):
     function, args = program(BLOCKED["lu by rows"].rstrip()), arguments(130, dtype)
     args[0][::2] *= 1j if dtype in "FD" else -1
     twin = nf.jit(function, strict=True)
-    assert is_blocked(twin, args)
+    assert "xla_matmul" in twin.compiler_ir(*args, stage="loops")
     assert_close(function, twin, args, 1e-5 if dtype in "fF" else 1e-12)
 
 

@@ -11,7 +11,7 @@ from numfuse import flags
 from numfuse.backends.cpu import host
 from numfuse.loops import row_blocks
 from tests.support.compare import assert_same, function_from
-from tests.support.tuning import thread_count
+from tests.support.tuning import thread_count, watching_steps
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -252,3 +252,16 @@ def test_flags_come_from_true_elements_alone(isa, dtype, layout, m, k, n):
         with pytest.warns(RuntimeWarning, match="overflow"):
             assert np.isinf(run(largest, 2)).sum() == 1
     assert twin.stats().fallback_calls == 0
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+@pytest.mark.parametrize("side", [4, 5, 6])
+def test_small_products_in_a_loop(dtype, side):
+    def scattering(g, h, d, out):
+        for a in range(1, len(g)):
+            out[a] += (g[a] @ h[a]) @ (out[a - 1] * d[a])
+
+    g, h, out = exact(3, 5, side, side, dtype=dtype) / 4
+    with watching_steps() as steps:
+        assert assert_same(scattering, g, h, exact(5, dtype=dtype), out, rtol=1e-5) is None
+    assert "jam_small_products" in steps

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import numfuse as nf
 from numfuse import flags
@@ -85,3 +86,20 @@ def test_packed_lanes_leave_other_trips_elements_alone():
         return out - out.mean(axis=0)
 
     assert assert_same(padded_distances, exact(8, 20, 20, 256), exact(1, 1, 256, 64)) is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: np.tensordot(sliding_window_view(x, (3, 3), axis=(0, 1)), w, 3),
+        lambda x, w: sliding_window_view(x, 3, axis=0).ravel() * 2,
+        lambda x, w: np.repeat(np.sqrt(abs(x[0, :, 0])), len(x))[:-3],
+    ],
+)
+def test_flattened_windows_and_repeats(function):
+    twin = nf.jit(function, strict=True)
+    for n in 9, 14, 3, 5:
+        assert (
+            assert_same(function, exact(n, n + 2, 4), exact(4, 3, 3, 7), wrap=lambda _: twin)
+            is None
+        )

@@ -34,8 +34,13 @@ TUNINGS = {
     "row blocks": (80, {"loops.row_blocks._MIN_ROWS": 2, "loops.row_blocks._MAX_ROWS": 6}),
     "blocks of sums": (
         70,
-        {f"loops.sum_blocks._MIN_{name}": 2 for name in "ROWS TERMS COLUMNS TRIPS WORK".split()}
+        {f"loops.sum_blocks._MIN_{name}": 2 for name in "ROWS TERMS COLUMNS TRIPS VECTOR_TRIPS WORK".split()}
         | {"loops.sum_blocks._RAGGED_ROWS": 3, "loops.sum_blocks._MAX_ROWS": 10},
+    ),
+    "blocks of updates": (
+        80,
+        {"loops.update_blocks._MIN_SIDE": 1}
+        | {"loops.update_blocks._NEAR_TRIPS": 3, "loops.update_blocks._FAR_TRIPS": 7},
     ),
     "many blocks": (30, {"loops.row_blocks._FEW_BLOCKS": 0}),
     "large operands": (15, {"loops.row_blocks._LARGE_OPERAND": 400}),

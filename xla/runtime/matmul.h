@@ -35,6 +35,9 @@ using MatMulFunction = Status(Context* context, T* out, const T* lhs,
                               int64_t out_leading, int64_t lhs_leading,
                               int64_t rhs_leading);
 
+using MatMulRoutine = Status(Context* context, const void* data,
+                             const int64_t* operands);
+
 // xla_matmul_* are routines (see routine.h) with the operands lhs[..., m, k],
 // rhs[..., k, n] and out[..., m, n], and no data. The batch shapes are equal.
 // Strides are any whole numbers of elements.
@@ -45,14 +48,10 @@ using MatMulFunction = Status(Context* context, T* out, const T* lhs,
 // xla_matmul_tentative_* are for a product of which only part is wanted. In
 // place of raising a floating-point flag, they return kFirstCheck. Underflow is
 // dropped.
-#define XLA_DECLARE_MATMUL(T, lower, UPPER)                                \
-  extern "C" Status xla_matmul_##lower(Context* context, const void* data, \
-                                       const int64_t* operands);           \
-  extern "C" Status xla_matmul_rows_##lower(                               \
-      Context* context, const void* data, const int64_t* operands);        \
-  extern "C" Status xla_matmul_tentative_##lower(                          \
-      Context* context, const void* data, const int64_t* operands);        \
-  extern "C" MatMulFunction<T> __xla_cpu_runtime_EigenMatMul##UPPER,       \
+#define XLA_DECLARE_MATMUL(T, lower, UPPER)                             \
+  extern "C" MatMulRoutine xla_matmul_##lower, xla_matmul_rows_##lower, \
+      xla_matmul_tentative_##lower;                                     \
+  extern "C" MatMulFunction<T> __xla_cpu_runtime_EigenMatMul##UPPER,    \
       __xla_cpu_runtime_EigenSingleThreadedMatMul##UPPER;
 XLA_MATMUL_TYPES(XLA_DECLARE_MATMUL)
 #undef XLA_DECLARE_MATMUL
@@ -61,10 +60,14 @@ XLA_MATMUL_TYPES(XLA_DECLARE_MATMUL)
 // out[rows..., n], such as the windows of a convolution and its filters. Only
 // lhs may have any strides; the others are dense, and their rows hold at least
 // kNarrowestPanelBytes, or nothing. They use the calling thread alone.
-extern "C" Status xla_matmul_tensor_f32(Context* context, const void* data,
-                                        const int64_t* operands);
-extern "C" Status xla_matmul_tensor_f64(Context* context, const void* data,
-                                        const int64_t* operands);
+extern "C" MatMulRoutine xla_matmul_tensor_f32, xla_matmul_tensor_f64;
+
+// Routines with the operands lhs[m, k], rhs[k, n], out[m, n] and the int64
+// spans[m, 2]. For the columns j in [spans[i, 0], spans[i, 1]), they add
+// lhs[i, 0] * rhs[0, j] to out[i, j], then the next term, and so on, rounding
+// each product and each sum. The "pairs" add two terms to each other first.
+extern "C" MatMulRoutine xla_matmul_update_f32, xla_matmul_update_f64,
+    xla_matmul_update_pairs_f32, xla_matmul_update_pairs_f64;
 
 }  // namespace xla
 

@@ -81,7 +81,17 @@ struct IndexedKernel {
                    bool prefetches);
 };
 
-struct PanelKernels : IndexedKernel<float>,
+// These add to the output in the order of the terms, and fuse no operations. It
+// has one column, or a column stride of 1.
+template <typename T>
+struct UpdateKernels {
+  void (*by_terms)(const Product<T>& product);
+  void (*by_pairs)(const Product<T>& product);
+};
+
+struct PanelKernels : UpdateKernels<float>,
+                      UpdateKernels<double>,
+                      IndexedKernel<float>,
                       IndexedKernel<double>,
                       PanelKernel<float>,
                       PanelKernel<double>,

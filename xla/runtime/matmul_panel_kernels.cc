@@ -318,6 +318,126 @@ class Panels {
   }
 };
 
+// Adds terms to the output in order, the sum of kGroup products at a time.
+template <typename T, int kGroup>
+class Updates {
+ public:
+  static void Run(const Product<T>& product) {
+    for (int64_t begin = 0; begin < product.depth(); begin += kDepth) {
+      const int64_t end = std::min(begin + kDepth, product.depth());
+      const Product<T> part{product.lhs.Columns(begin, end),
+                            product.rhs.Rows(begin, end), product.out};
+      Columns<kVectorBytes, kTileVectors>(part, 0);
+    }
+  }
+
+ private:
+  // A pair needs further registers.
+  static constexpr int kMostRows = kGroup == 1 ? kTileRows : 4;
+
+  // Takes the widest tiles that fit, as an element must not be updated twice.
+  template <int kBytes, int kCount>
+  static void Columns(const Product<T>& product, int64_t left) {
+    constexpr int kWidth = kCount * kBytes / sizeof(T);
+    for (; left + kWidth <= product.out.columns; left += kWidth) {
+      Panel<kBytes, kCount>(product.Columns(left, left + kWidth));
+    }
+    if constexpr (kCount > 1) {
+      Columns<kBytes, 1>(product, left);
+    } else if constexpr (kWidth > 1) {
+      Columns<kBytes == kNarrowestPanelBytes ? sizeof(T) : kBytes / 2, 1>(
+          product, left);
+    }
+  }
+
+  template <int kBytes, int kCount>
+  EIGEN_DONT_INLINE static void Panel(Product<T> panel) {
+    constexpr int kWidth = kCount * kBytes / sizeof(T);
+    alignas(64) T memory[kDepth * kWidth];
+    const int64_t rows = panel.out.rows;
+    if (kWidth > 1 &&
+        (panel.rhs.column_stride != 1 || rows > kRowsWithoutCopy)) {
+      const Matrix<T> copy{memory, panel.depth(), kWidth, kWidth, 1};
+      Panels<T, kVectorBytes>::Copy(panel.rhs, copy);
+      panel.rhs = copy;
+    }
+    int64_t row = 0;
+    for (; row + kMostRows <= rows; row += kMostRows)
+      Tile<kBytes, kCount, kMostRows>(panel, row);
+    for (; row + 3 <= rows; row += 3) Tile<kBytes, kCount, 3>(panel, row);
+    for (; row < rows; ++row) Tile<kBytes, kCount, 1>(panel, row);
+  }
+
+  template <int kBytes, int kCount, int kRows>
+  EIGEN_ALWAYS_INLINE static void Tile(const Product<T>& panel, int64_t row) {
+    constexpr int kLanes = kBytes / sizeof(T);
+    using Vector = std::conditional_t<
+        kLanes == 1, T,
+        typename eigen::find_packet_by_size_helper<
+            kLanes, typename eigen::packet_traits<T>::type>::type>;
+    Vector sums[kRows][kCount];
+    T* const out = &panel.out(row, 0);
+    const int64_t out_row = panel.out.row_stride,
+                  rhs_step = panel.rhs.row_stride;
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kCount; ++i) {
+      const T* const at = out + i / kCount * out_row + i % kCount * kLanes;
+      sums[i / kCount][i % kCount] = eigen::ploadu<Vector>(at);
+      if (i % kCount == kCount - 1)
+        __builtin_prefetch(at + kRows * out_row + kLanes - 1);
+    }
+    RowWalker<Matrix<T>, kRows> first(panel.lhs, row);
+    const T* rhs = panel.rhs.data;
+    for (int64_t terms = panel.depth(); terms > 0; terms -= kGroup) {
+      Vector right[kGroup][kCount];
+#pragma GCC unroll 8
+      for (int i = 0; i < kGroup * kCount; ++i) {
+        right[i / kCount][i % kCount] = eigen::ploadu<Vector>(
+            rhs + i / kCount * rhs_step + i % kCount * kLanes);
+      }
+      RowWalker<Matrix<T>, kRows> last = first;
+      if constexpr (kGroup == 2) last.Next();
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+        for (int v = 0; v < kCount; ++v) {
+          Vector term =
+              Rounded(eigen::pset1<Vector>(*first.At(r)) * right[0][v]);
+          if constexpr (kGroup == 2) {
+            term += Rounded(eigen::pset1<Vector>(*last.At(r)) * right[1][v]);
+          }
+          sums[r][v] += term;
+        }
+      }
+      first = last;
+      first.Next();
+      rhs += kGroup * rhs_step;
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kCount; ++i) {
+      eigen::pstoreu(out + i / kCount * out_row + i % kCount * kLanes,
+                     sums[i / kCount][i % kCount]);
+    }
+  }
+
+  // Keeps the compiler from fusing a product with the addition that follows.
+  template <typename Vector>
+  EIGEN_ALWAYS_INLINE static Vector Rounded(Vector product) {
+#if defined(__x86_64__)
+    asm("" : "+v"(product));
+#elif defined(__aarch64__)
+    asm("" : "+w"(product));
+#else
+    asm("" : "+m"(product));
+#endif
+    return product;
+  }
+};
+
+template <typename T>
+constexpr UpdateKernels<T> kUpdateKernels = {Updates<T, 1>::Run,
+                                             Updates<T, 2>::Run};
+
 template <typename T>
 constexpr PanelKernel<T> kKernel = {Panels<T, kVectorBytes>::Multiply,
                                     Panels<T, kVectorBytes>::Copy, kDepth};
@@ -328,7 +448,9 @@ constexpr IndexedKernel<T> kIndexedKernel = {
 
 }  // namespace
 
-const PanelKernels kPanelKernels = {kIndexedKernel<float>,
+const PanelKernels kPanelKernels = {kUpdateKernels<float>,
+                                    kUpdateKernels<double>,
+                                    kIndexedKernel<float>,
                                     kIndexedKernel<double>,
                                     kKernel<float>,
                                     kKernel<double>,

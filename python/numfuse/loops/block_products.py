@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
@@ -19,15 +20,38 @@ from numfuse.loops.sums import Block, Span, Sum
 _FEW_ROWS = 64
 # The least that the tensor kernels take in a row of the result.
 _NARROWEST_BYTES = 16
+# Operations in an element of overlapping windows up to which it is computed for each of them.
+_MAX_WINDOW_NODES = 4
 
 Axes = Sequence[tuple[Symbol, Index]]
 
 
 def can_compute(s: Sum) -> bool:
+    if not s.column:
+        return not s.rows and len(s.terms) == 1
     is_matrix = len(s.terms) == 1 and not s.rows
     if not s.column.is_whole:
         return is_matrix and _view(s.right, _axes(*s.terms, s.column)) is not None
-    return is_matrix or s.store.buffer.dtype.kind == "f"
+    is_cheap = len(list(nodes.walk([s.left]))) <= _MAX_WINDOW_NODES
+    return is_matrix or (s.store.buffer.dtype.kind == "f" and (is_cheap or len(s.terms) == 1))
+
+
+def computing(
+    machine: Machine, s: Sum, block: Block, height: Index, threaded: bool
+) -> tuple[Buffer, Body, Body]:
+    """The result, what runs once before all blocks, and what runs at the start of each.
+
+    The result is indexed by the block's row, the sum's own rows, and the column.
+    """
+    if s.column:
+        product = _Product(machine, s, s.column, block, height)
+        return product.result, *product.statements(threaded)
+    result, (terms,) = nodes.temporary(s.store.buffer.dtype, (height,)), s.terms
+    at, value = (block.row.expr,), nodes.primitive("multiply", result.dtype, s.left, s.right)
+    clearing = Store(result, at, nodes.constant(0, result.dtype))
+    adding = replace(s.store, buffer=result, index=at, value=value)
+    body = _loops([(block.row, block.count)], (clearing, *_loops(_axes(terms), (adding,))))
+    return result, (), (Alloc(result), *Substitution(fresh=True).body(body))
 
 
 def _axes(*spans: Span) -> Axes:
@@ -50,15 +74,14 @@ def _loops(axes: Axes, body: Body) -> Body:
     return body
 
 
-class BlockProduct:
-    """`result` is indexed by the block's row, the sum's own rows, and the column."""
-
-    def __init__(self, machine: Machine, s: Sum, block: Block, height: Index) -> None:
+class _Product:
+    def __init__(self, machine: Machine, s: Sum, column: Span, block: Block, height: Index) -> None:
         self.machine, self.sum, self.block, self.dtype = machine, s, block, s.store.buffer.dtype
+        self.column = column
         self.rows, self.terms = [(block.row, block.count), *_axes(*s.rows)], _axes(*s.terms)
         self.is_matrix = len(self.rows) == len(self.terms) == 1
-        self.right = _view(s.right, _axes(*s.terms, s.column)) if self.is_matrix else None
-        self.width = s.column.size if self.is_matrix else self._padded(s.column.size)
+        self.right = _view(s.right, _axes(*s.terms, self.column)) if self.is_matrix else None
+        self.width = self.column.size if self.is_matrix else self._padded(self.column.size)
         # The kernels read their left operand where it lies, whatever its strides.
         steps = list(map(cost.estimate, self.right.strides)) if self.right else [0, 0]
         self.is_turned = steps[0] < steps[1] and cost.estimate(height) <= _FEW_ROWS
@@ -80,8 +103,8 @@ class BlockProduct:
         right = self.right
         if right is None:
             column = ir.loop_variable(self.width)
-            last = algebra.minimum(column.expr, s.column.size - 1)
-            value = Substitution({s.column.var: last}).node(s.right)
+            last = algebra.minimum(column.expr, self.column.size - 1)
+            value = Substitution({self.column.var: last}).node(s.right)
             right, copying = self._copy(value, [*self.terms, (column, self.width)])
             is_steady = all(t.leaves.isdisjoint(algebra.leaves(self.block.first)) for t in copying)
             once, each = (copying, each) if is_steady else ((), each + copying)
@@ -90,14 +113,14 @@ class BlockProduct:
         status = nodes.temporary(INT64)
         if not self.is_matrix:
             name, threaded = "xla_matmul_tensor", False
-        elif not s.column.is_whole:
+        elif not self.column.is_whole:
             name = "xla_matmul_tentative"
         else:
             name = "xla_matmul" if threaded else "xla_matmul_rows"
         views = (right, left, out) if self.is_turned else (left, right, out)
         views = tuple(map(_transposed, views)) if self.is_turned else views
         each += Alloc(self.result), Alloc(status), self._call(name, views, status, threaded)
-        if not s.column.is_whole:
+        if not self.column.is_whole:
             raised = nodes.primitive("not_equal", BOOL, nodes.load(status), nodes.index(0))
             each += (If(raised, self._raising_flags(left, right, status)),)
         return once, each
@@ -113,7 +136,7 @@ class BlockProduct:
         s, (variables, shape) = self.sum, zip(*axes, strict=True)
         buffer = nodes.temporary(self.dtype, shape)
         store = Store(buffer, tuple(v.expr for v in variables), value, location=s.store.location)
-        uses = [*(x.size for x in s.rows), s.column.length]
+        uses = [*(x.size for x in s.rows), self.column.length]
         body = _loops(axes[1:], (store,))
         for size in uses:
             body = when_not_empty(size, body)
@@ -129,7 +152,7 @@ class BlockProduct:
 
     def _raising_flags(self, left: View, right: View, status: Buffer) -> Body:
         """Computes again, for their flags alone, the elements that the program asks for."""
-        column, row = self.sum.column, self.block.row
+        column, row = self.column, self.block.row
         scratch = nodes.temporary(self.dtype, (1, self.width))
         depth, (row_step, _), (_, column_step) = left.shape[1], left.strides, right.strides
         views = (

@@ -14,13 +14,19 @@ from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Access, Body, For, Program, Statement
+from numfuse.loops.nests import slope
 from numfuse.loops.rewriting import at_trip
+from numfuse.loops.sums import is_sum_of_products
 
 # Instructions in an innermost body beyond which it has enough work of its own to overlap.
 _HEAVY_BODY = 30
 _MAX_CODE = 150
 # Instructions in a loop below which the extra code costs more to compile than it saves.
 _MIN_WORK, _MIN_WORK_TWICE = 4000, 4_000_000
+# The most rows, columns and terms of a small product, and the fewest columns that fill a vector.
+_SMALL_SIDE, _NARROWEST_ROW = 8, 4
+# Instructions in all rows of small products, before their terms are unrolled.
+_MAX_SMALL_CODE = 300
 
 
 def jam(program: Program, machine: Machine) -> Program:
@@ -44,6 +50,43 @@ def jam(program: Program, machine: Machine) -> Program:
         return tuple(result), found
 
     return replace(program, body=visit(program.body, 1)[0])
+
+
+def jam_small_products(program: Program, machine: Machine) -> Program:
+    """Runs all rows of small matrix products side by side, which leaves the lanes to the columns.
+
+    The right operand is then loaded once, as whole vectors, and nothing is gathered.
+    """
+
+    def visit(loop: For) -> Body:
+        if not _is_small_product(machine, loop):
+            return (loop,)
+        assert isinstance(loop.extent, int)
+        return _interleaved([at_trip(loop, k, fresh=True) for k in range(loop.extent)])
+
+    return replace(program, body=ir.map_loops(program.body, visit))
+
+
+def _is_small_product(machine: Machine, rows: For) -> bool:
+    columns = [s for s in rows.body if isinstance(s, For)]
+    if not (isinstance(rows.extent, int) and 1 < rows.extent <= _SMALL_SIDE and columns):
+        return False
+    loops = [s for s in ir.walk((rows,)) if isinstance(s, For)]
+    if not all(s.independent and isinstance(s.extent, int) for s in loops) or not is_movable(rows):
+        return False
+    if any(cost.trips(s) > _SMALL_SIDE for s in loops) or dependence.accumulated(rows):
+        return False
+    if rows.extent * cost.code_size(machine, rows.body) > _MAX_SMALL_CODE:
+        return False
+
+    def multiplies(loop: For) -> bool:
+        shared = [a for a in _moving(loop) if a.buffer in rows.buffers and a not in _moving(rows)]
+        if not all(slope(a.buffer.offset(a.index or ()), loop.var) == 1 for a in shared):
+            return False
+        has_sums = any(map(is_sum_of_products, ir.walk(loop.body)))
+        return bool(shared) and has_sums and not dependence.accumulated(loop)
+
+    return any(multiplies(s) and cost.trips(s) >= _NARROWEST_ROW for s in columns)
 
 
 def _hottest(machine: Machine, body: Body) -> For:

@@ -57,9 +57,10 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
         return False
     if not can_copy(loop) or ir.Call in loop.kinds or any(For in s.kinds for s in loop.body):
         return False
-    if loop.extent > _TINY_AXIS and _walks_rows(machine, loop):
-        return False
     sums = [s for s in loop.body if isinstance(s, ir.Store) and s.combiner]
+    is_wide = loop.extent > _TINY_AXIS or (loop.extent == _TINY_AXIS and len(sums) > _TINY_AXIS)
+    if is_wide and _walks_rows(machine, loop, bool(sums)):
+        return False
     if limit < SHORT_AXIS and loop.extent >= _TINY_AXIS and not dependence.accumulated(loop):
         # The rows of a small matrix product are worth a vector each.
         if loop.extent > _TINY_AXIS or len(sums) >= _TINY_AXIS:
@@ -71,14 +72,17 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
     return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
 
 
-def _walks_rows(machine: Machine, loop: For) -> bool:
+def _walks_rows(machine: Machine, loop: For, has_sums: bool) -> bool:
     """Whether its own lanes would load and store whole vectors, as over an image's channels."""
     if not loop.independent or dependence.accumulated(loop):
         return False
     moving = [a for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ())]
     if any(slope(a.buffer.offset(a.index or ()), loop.var) != 1 for a in moving):
         return False
-    if not any(a.writes and cost.estimate(a.buffer.size) > SHORT_AXIS for a in moving):
+    # A small array that is only copied into can become variables instead.
+    if not any(
+        (a.writes or has_sums) and cost.estimate(a.buffer.size) > SHORT_AXIS for a in moving
+    ):
         return False
     calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
     return not calls or cost.trips(loop) * cost.widest(loop) >= machine.vector_bytes

@@ -25,7 +25,6 @@ from numfuse.loops import (
     sums,
     triangles,
 )
-from numfuse.loops.block_products import BlockProduct
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement
 from numfuse.loops.nests import ceil_divide, named, when_not_empty
@@ -42,25 +41,47 @@ _MAX_ROWS = 144
 _RAGGED_ROWS = 24
 # Trips of such a loop from which blocks pay, and from which they are twice as tall.
 _MIN_TRIPS, _MANY_TRIPS = 96, 1500
+# Likewise if each trip has one sum, and blocks gain only threads and register tiles. An estimate.
+_MIN_VECTOR_TRIPS = 480
 # Bytes that a block's product may take, which bounds the memory that this step adds.
 _MAX_BYTES = 4 * 2**20
 
 
-def multiply_ahead(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            found = _in_blocks(program, machine, s) if isinstance(s, For) else ()
-            result += found or [ir.map_bodies(s, visit) if For in s.kinds else s]
-        return tuple(result)
+def multiply_settled_terms(program: Program, machine: Machine) -> Program:
+    """For the loops whose trips have terms of their own, which fusion would mix with other work."""
+    if not _is_promising(program, machine):
+        return program
+    return replace(program, body=_visit(program, machine, program.body, ragged=True))
 
-    loops = [s for s in ir.walk(program.body) if isinstance(s, For) and _may_gain(s)]
-    if not loops or sum(cost.estimate(cost.work(machine, s)) for s in program.body) < _MIN_WORK:
+
+def multiply_whole_sums(program: Program, machine: Machine) -> Program:
+    if not _is_promising(program, machine):
         return program
     # Loops with calls in them merge no further, so what follows a sum must join it now.
     tidy = contraction.contract(fusion.fuse(reshaping.reorder(program, machine), machine), machine)
-    body = visit(tidy.body)
+    body = _visit(program, machine, tidy.body, ragged=False)
     return program if body == tidy.body else replace(program, body=body)
+
+
+def _is_promising(program: Program, machine: Machine) -> bool:
+    if not any(isinstance(s, For) and _may_gain(s) for s in ir.walk(program.body)):
+        return False
+    return sum(cost.estimate(cost.work(machine, s)) for s in program.body) >= _MIN_WORK
+
+
+def _visit(program: Program, machine: Machine, body: Body, ragged: bool) -> Body:
+    def blocked(loop: For) -> Body:
+        found = _worthwhile(program, loop)
+        if not found or ragged == all(s.has_all_terms for s in found):
+            return ()
+        return _Blocks(program, machine, loop, found).body()
+
+    def attempt(loop: For) -> Body:
+        if not _may_gain(loop):
+            return ()
+        return blocked(loop) or (triangles.when_turned(program, loop, blocked) if ragged else ())
+
+    return triangles.map_outermost(body, attempt)
 
 
 def _may_gain(loop: For) -> bool:
@@ -68,30 +89,9 @@ def _may_gain(loop: For) -> bool:
         return False
     least = _MIN_ROWS * _MIN_TERMS * _MIN_COLUMNS
     return any(
-        len(path) >= 3 and sums.is_sum_of_products(s) and math.prod(map(cost.trips, path)) >= least
+        len(path) >= 2 and sums.is_sum_of_products(s) and math.prod(map(cost.trips, path)) >= least
         for path, s in sums.stores_in(loop)
     )
-
-
-def _in_blocks(program: Program, machine: Machine, loop: For) -> Body:
-    if not _may_gain(loop):
-        return ()
-    if found := _worthwhile(program, loop):
-        return _Blocks(program, machine, loop, found).body()
-    turned = triangles.turned(program, loop)
-    blocked = {
-        s: _Blocks(program, machine, s, found).body()
-        for s in turned
-        if isinstance(s, For) and not s.independent and (found := _worthwhile(program, s))
-    }
-    return tuple(t for s in turned for t in blocked.get(s, (s,))) if blocked else ()
-
-
-def _any_block(loop: For, height: Index) -> Block:
-    assert loop.extent is not None
-    first = ir.loop_variable(loop.extent).expr
-    count = algebra.minimum(height, algebra.last_iteration(loop.extent) + 1 - first)
-    return Block(first, count, ir.loop_variable(count))
 
 
 def _size(spans: Sequence[sums.Span]) -> int:
@@ -100,7 +100,10 @@ def _size(spans: Sequence[sums.Span]) -> int:
 
 def _worthwhile(program: Program, loop: For) -> list[Sum]:
     def pays(s: Sum) -> bool:
-        rows, terms, columns = _size(s.rows), _size(s.terms), _size([s.column])
+        rows, terms = _size(s.rows), _size(s.terms)
+        if not s.column and (s.has_all_terms or cost.trips(loop) < _MIN_VECTOR_TRIPS):
+            return False
+        columns = _size([s.column]) if s.column else _MIN_COLUMNS
         if s.leads and 3 * rows >= 2 * _MAX_ROWS:
             return False  # A loop inside has rows enough.
         if rows * columns * s.store.buffer.dtype.itemsize > _MAX_BYTES // (1 if s.rows else 6):
@@ -112,11 +115,11 @@ def _worthwhile(program: Program, loop: For) -> list[Sum]:
         is_large = cost.trips(loop) * rows >= _MIN_ROWS and terms >= _MIN_TERMS
         return is_large and columns >= _MIN_COLUMNS and block_products.can_compute(s)
 
-    return list(filter(pays, sums.find(program, loop, _any_block(loop, _RAGGED_ROWS))))
+    return list(filter(pays, sums.find(program, loop, sums.any_block(loop, _RAGGED_ROWS))))
 
 
 def _is_whole(s: Sum) -> bool:
-    return all(x.is_whole for x in (*s.terms, s.column))
+    return s.has_all_terms and s.is_rectangular
 
 
 class _Blocks:
@@ -131,7 +134,7 @@ class _Blocks:
     def _height(self) -> Index:
         found, trips = self.found, cost.trips(self.loop)
         inner = [algebra.product(x.size for x in s.rows) for s in found]
-        if not all(x.is_whole for s in found for x in s.terms):
+        if not all(s.has_all_terms for s in found):
             height: Index = _RAGGED_ROWS * (2 if trips >= _MANY_TRIPS else 1)
         elif not all(map(_is_whole, found)):
             height = 2 * _RAGGED_ROWS
@@ -141,8 +144,8 @@ class _Blocks:
                 cores = self.machine.cores
                 height = ceil_divide(trips, ceil_divide(trips, height * cores) * cores)
         for s, rows in zip(found, inner, strict=True):
-            assert s.column.loop.extent is not None
-            width = dependence.extreme(s.column.loop.extent, {self.loop.var}, True)
+            columns = s.column.loop.indices()[0] if s.column else 1
+            width = dependence.extreme(columns, {self.loop.var}, True)
             size = rows * (1 if width is None else width) * s.store.buffer.dtype.itemsize
             height = algebra.minimum(height, _MAX_BYTES // algebra.maximum(size, 1))
         return algebra.maximum(height, 1)
@@ -160,17 +163,19 @@ class _Blocks:
             )
             block, body = Block(first, count, ir.loop_variable(count)), []
         else:
-            block = _any_block(loop, height)
+            block = sums.any_block(loop, height)
             (start,) = algebra.symbols(block.first)
             body = [ir.Let(start, nodes.index(var.expr * height))]
         wanted, before = {s.store for s in self.found}, [*naming]
         for s in sums.find(self.program, loop, block):
             if s.store in wanted and block_products.can_compute(s):
-                product = BlockProduct(self.machine, s, block, height)
-                once, each = product.statements(threaded=not self.is_shared)
+                threaded = not self.is_shared
+                product, once, each = block_products.computing(
+                    self.machine, s, block, height, threaded
+                )
                 before += once
                 body += each
-                loop = _using(loop, s, product.result, block.row.expr)
+                loop = _using(loop, s, product, block.row.expr)
         trips = replace(loop, var=block.row, extent=block.count, body=at_trip(loop, block.trip))
         outer = For(var, blocks, (*body, trips), self.is_shared, location=loop.location)
         return when_not_empty(self.total, (*before, outer))
@@ -178,7 +183,7 @@ class _Blocks:
 
 def _using(loop: For, s: Sum, product: nodes.Buffer, row: Index) -> For:
     """The loop with the settled terms of `s` taken from the product, for the block's `row`."""
-    place = (row, *(x.loop.var.expr for x in s.rows), s.column.loop.var.expr + s.column.start)
+    place = (row, *(x.loop.var.expr + x.start for x in s.kept))
     adding: Body = (replace(s.store, value=nodes.load(product, place), pairwise=False),)
     terms = s.terms[0]
     settled = -terms.start
@@ -188,7 +193,7 @@ def _using(loop: For, s: Sum, product: nodes.Buffer, row: Index) -> For:
             term = Substitution({terms.loop.var: start + own.expr}).statement(s.store)
             adding += (For(own, end - start, term, independent=True),)
     for inner in reversed(list(ir.walk(s.nest.body))):
-        if any(inner is x.loop for x in (*s.rows, s.column)):
+        if any(inner is x.loop for x in s.kept):
             adding = (inner.with_bodies([adding]),)
     adding = Substitution(fresh=True).body(adding)
 

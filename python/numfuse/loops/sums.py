@@ -57,10 +57,30 @@ class Sum:
     nest: For  # The outermost loop over the terms.
     rows: tuple[Span, ...]
     terms: tuple[Span, ...]
-    column: Span
+    column: Span | None  # With none, the product is that of a matrix and a vector.
     left: Node
     right: Node
     leads: bool  # Whether the first of `rows` lies directly in the loop, and so could stand for it.
+
+    @property
+    def kept(self) -> tuple[Span, ...]:
+        return (*self.rows, self.column) if self.column else self.rows
+
+    @property
+    def is_rectangular(self) -> bool:
+        return all(x.is_whole for x in self.kept)
+
+    @property
+    def has_all_terms(self) -> bool:
+        return all(x.is_whole for x in self.terms)
+
+
+def any_block(loop: For, height: Index) -> Block:
+    """A block of up to `height` trips, whose first is a new symbol."""
+    assert loop.extent is not None
+    first = ir.loop_variable(loop.extent).expr
+    count = algebra.minimum(height, algebra.last_iteration(loop.extent) + 1 - first)
+    return Block(first, count, ir.loop_variable(count))
 
 
 def find(program: Program, loop: For, block: Block) -> Iterator[Sum]:
@@ -121,7 +141,7 @@ def _as_product(
     kept = [s for s in inner if s not in summed]
     columns = [s for s in kept if s.var not in left.leaves and s.var in right.leaves]
     rows = [s for s in kept if s.var in left.leaves and s.var not in right.leaves]
-    if not summed or len(columns) != 1 or len(rows) + 1 != len(kept):
+    if not summed or len(columns) > 1 or len(rows) + len(columns) != len(kept):
         return None
     needed = (left.leaves | right.leaves | (moving & summed[0].bound)) & loop.bound
     if not (needed <= {s.var for s in path} and left.buffers | right.buffers <= loop.buffers):
@@ -146,7 +166,8 @@ def _as_product(
         return None
     row_spans, term_spans = (tuple(found[s] for s in group) for group in (rows, summed))
     leads = inner[0] in rows and inner[0].var not in summed[0].bound
-    return Sum(store, summed[0], row_spans, term_spans, found[columns[0]], left, right, leads)
+    column = found[columns[0]] if columns else None
+    return Sum(store, summed[0], row_spans, term_spans, column, left, right, leads)
 
 
 def _only_adds_to(loop: For, store: Store) -> bool:
@@ -174,14 +195,14 @@ def _is_settled(program: Program, path: Sequence[For], found: Sum, block: Block)
     """Whether the factors can be read at the start of the block."""
     loads = nodes.loads([found.left, found.right])
     reads = [Access(load.detail[0], load.detail[1], False) for load in loads]
-    if not found.column.is_whole and not all(_exists(a.buffer.shape, a.index) for a in reads):
+    if not found.is_rectangular and not all(_exists(a.buffer.shape, a.index) for a in reads):
         return False
     earlier = _before(path, found.nest)
     if not any(dependence.writes_any(program, s, {a.buffer for a in reads}) for s in earlier):
         return True
     body = Substitution({path[0].var: block.trip}).body(earlier)
     trips = For(block.row, block.count, body)
-    inner = trips.bound | {x.var for x in (*found.rows, *found.terms, found.column)}
+    inner = trips.bound | {x.var for x in (*found.kept, *found.terms)}
     pairs = dependence.clashes(program, reads, trips.accesses)
     return all(dependence.disjoint(a, b, inner) for a, b in pairs)
 

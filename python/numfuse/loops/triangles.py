@@ -6,6 +6,7 @@ triangular solves becomes one solve for many right-hand sides.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from numfuse.hlo import algebra
@@ -13,14 +14,64 @@ from numfuse.hlo.algebra import Index, Symbol
 from numfuse.loops import dependence, ir, nodes
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Body, For, Program
-from numfuse.loops.rewriting import Substitution
+from numfuse.loops.rewriting import Substitution, at_trip
 
 
-def turned(program: Program, loop: For) -> Body:
-    """Statements that do what the loop does, or none if it has no such form."""
+def map_outermost(body: Body, f: Callable[[For], Body]) -> Body:
+    """Replaces the outermost loops for which `f` gives any statements."""
+    result: list[ir.Statement] = []
+    for s in body:
+        found = f(s) if isinstance(s, For) else ()
+        result += found or [ir.map_bodies(s, lambda arm: map_outermost(arm, f))]
+    return tuple(result)
+
+
+def when_turned(program: Program, loop: For, f: Callable[[For], Body]) -> Body:
+    """The turned nest with `f` applied to its sequential loops; nothing if `f` gives nothing."""
     if not is_movable(loop):
         return ()
-    return _swapped(loop) if loop.independent else _by_columns(program, loop)
+    turned = _swapped(loop) if loop.independent else _by_columns(program, _peeled(loop))
+    found = {s: f(s) for s in turned if isinstance(s, For) and not s.independent}
+    return tuple(t for s in turned for t in found.get(s) or (s,)) if any(found.values()) else ()
+
+
+def _peeled(loop: For) -> For:
+    """Takes the diagonal out of `for j in range(i + 1)`, if a branch treats it otherwise."""
+    inner = loop.body[0]
+    if not (isinstance(inner, For) and inner.counted and inner.extent == loop.var.expr + 1):
+        return loop
+    if not any(isinstance(s, ir.If) for s in inner.body):
+        return loop
+    var = ir.loop_variable(loop.var.expr)
+    before = replace(inner, var=var, extent=loop.var.expr, body=_decided(at_trip(inner, var.expr)))
+    diagonal = _decided(at_trip(inner, loop.var.expr, fresh=True))
+    return replace(loop, body=(before, *diagonal, *loop.body[1:]))
+
+
+def _decided(body: Body) -> Body:
+    """Without the branches on whether two indices are equal, where that is known."""
+    known: dict[nodes.Node, nodes.Node] = {}
+    result: list[ir.Statement] = []
+    for s in body:
+        condition = known.get(s.condition, s.condition) if isinstance(s, ir.If) else None
+        truth = _truth(condition) if condition else None
+        result += [s] if truth is None else s.bodies()[not truth]
+        known = {load: x for load, x in known.items() if load.buffers.isdisjoint(s.written)}
+        if isinstance(s, ir.Store) and not (s.index or s.combiner or s.value.buffers):
+            known[nodes.load(s.buffer)] = s.value
+    return tuple(result)
+
+
+def _truth(condition: nodes.Node) -> bool | None:
+    if condition.kind == "constant":
+        return bool(condition.value)
+    if condition.kind not in ("equal", "not_equal"):
+        return None
+    a, b = map(nodes.index_of, condition.args)
+    if a is None or b is None:
+        return None
+    is_decided = a == b or algebra.nonnegative(a - b - 1) or algebra.nonnegative(b - a - 1)
+    return (a == b) == (condition.kind == "equal") if is_decided else None
 
 
 def _swapped(loop: For) -> Body:
