@@ -174,7 +174,7 @@ def _stored_once(program: Program, run: list[Statement]) -> list[Statement]:
     before: dict[int, list[Statement]] = defaultdict(list)
     after: dict[int, list[Statement]] = defaultdict(list)
     for element, (start, *others) in stores.items():
-        if not others or start.combiner or (element[0].ref is None and _is_small(element[0])):
+        if not others or start.combiner or _is_variable(*element):
             continue
         first, last = positions[start], positions[others[-1]]
         aliases = (b for b in users if program.may_alias(b, element[0]))
@@ -202,6 +202,7 @@ def _stored_once(program: Program, run: list[Statement]) -> list[Statement]:
     return result
 
 
-def _is_small(buffer: Buffer) -> bool:
-    """Whether LLVM is likely to turn the whole buffer into variables by itself."""
-    return isinstance(buffer.size, int) and buffer.size <= SHORT_AXIS
+def _is_variable(buffer: Buffer, index: Shape) -> bool:
+    """Whether LLVM is likely to turn the element into a variable by itself."""
+    is_small = buffer.ref is None and isinstance(buffer.size, int) and buffer.size <= SHORT_AXIS
+    return is_small and not nodes.leaves_of(index)
