@@ -131,6 +131,7 @@ xla_cc_library(
         "matmul_batch.h",
         "matmul_tile.cc",
         "matmul_tile.h",
+        "matmul_update.cc",
     ],
     hdrs = ["matmul.h"],
     deps = [
