@@ -216,3 +216,25 @@ def test_ctrl_c_during_a_compile_leaves_the_compiler_usable():
     assert f(X) == 140
     assert f.stats().compiles == 1
     assert gc.isenabled()
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_traceback_points_at_instructions_that_exist(is_whole):
+    """IPython searches backwards from `tb_lasti` until it finds one."""
+
+    def fn(x):
+        if not is_whole:
+            print(end="")
+        for i in range(9):
+            x[x[i]] += 1
+
+    twin = nf.jit(fn)
+    with pytest.raises(IndexError) as caught:
+        twin(np.arange(9) * 2)
+    entry = caught.tb
+    while entry:
+        assert 0 <= entry.tb_lasti < len(entry.tb_frame.f_code.co_code)
+        entry = entry.tb_next
+    assert twin.stats().compiles + twin.stats().disk_hits == 1
+    assert traceback.extract_tb(caught.tb)[-1].line == "x[x[i]] += 1"
+    assert "^" not in "".join(traceback.format_tb(caught.tb)[-1:])

@@ -10,6 +10,9 @@ from typing import NamedTuple
 from numfuse.hlo.aliasing import Aliasing, written_refs
 from numfuse.hlo.ir import Frame, Location, Module, Op, Region, Value
 
+# One instruction's entry in a line table. With columns, a traceback would underline them.
+_SAME_LINE_NO_COLUMNS = b"\xe8\x00"
+
 
 class Failure(NamedTuple):
     error: type[BaseException] | None
@@ -27,14 +30,16 @@ def exception(failures: Sequence[Failure], number: int, details: tuple[int, ...]
     assert error
     traceback = None
     for frame in reversed(location):
-        traceback = TracebackType(traceback, _stand_in(frame), -1, frame.line)
+        stand_in = _stand_in(frame)
+        traceback = TracebackType(traceback, stand_in, stand_in.f_lasti, frame.line)
     text = message.format(*details)
     return (error(text) if text else error()).with_traceback(traceback)
 
 
 def _stand_in(frame: Frame) -> FrameType:
     code = compile("here()", frame.filename, "eval")
-    code = code.replace(co_name=frame.function, co_firstlineno=frame.line)
+    lines = _SAME_LINE_NO_COLUMNS * (len(code.co_code) // 2)
+    code = code.replace(co_name=frame.function, co_firstlineno=frame.line, co_linetable=lines)
     found: FrameType = eval(code, {"here": sys._getframe})
     return found
 

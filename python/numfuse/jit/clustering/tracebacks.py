@@ -23,12 +23,19 @@ def mended(driver: TracebackType | None) -> TracebackType | None:
     while _is_ours(entry):
         line = entry.tb_lineno if entry.tb_frame.f_code.co_qualname == GLUE else line
         if entry.tb_next is None:
-            return TracebackType(None, driver.tb_frame, -1, line)
+            return _at_line(None, driver, line)
         entry = entry.tb_next
     own, other = driver.tb_frame.f_code, entry.tb_frame.f_code
     if (own.co_filename, own.co_name) != (other.co_filename, other.co_name):
         return driver
-    return TracebackType(entry.tb_next, driver.tb_frame, -1, entry.tb_lineno)
+    return _at_line(entry.tb_next, driver, entry.tb_lineno)
+
+
+def _at_line(rest: TracebackType | None, driver: TracebackType, line: int) -> TracebackType:
+    """The instruction must exist, or IPython looks for it for ever, and must name no other line."""
+    lines = [position[0] for position in driver.tb_frame.f_code.co_positions()]
+    found = (2 * lines.index(each) for each in (None, line) if each in lines)
+    return TracebackType(rest, driver.tb_frame, next(found, driver.tb_lasti), line)
 
 
 def _is_ours(entry: TracebackType) -> bool:
