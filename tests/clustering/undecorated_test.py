@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import pickle
 import signal
 import subprocess
@@ -38,7 +39,10 @@ class Model:
 
 
 def run(folder, *command):
-    done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
+    env = os.environ | {"PYTHONSAFEPATH": ""}  # Bazel sets it, which hides a script's neighbours.
+    done = subprocess.run(
+        [sys.executable, *command], cwd=folder, env=env, capture_output=True, text=True
+    )
     return done.returncode, done.stdout, done.stderr
 
 
@@ -187,3 +191,17 @@ def test_functions_stay_functions_and_wait_until_they_are_hot(import_library, mo
         np.testing.assert_array_equal(nf.jit(smooth, strict=True)(u), want)
         elsewhere = FunctionType(smooth.__code__, {"SCALE": 0.0})
         np.testing.assert_array_equal(elsewhere(u, 1.0), u + u * u)
+
+
+def test_a_module_is_run_as_python_runs_it(tmp_path):
+    (tmp_path / "package").mkdir()
+    (tmp_path / "package/__init__.py").write_text("SCALE = 3")
+    (tmp_path / "package/__main__.py").write_text(
+        "import sys\nfrom . import SCALE\ntotal = 0\nfor i in range(10**6):\n"
+        "    total += i % SCALE\nprint(total, sys.argv, sys.path[0], __spec__.name, __file__)\n"
+    )
+    status, out, report = run(tmp_path, "-m", "numfuse", "run", "--report", "-m", "package", "-v")
+    assert (status, out) == run(tmp_path, "-m", "package", "-v")[:2]
+    assert "__main__.py:4" in report
+    status, _, complaint = run(tmp_path, "-m", "numfuse", "run", "-m", "absent")
+    assert status == 2 and "absent" in complaint

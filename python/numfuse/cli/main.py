@@ -18,6 +18,7 @@ _USAGE = """\
 usage: numfuse [FLAGS] COMMAND [FLAGS] [ARGUMENTS]
 
   run [--report] SCRIPT [ARGUMENTS]   Runs a script, and compiles its hot functions and loops.
+  run [--report] -m MODULE [...]      The same for a module, as `python -m` finds it.
   cache info                          Shows where the disk cache is, and how full.
   cache clear                         Empties it.
   flags                               Lists the flags, with their present values.

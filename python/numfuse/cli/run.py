@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import atexit
 import builtins
+import importlib.util
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
@@ -25,22 +26,40 @@ from numfuse.jit.clustering.summary import Summary
 def main(arguments: Sequence[str]) -> int | None:
     wants_report = arguments[:1] == ["--report"]
     argv = flag_parsing.parse_leading(arguments[1:]) if wants_report else list(arguments)
+    is_module = argv[:1] == ["-m"]
+    argv = argv[is_module:]
     if not argv or argv[0].startswith("-"):
         problem = f"there is no option {argv[0]}" if argv else "a script is needed"
         raise app.UsageError(f"{problem}; say `numfuse run [--report] SCRIPT [ARGUMENTS]`")
-    path = os.path.abspath(argv[0])
+    flags.tf_xla_cpu_global_jit = True
+    flags.tf_xla_auto_jit = flags.tf_xla_auto_jit or 1
+    if not sys.flags.safe_path:
+        sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(argv[0]))
+    sys.argv = ["-m", *argv[1:]] if is_module else argv
+    spec = _main_module(argv[0]) if is_module else None
+    if spec:
+        sys.argv[0] = str(spec.origin)
+    path = os.path.abspath(sys.argv[0])
     try:
         text = Path(path).read_bytes()
     except OSError as error:
         raise app.UsageError(f"cannot open the script {path!r}: {error.strerror}") from None
-    flags.tf_xla_cpu_global_jit = True
-    flags.tf_xla_auto_jit = flags.tf_xla_auto_jit or 1
     if wants_report:
         atexit.register(_report, Summary(WORKSHOP), os.getpid())
-    sys.argv = argv
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(path))
-    return _execute(text, path)
+    return _execute(text, path, spec)
+
+
+def _main_module(name: str) -> ModuleSpec:
+    """What `python -m` would run. This imports the packages that it lies in."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError) as error:
+        raise app.UsageError(f"cannot find the module {name!r}: {error}") from None
+    if spec and spec.submodule_search_locations is not None:
+        return _main_module(f"{name}.__main__")
+    if not spec or not isinstance(spec.loader, SourceFileLoader):
+        raise app.UsageError(f"there is no module {name!r} with a source file")
+    return spec
 
 
 def _report(summary: Summary, process: int) -> None:
@@ -50,17 +69,19 @@ def _report(summary: Summary, process: int) -> None:
         print(summary, file=sys.__stderr__)
 
 
-def _new_main(path: str) -> ModuleType:
+def _new_main(path: str, spec: ModuleSpec | None) -> ModuleType:
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__loader__ = SourceFileLoader("__main__", path)
     if sys.version_info < (3, 14):
         module.__annotations__ = {}
     vars(module).update(__builtins__=builtins, __file__=path, __cached__=None)
+    if spec:
+        vars(module).update(__spec__=spec, __package__=spec.parent, __cached__=spec.cached)
     return module
 
 
-def _execute(text: bytes, path: str) -> int | None:
-    namespace = vars(_new_main(path))
+def _execute(text: bytes, path: str, spec: ModuleSpec | None) -> int | None:
+    namespace = vars(_new_main(path, spec))
     try:
         tree = ast.parse(text, path)
         code = compile(tree, path, "exec", dont_inherit=True)
