@@ -11,7 +11,7 @@ from tests.support.tuning import thread_count, tuned, watching_steps
 
 
 def small_blocks():
-    return tuned("blocks of sums", "threads")
+    return tuned("blocks of sums", "far rows", "packing", "threads")
 
 
 def arguments(n, dtype="d"):
@@ -138,6 +138,13 @@ UNSETTLED = {
         v *= 0.99
         b[i] -= w @ b[:i]
     """,
+    "gram-schmidt": """
+    for k in range(n):
+        size = np.linalg.norm(a[:, k])
+        b[:, k] = a[:, k] / size
+        for j in range(k + 1, n):
+            a[:, j] -= b[:, k] * (b[:, k] @ a[:, j]) + v[k] / size
+    """,
     "the row above": """
     for i in range(n):
         for j in range(i):
@@ -157,7 +164,10 @@ def test_programs(name):
     function = program((BLOCKED | UNSETTLED)[name].rstrip())
     with small_blocks():
         twin = nf.jit(function, strict=True)
-        assert is_blocked(twin, arguments(23)) == (name in BLOCKED)
+        if name in BLOCKED:
+            assert is_blocked(twin, arguments(23))
+        else:
+            assert "xla_matmul" not in twin.compiler_ir(*arguments(23), stage="loops")
         # The later sizes are run by code whose sizes are arguments.
         for n in 23, 12, 31, 2, 7, 4:
             assert_close(function, twin, arguments(n))

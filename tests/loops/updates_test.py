@@ -93,6 +93,15 @@ def test_small_blocks(name):
             assert_agrees(twin, *arguments(n))
 
 
+@pytest.mark.parametrize("name", [*DEFERRED, *KEPT])
+def test_far_rows(name):
+    twin = nf.jit(program((DEFERRED | KEPT)[name]), strict=True)
+    with tuned("far rows", "threads", "packing"), watching_steps() as steps:
+        for n in 23, 12, 31, 2:
+            assert_agrees(twin, *arguments(n))
+    assert "defer_far_rows" in steps or not name.startswith("elimination")
+
+
 @pytest.mark.parametrize("isa", ["SSE4_2", "AVX2", "AVX512"])
 @pytest.mark.parametrize("dtype", "fd")
 @pytest.mark.parametrize("name, n", [("elimination", 303), ("rank k", 119), ("rank 2k", 101)])

@@ -21,6 +21,9 @@ TUNINGS = {
     "skewing": (80, {"loops.skewing._SMALL_BYTES": 0, "loops.skewing._BLOCK_BYTES": 48}),
     "rotation": (60, {"loops.rotation._MIN_STEPS": 2, "loops.rotation._MIN_SIZE": 4}),
     "rims": (80, {"loops.boxes._MIN_SIZE": 4}),
+    "stencil rows": (70, {"loops.stencils._MIN_LENGTH": 2, "loops.stencils._MIN_SAVING": -1}),
+    "pairing": (70, {"loops.pairing._MIN_GROUPS": 1}),
+    "networks": (70, {"ops.library.networks._MIN_LINES": 1}),
     "wavefronts": (80, {"loops.wavefront._MIN_TRIPS": 2}),
     "strips": (40, {"loops.interchange._STRIP_BYTES": 32, "loops.interchange._FEW_ROWS": 4}),
     "interchange": (50, {"loops.interchange._TOLERANCE": 100, "loops.interchange.SHORT_AXIS": 4}),
@@ -41,6 +44,10 @@ TUNINGS = {
         80,
         {"loops.update_blocks._MIN_SIDE": 1}
         | {"loops.update_blocks._NEAR_TRIPS": 3, "loops.update_blocks._FAR_TRIPS": 7},
+    ),
+    "far rows": (
+        80,
+        {"loops.panels._STEPS": 3, "loops.panels._MIN_ROWS": 2, "loops.panels._MIN_WORK": 0},
     ),
     "many blocks": (30, {"loops.row_blocks._FEW_BLOCKS": 0}),
     "large operands": (15, {"loops.row_blocks._LARGE_OPERAND": 400}),

@@ -60,8 +60,11 @@ def _axes(*spans: Span) -> Axes:
 
 def _view(node: Node, axes: Axes) -> View | None:
     variables, shape = zip(*axes, strict=True)
-    found = linear_strides(*node.detail, variables) if node.kind == "load" else None
-    return found and View(node.detail[0], found[0], shape, found[1])
+    if node.kind != "load":
+        return None
+    buffer, index = node.detail
+    found = linear_strides(buffer, index, variables)
+    return View(buffer, found[0], shape, found[1]) if found else None
 
 
 def _transposed(view: View) -> View:
@@ -98,7 +101,8 @@ class _Product:
 
     def statements(self, threaded: bool) -> tuple[Body, Body]:
         """What runs once before all blocks, and what runs at the start of each."""
-        s, once = self.sum, ()
+        s = self.sum
+        once: Body = ()
         left, each = self._left()
         right = self.right
         if right is None:
@@ -117,8 +121,7 @@ class _Product:
             name = "xla_matmul_tentative"
         else:
             name = "xla_matmul" if threaded else "xla_matmul_rows"
-        views = (right, left, out) if self.is_turned else (left, right, out)
-        views = tuple(map(_transposed, views)) if self.is_turned else views
+        views = [*map(_transposed, (right, left, out))] if self.is_turned else [left, right, out]
         each += Alloc(self.result), Alloc(status), self._call(name, views, status, threaded)
         if not self.column.is_whole:
             raised = nodes.primitive("not_equal", BOOL, nodes.load(status), nodes.index(0))

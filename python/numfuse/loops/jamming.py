@@ -93,7 +93,13 @@ def _hottest(machine: Machine, body: Body) -> For:
     innermost = (
         s for s in ir.walk(body) if isinstance(s, For) and not any(For in t.kinds for t in s.body)
     )
-    return max(innermost, key=lambda s: cost.estimate(cost.work(machine, s)))
+
+    def heat(loop: For) -> int:
+        """A sum counts double, so that it is chosen before an update of the same length."""
+        has_sum = any(a.combiner for a in loop.accesses)
+        return cost.estimate(cost.work(machine, loop)) * (1 + has_sum)
+
+    return max(innermost, key=heat)
 
 
 def _moving(loop: For) -> list[Access]:

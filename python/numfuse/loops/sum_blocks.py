@@ -49,13 +49,13 @@ _MAX_BYTES = 4 * 2**20
 
 def multiply_settled_terms(program: Program, machine: Machine) -> Program:
     """For the loops whose trips have terms of their own, which fusion would mix with other work."""
-    if not _is_promising(program, machine):
+    if not _candidates(program, machine):
         return program
     return replace(program, body=_visit(program, machine, program.body, ragged=True))
 
 
 def multiply_whole_sums(program: Program, machine: Machine) -> Program:
-    if not _is_promising(program, machine):
+    if not any(_worthwhile(program, loop) for loop in _candidates(program, machine)):
         return program
     # Loops with calls in them merge no further, so what follows a sum must join it now.
     tidy = contraction.contract(fusion.fuse(reshaping.reorder(program, machine), machine), machine)
@@ -63,10 +63,10 @@ def multiply_whole_sums(program: Program, machine: Machine) -> Program:
     return program if body == tidy.body else replace(program, body=body)
 
 
-def _is_promising(program: Program, machine: Machine) -> bool:
-    if not any(isinstance(s, For) and _may_gain(s) for s in ir.walk(program.body)):
-        return False
-    return sum(cost.estimate(cost.work(machine, s)) for s in program.body) >= _MIN_WORK
+def _candidates(program: Program, machine: Machine) -> list[For]:
+    loops = [s for s in ir.walk(program.body) if isinstance(s, For) and _may_gain(s)]
+    work = sum(cost.estimate(cost.work(machine, s)) for s in program.body if loops)
+    return loops if work >= _MIN_WORK else []
 
 
 def _visit(program: Program, machine: Machine, body: Body, ragged: bool) -> Body:
@@ -88,8 +88,11 @@ def _may_gain(loop: For) -> bool:
     if not (loop.counted and can_copy(loop)) or ir.Check in loop.kinds:
         return False
     least = _MIN_ROWS * _MIN_TERMS * _MIN_COLUMNS
+    depth = 3 if loop.independent or cost.trips(loop) < _MIN_VECTOR_TRIPS else 2
     return any(
-        len(path) >= 2 and sums.is_sum_of_products(s) and math.prod(map(cost.trips, path)) >= least
+        len(path) >= depth
+        and sums.is_sum_of_products(s)
+        and math.prod(map(cost.trips, path)) >= least
         for path, s in sums.stores_in(loop)
     )
 
@@ -130,6 +133,8 @@ class _Blocks:
         # With too few rows for all cores, the kernels share out the columns too.
         is_long = rows > 1 or cost.trips(loop) >= machine.cores * _RAGGED_ROWS
         self.is_shared = loop.independent and is_long and all(map(_is_whole, found))
+        self.height, self.naming = named(self._height(), 1, _MAX_ROWS)
+        self.before: list[Statement] = []
 
     def _height(self) -> Index:
         found, trips = self.found, cost.trips(self.loop)
@@ -151,34 +156,30 @@ class _Blocks:
         return algebra.maximum(height, 1)
 
     def body(self) -> Body:
-        loop, (height, naming) = self.loop, named(self._height(), 1, _MAX_ROWS)
-        blocks = ceil_divide(self.total, height)
-        var = ir.loop_variable(blocks)
         if self.is_shared:
-            first = var.expr * height
-            count = (
-                height
-                if blocks * height == self.total
-                else algebra.minimum(height, self.total - first)
-            )
-            block, body = Block(first, count, ir.loop_variable(count)), []
+            blocks = ceil_divide(self.total, self.height)
+            var = ir.loop_variable(blocks)
+            first, is_even = var.expr * self.height, blocks * self.height == self.total
+            count = self.height if is_even else algebra.minimum(self.height, self.total - first)
+            each = self._block(Block(first, count, ir.loop_variable(count)))
+            loops: Body = (For(var, blocks, each, True, location=self.loop.location),)
         else:
-            block = sums.any_block(loop, height)
-            (start,) = algebra.symbols(block.first)
-            body = [ir.Let(start, nodes.index(var.expr * height))]
-        wanted, before = {s.store for s in self.found}, [*naming]
+            loops = sums.in_blocks(self.loop, self.height, self._block)
+        return when_not_empty(self.total, (*self.naming, *self.before, *loops))
+
+    def _block(self, block: Block) -> Body:
+        loop, wanted = self.loop, {s.store for s in self.found}
+        body: list[Statement] = []
         for s in sums.find(self.program, loop, block):
             if s.store in wanted and block_products.can_compute(s):
-                threaded = not self.is_shared
                 product, once, each = block_products.computing(
-                    self.machine, s, block, height, threaded
+                    self.machine, s, block, self.height, threaded=not self.is_shared
                 )
-                before += once
+                self.before += once
                 body += each
                 loop = _using(loop, s, product, block.row.expr)
         trips = replace(loop, var=block.row, extent=block.count, body=at_trip(loop, block.trip))
-        outer = For(var, blocks, (*body, trips), self.is_shared, location=loop.location)
-        return when_not_empty(self.total, (*before, outer))
+        return (*body, trips)
 
 
 def _using(loop: For, s: Sum, product: nodes.Buffer, row: Index) -> For:

@@ -8,7 +8,7 @@ a factorisation or a triangular solve, those are the terms that earlier blocks p
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index, Shape, Symbol
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.ir import Access, Body, For, Program, Store
+from numfuse.loops.nests import ceil_divide
 from numfuse.loops.nodes import Node
 from numfuse.loops.rewriting import Replacement, Substitution
 
@@ -23,7 +24,8 @@ from numfuse.loops.rewriting import Replacement, Substitution
 _MAX_PAIRWISE_TERMS = 8192
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """The `count` trips of a loop from trip `first` on, which `row` numbers from 0."""
 
     first: Index
@@ -83,6 +85,15 @@ def any_block(loop: For, height: Index) -> Block:
     return Block(first, count, ir.loop_variable(count))
 
 
+def in_blocks(loop: For, height: Index, rewrite: Callable[[Block], Body]) -> Body:
+    """A loop over blocks, in order, whose body `rewrite` gives; nothing if that gives nothing."""
+    assert loop.extent is not None
+    block, blocks = any_block(loop, height), ceil_divide(algebra.maximum(loop.extent, 0), height)
+    var, (first,), body = ir.loop_variable(blocks), algebra.symbols(block.first), rewrite(block)
+    start = ir.Let(first, nodes.index(var.expr * height))
+    return body and (For(var, blocks, (start, *body), location=loop.location),)
+
+
 def find(program: Program, loop: For, block: Block) -> Iterator[Sum]:
     for path, store in stores_in(loop):
         if not is_sum_of_products(store) or not all(s.counted for s in path):
@@ -119,7 +130,7 @@ def _expanded(loop: For, path: Sequence[For], node: Node) -> Node:
         if buffer in loop.buffers or len(writers) != 1:
             continue
         for around, store in stores_in(loop):
-            own = {s.var.expr: s.var for s in around if s not in path}
+            own: dict[Index, Atom] = {s.var.expr: s.var for s in around if s not in path}
             fixed = all(e in own or e == x for e, x in zip(store.index, at, strict=False))
             if (
                 store is writers[0]

@@ -31,8 +31,9 @@ def when_turned(program: Program, loop: For, f: Callable[[For], Body]) -> Body:
     if not is_movable(loop):
         return ()
     turned = _swapped(loop) if loop.independent else _by_columns(program, _peeled(loop))
-    found = {s: f(s) for s in turned if isinstance(s, For) and not s.independent}
-    return tuple(t for s in turned for t in found.get(s) or (s,)) if any(found.values()) else ()
+    found = [f(s) if isinstance(s, For) and not s.independent else () for s in turned]
+    pairs = zip(found, turned, strict=True)
+    return tuple(t for new, old in pairs for t in new or (old,)) if any(found) else ()
 
 
 def _peeled(loop: For) -> For:

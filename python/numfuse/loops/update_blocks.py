@@ -15,7 +15,7 @@ from numfuse.hlo.ir import BOOL, INT64
 from numfuse.loops import cost, dependence, ir, nodes, product_calls, sums, triangles, updates
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, If, Program, Store, View
-from numfuse.loops.nests import at_most, ceil_divide, linear_strides, named, when_not_empty
+from numfuse.loops.nests import at_most, linear_strides, named, when_not_empty
 from numfuse.loops.rewriting import Substitution, at_trip, can_copy
 from numfuse.loops.sums import Block
 from numfuse.loops.updates import Update
@@ -52,14 +52,13 @@ def _in_blocks(program: Program, machine: Machine, loop: For) -> Body:
     if is_short:
         return when_not_empty(block.count, _Deferral(machine, loop, update, block).body())
     height, naming = named(_height(loop, update), 1, _FAR_TRIPS)
-    block = sums.any_block(loop, height)
-    if 2 * cost.estimate(height) < _NEAR_TRIPS or not (update := _worthwhile(program, loop, block)):
-        return ()
-    blocks = ceil_divide(algebra.maximum(loop.extent, 0), height)
-    var, (first,) = ir.loop_variable(blocks), algebra.symbols(block.first)
-    start = ir.Let(first, nodes.index(var.expr * height))
-    body = _Deferral(machine, loop, update, block).body()
-    return *naming, For(var, blocks, (start, *body), location=loop.location)
+
+    def rewrite(block: Block) -> Body:
+        found = _worthwhile(program, loop, block)
+        return _Deferral(machine, loop, found, block).body() if found else ()
+
+    body = sums.in_blocks(loop, height, rewrite) if 2 * cost.estimate(height) >= _NEAR_TRIPS else ()
+    return body and (*naming, *body)
 
 
 def _worthwhile(program: Program, loop: For, block: Block) -> Update | None:
@@ -90,10 +89,10 @@ class _Deferral:
     def __init__(self, machine: Machine, loop: For, update: Update, block: Block) -> None:
         self.machine, self.loop, self.update, self.block = machine, loop, update, block
         self.group, self.size = len(update.factors), update.rows.high - update.rows.low
-        self.low = dependence.extreme(update.columns.low, {update.row}, False)
+        low = dependence.extreme(update.columns.low, {update.row}, False)
         high = dependence.extreme(update.columns.high, {update.row}, True)
-        assert self.low is not None and high is not None
-        self.width = algebra.maximum(high - self.low, 0)
+        assert low is not None and high is not None
+        self.low, self.width = low, algebra.maximum(high - low, 0)
         dtype, depth = update.store.buffer.dtype, self.group * block.count
         self.left = nodes.temporary(dtype, (self.size, depth))
         self.right = nodes.temporary(dtype, (depth, self.width))

@@ -128,8 +128,10 @@ def _far(
         return None
     if any(row in placed.node(right).leaves for _, right in factors):
         return None
-    # The rows' spans then lie within the longest.
-    if all(row in algebra.leaves(e) for e in (far_columns.low, far_columns.high)):
+    # With one end fixed, the rows' spans all lie within the longest.
+    ends = far_columns.low, far_columns.high
+    slopes = [algebra.split_linear(e, row) for e in ends if row in algebra.leaves(e)]
+    if len(slopes) > 1 or not all(line and isinstance(line[0], int) for line in slopes):
         return None
     if not linear_strides(store.buffer, target, (row, column)):
         return None
