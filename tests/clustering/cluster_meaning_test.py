@@ -14,6 +14,7 @@ import pytest
 
 import numfuse as nf
 from tests.clustering.clustered import assert_clustered, spans
+from tests.support.compare import assert_same
 from tests.support.programs import obstacles
 from tests.support.programs.checking import judge
 from tests.support.programs.choices import Choices
@@ -458,3 +459,22 @@ def test_an_unbound_operand_stops_a_statement_before_its_foreign_call():
         return late + spoil(x) * 2 + 1
 
     assert_clustered(f, X)
+
+
+def test_an_argument_appended_in_a_loop_that_may_end_early():
+    def fn(x, y):
+        kept = []
+        print(end="")
+        for i in range(5):
+            if y[1] < i:
+                break
+            kept.append(x)
+            if np.False_:
+                continue
+        print(end="")
+        return (y + y * y - 1) / 2, *kept
+
+    events = []
+    with nf.add_activity_listener(events.append):
+        assert_same(fn, np.ones(4), np.full(4, 2.0), wrap=nf.jit)
+    assert not [e for e in events if e.kind == "remark" and e.topic == "fault"]

@@ -96,3 +96,11 @@ def test_a_python_float_beside_narrow_ones_warns_if_it_overflows(dtype, number, 
         x[1] = number if x[0] else x[2]
 
     assert_same(fn, np.array([taken, 0, 3], dtype), number)
+
+
+@pytest.mark.parametrize("taken", [0, 1])
+def test_only_pythons_booleans_can_be_rounded(taken):
+    def fn(x):
+        return round((x[1] if x[0] else 0.5) < 2)
+
+    assert (assert_same(fn, np.array([taken, 1.0])) is None) == (not taken)

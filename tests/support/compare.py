@@ -109,8 +109,18 @@ def assert_equal(got, want, rtol=0, where="result"):
         assert got == want, f"{where}: {got!r} != {want!r}"
 
 
+def _neighbours(arrays):
+    """The pairs of numbered arrays whose bytes touch or overlap. There may be thousands."""
+    bounds = [np.lib.array_utils.byte_bounds(a) for a in arrays]
+    reaching = []
+    for j in sorted(range(len(arrays)), key=bounds.__getitem__):
+        reaching = [i for i in reaching if bounds[i][1] >= bounds[j][0]]
+        yield from ([(k, arrays[k]) for k in sorted((i, j))] for i in reaching)
+        reaching.append(j)
+
+
 def sharing(args, result):
-    pairs = itertools.combinations(enumerate(_arrays_in((args, result))), 2)
+    pairs = _neighbours(_arrays_in((args, result)))
     # The interpreter gives one object for equal views, so there only arguments have an identity.
     known = len(_arrays_in(args if _interprets() else (args, result)))
     found = ((i, j, a is b and i < known, np.shares_memory(a, b)) for (i, a), (j, b) in pairs)

@@ -73,8 +73,12 @@ def _errstate(m: Machine, **modes: Any) -> ErrorState:
 
 
 def _numeric(function: Callable[..., Any], m: Machine, /, *args: Any, **kwargs: Any) -> Any:
-    if function is not round or len(args) + len(kwargs) == 1:
-        args = tuple(map(choices.as_real, args))
+    reals = tuple(map(choices.as_real, args))
+    # `round` keeps the type when it is given digits, and takes Python's booleans but not NumPy's.
+    if function is not round or (
+        len(args) + len(kwargs) == 1 and np.bool_ not in map(type_of, reals)
+    ):
+        args = reals
     return call_ops(m, python_math.FUNCTIONS[function], args, kwargs)
 
 

@@ -121,8 +121,9 @@ def _trace(
             module = b.finish(name, results.values)
             aliasing = Aliasing(module)
             if m.copies:
-                m.problems += stale_copies(module, aliasing, m.copies)
-                m.problems += shared_copies(module, aliasing, m.copies, results.lists_arrays)
+                found = [*stale_copies(module, aliasing, m.copies)]
+                found += shared_copies(module, aliasing, m.copies, results.lists_arrays)
+                m.problems += (Problem(at or m.last_return or start, why) for at, why in found)
             reader.arrays.protect(aliasing.written_parameters())
     except (Unsupported, LimitReached) as error:
         m.sizes_matter |= isinstance(error, LimitReached)

@@ -18,6 +18,7 @@ from numfuse.ops.array import Tensor
 from numfuse.ops.python_ints import FLOAT64, check_like
 from numfuse.ops.python_numbers import from_index, from_value, is_finite, kind_of, quietly
 from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import fail
 
 
 def python_number(x: Any) -> Any:
@@ -68,6 +69,8 @@ to_int = _whole("trunc")
 
 
 def rounded(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Tensor) and not hasattr(number.python_type, "__round__"):
+        fail(TypeError(f"type numpy.{number.python_type.__name__} doesn't define __round__ method"))
     if ndigits is None:
         return _whole("rint")(number)
     if isinstance(number, Tensor):

@@ -6,6 +6,7 @@ import re
 from tests.support.programs import idioms
 from tests.support.programs.arguments import ARRAYS, with_arguments
 from tests.support.programs.case import Case
+from tests.support.programs.eliminations import eliminations
 from tests.support.programs.scalars import scalars
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
@@ -370,6 +371,7 @@ FAMILIES = {
     recurrences: 3,
     kernels: 3,
     algebra: 2,
+    eliminations: 3,
     products: 2,
     networks: 2,
     relaxation: 3,
