@@ -11,6 +11,7 @@
 #include "python/bindings/with_gil.h"
 #include "xla/runtime/context.h"
 #include "xla/runtime/fp_state.h"
+#include "xla/runtime/parallel.h"
 #include "xla/runtime/routine.h"
 #include "xla/runtime/symbols.h"
 
@@ -19,6 +20,8 @@ namespace {
 
 // Elements sorted between two polls: about 100 us of work (estimate).
 constexpr int64_t kElementsPerPoll = 1 << 14;
+// Elements from which threads share the lines: about 10 us of work (estimate).
+constexpr int64_t kElementsForThreads = 1 << 11;
 
 // A dtype's own functions for one kind of sort.
 struct SortLoop {
@@ -45,17 +48,23 @@ xla::Status SortRows(xla::Context* context, const xla::Operand& keys,
                      Sort sort) {
   const int64_t rows = keys.Count(keys.rank - 1);
   const int64_t length = keys.shape[keys.rank - 1];
-  const int32_t flags = xla::FpFlags();
-  int64_t unpolled = 0;
-  for (int64_t row = 0; row < rows && length > 0; ++row) {
-    if ((unpolled += length) >= kElementsPerPoll) {
-      if (xla_poll(context) != xla::kOk) return xla::kInterrupted;
-      unpolled = 0;
+  const auto sort_some = [&](xla::Context* context, int64_t begin,
+                             int64_t end) -> xla::Status {
+    const int32_t flags = xla::FpFlags();
+    int64_t unpolled = 0;
+    for (int64_t row = begin; row < end && length > 0; ++row) {
+      if ((unpolled += length) >= kElementsPerPoll) {
+        if (xla_poll(context) != xla::kOk) return xla::kInterrupted;
+        unpolled = 0;
+      }
+      if (sort(row, length) < 0) return xla::kOutOfMemory;
     }
-    if (sort(row, length) < 0) return xla::kOutOfMemory;
-  }
-  xla::SetFpFlags(flags);  // Comparisons with NaN raise one.
-  return xla::kOk;
+    xla::SetFpFlags(flags);  // Comparisons with NaN raise one.
+    return xla::kOk;
+  };
+  return rows * length < kElementsForThreads
+             ? sort_some(context, 0, rows)
+             : xla::ParallelFor(context, rows, sort_some);
 }
 
 py::object ViewOf(const xla::Operand& operand, py::handle dtype) {

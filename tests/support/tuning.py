@@ -37,7 +37,10 @@ TUNINGS = {
     "row blocks": (80, {"loops.row_blocks._MIN_ROWS": 2, "loops.row_blocks._MAX_ROWS": 6}),
     "blocks of sums": (
         70,
-        {f"loops.sum_blocks._MIN_{name}": 2 for name in "ROWS TERMS COLUMNS TRIPS VECTOR_TRIPS WORK".split()}
+        {
+            f"loops.sum_blocks._MIN_{name}": 2
+            for name in "ROWS TERMS COLUMNS TRIPS VECTOR_TRIPS WORK".split()
+        }
         | {"loops.sum_blocks._RAGGED_ROWS": 3, "loops.sum_blocks._MAX_ROWS": 10},
     ),
     "blocks of updates": (

@@ -144,7 +144,7 @@ def _alignments(program: Program, first: For, second: Statement) -> Iterator[tup
         if first.extent == second.extent:
             yield first, replace(first, body=at_trip(second, first.var.expr))
             return
-        if has_rows and (shift := _shift(first, second)) is not None:
+        if has_rows and (shift := _shift(program, first, second)) is not None:
             if inside := _within(second, first, shift):
                 yield first, inside
             elif inside := _within(first, second, -shift):
@@ -153,11 +153,13 @@ def _alignments(program: Program, first: For, second: Statement) -> Iterator[tup
         yield first, single
 
 
-def _shift(first: For, second: For) -> Index | None:
+def _shift(program: Program, first: For, second: For) -> Index | None:
     """The trip of `first` that works on the rows that trip 0 of `second` does."""
-    theirs = dependence.rows(second)
-    for buffer, (axis, offset) in dependence.rows(first).items():
-        if buffer in first.written | second.written and theirs.get(buffer, (None,))[0] == axis:
+    pairs = dependence.clashes(program, first.accesses, second.accesses)
+    meeting = [pair for pair in pairs if not dependence.disjoint(*pair, first.bound | second.bound)]
+    theirs = dependence.rows(second, (b for _, b in meeting))
+    for buffer, (axis, offset) in dependence.rows(first, (a for a, _ in meeting)).items():
+        if theirs.get(buffer, (None,))[0] == axis:
             return theirs[buffer][1] - offset
     return None
 

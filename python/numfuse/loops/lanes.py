@@ -11,10 +11,11 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index, Shape
+from numfuse.hlo.ir import DType
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
-from numfuse.loops.ir import Body, For, Program
-from numfuse.loops.nests import slope
+from numfuse.loops.ir import Access, Body, For, Program
+from numfuse.loops.nests import SHORT_AXIS, slope
 from numfuse.loops.nodes import Buffer, Node
 
 # All in simple instructions, of which Zen 3 runs two to three in a cycle.
@@ -273,6 +274,8 @@ class _Estimate:
                 spent = self.lanes * (2.5 if step is None else 1.5) * shuffles
                 if around and around.var is self.varying.var and is_far(step, size):
                     return self.lanes * _NEW_LINE
+                if around and cost.trips(around) > SHORT_AXIS:
+                    spent /= neighbours_at_once(Access(buffer, index, False), self.varying, around)
                 if isinstance(step, int) and is_far(step, size):
                     # Rows a power of two apart compete for a few sets of the cache.
                     rivals = self.lanes * math.gcd(step * size, _CACHE_WAY) // _CACHE_WAY
@@ -283,6 +286,24 @@ class _Estimate:
             lines = 1 + (self.lanes - 1) * size / cost.CACHE_LINE if spent <= self.lanes / 2 else 1
             return max(spent, lines * _NEW_LINE)
         return spent
+
+
+def elements_in_block(dtype: DType) -> int:
+    """How many fill the 16 bytes that a lane can move at once, if that is worth their sorting."""
+    return 16 // dtype.itemsize if dtype.kind in "fiu" and dtype.itemsize >= 4 else 1
+
+
+def neighbours_at_once(access: Access, varying: Varying, loop: For) -> int:
+    """How many trips' elements a lane could move together, if it walks a row of its own."""
+    buffer, offset = access.buffer, access.buffer.offset(access.index or ())
+    count = elements_in_block(buffer.dtype)
+    if count == 1 or buffer in varying.buffers or access.combiner:
+        return 1
+    if algebra.leaves(offset) & varying.symbols != {varying.var}:
+        return 1
+    across, along = (algebra.split_linear(offset, var) for var in (varying.var, loop.var))
+    is_walk = across and along and along[0] in (1, -1) and cost.estimate(across[0]) >= count
+    return count if is_walk else 1
 
 
 def is_far(step: Index | None, itemsize: int) -> bool:

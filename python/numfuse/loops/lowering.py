@@ -10,7 +10,7 @@ from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.folding import is_injective
 from numfuse.hlo.ir import INT64, Module, Op, Region, Value, indices_in
 from numfuse.loops import dependence, ir, nodes
-from numfuse.loops.arrays import whole
+from numfuse.loops.arrays import Place, whole
 from numfuse.loops.ir import Body, Program, View
 from numfuse.loops.nests import Nest
 from numfuse.loops.nodes import Buffer
@@ -41,6 +41,7 @@ class _Lowering(Products):
         self.program = Program(module, Aliasing(module), (), (), ())
         self.mentioned = _mentioned(module)
         self.pending: dict[Value, int] = {}  # Pure arrays that may read memory, and their last use.
+        self.stored: dict[Value, Place] = {}  # Those of them that a store has left in memory.
         self.placement = Placement(Region((), (), ()))
 
     def lower(self) -> Program:
@@ -102,8 +103,8 @@ class _Lowering(Products):
     def region(
         self, region: Region, arrivals: Iterable[tuple[Value, Buffer]], end: Callable[[], None]
     ) -> Body:
-        outer = self.body, self.pending, self.placement, self.places
-        self.body, self.pending, self.placement = [], {}, Placement(region)
+        outer = self.body, self.pending, self.stored, self.placement, self.places
+        self.body, self.pending, self.stored, self.placement = [], {}, {}, Placement(region)
         self.places = dict(self.places)
         self.receive(arrivals)
         for position, op in enumerate(region.ops):
@@ -114,7 +115,7 @@ class _Lowering(Products):
             getattr(self, op.opcode if op.opcode != "view" else "nothing")(op)
         end()
         body = tuple(self.body)
-        self.body, self.pending, self.placement, self.places = outer
+        self.body, self.pending, self.stored, self.placement, self.places = outer
         return body
 
     def pure(self, op: Op) -> None:
@@ -133,6 +134,12 @@ class _Lowering(Products):
         written = {root(ref) for ref in written_refs(op)}
         if not written:
             return
+        may_alias = self.program.aliasing.may_alias
+        self.stored = {
+            value: place
+            for value, place in self.stored.items()
+            if not any(place.buffer.ref and may_alias(place.buffer.ref, ref) for ref in written)
+        }
         # A store takes care of its own operand.
         needed_from = position + (op.opcode == "store")
         self.pending = {value: last for value, last in self.pending.items() if last >= position}
@@ -144,7 +151,10 @@ class _Lowering(Products):
                     and is_injective(op.operands[0])
                 ):
                     continue  # It will be found where it is stored.
-                self.materialize(value)
+                if value in self.stored:
+                    self.places[value] = self.stored[value]
+                if self.reads(value, written):
+                    self.materialize(value)
 
     def reads(self, value: Value, refs: Iterable[Value]) -> list[Value]:
         """The arrays under `value` whose memory may be that of one of `refs`."""
@@ -189,6 +199,8 @@ class _Lowering(Products):
         is_private = value in self.places and not self.places[value].buffer.ref
         if injective and not is_private and (overlapping or value in self.placement.kept):
             self.places[value] = place
+        elif injective and self.placement.users[value][-1] is not op:
+            self.stored[value] = place
 
     def try_store(self, op: Op) -> bool:
         """Stores element by element, unless one could be overwritten before it is read."""

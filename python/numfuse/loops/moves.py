@@ -38,7 +38,7 @@ def with_snapshots(body: Body, buffer: Buffer) -> Body:
             sources = [a.buffer for a in statement.accesses if not a.writes]
             follows = any(b in blocked and b.shape == box.shape for b in sources)
             if box.store.buffer is buffer:
-                if follows and box.is_most_of_array:
+                if follows and box.is_most_of_array and not whole_copy(statement):
                     result += _snapshot(buffer)
                     blocked = set()
             elif box.store.buffer in local and (follows or sources.count(buffer) > 1):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from numfuse.hlo import algebra
-from numfuse.hlo.ir import Op, Region, Value
+from numfuse.hlo.ir import Op, Region, Value, dense
 from numfuse.hlo.primitives import PRIMITIVES
 
 # Ops whose elements can be computed one at a time, wherever they are needed.
@@ -28,7 +28,11 @@ def _repeats(op: Op) -> bool:
         return op.opcode in ("gather", "matmul", "compress", "expand")
     axes = [algebra.axes_of(e) for e in op.attrs["map"]]
     needed = {axis for axis, n in enumerate(op.result.shape) if n != 1}
-    return not needed <= set().union(*axes) or len(needed) > len(axes) and _grows(op)
+    if not needed <= set().union(*axes):
+        return True
+    flat = algebra.offset_of(op.attrs["map"], dense(op.result.dtype, op.operands[0].shape).strides)
+    divides = any(isinstance(a, algebra.Apply) and a.kind == "div" for a in algebra.atoms(flat))
+    return (divides or len(needed) > len(axes)) and _grows(op)
 
 
 def _grows(op: Op) -> bool:

@@ -21,7 +21,7 @@ from dataclasses import replace
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
 from numfuse.hlo.ir import BOOL
-from numfuse.loops import cost, ir, nodes
+from numfuse.loops import cost, ir, nodes, stencils
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Alloc, Body, For, If, Program, Statement
@@ -115,6 +115,8 @@ class _Tiling:
             raise NotSkewable
         row_bytes = total_bytes // max(cost.estimate(self.rows), 1) + 1
         self.block = max(_BLOCK_BYTES * len(touched) // row_bytes, 1)
+        if 8 * stencils.ROWS * row_bytes <= machine.cache_bytes:
+            self.block = -(-self.block // stencils.ROWS) * stencils.ROWS
         # The widest wedge is under `gap + growth * steps` rows, and must fit in a band.
         self.gap = max(s.lead for s in stages) + max(s.lag for s in stages) + 1
         in_cache = (machine.cache_bytes // 2 // row_bytes - self.block) // max(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numfuse.backends import primitives, vector_math
-from numfuse.backends.cpu import memory
+from numfuse.backends.cpu import memory, neighbours
 from numfuse.backends.cpu.memory import Address
 from numfuse.backends.cpu.unit import Unit
 from numfuse.backends.llvm_builder import (
@@ -63,6 +63,7 @@ class Expressions:
         self.lane_var: Symbol | None = None  # Bound to the first lane's trip.
         self.moving: frozenset[Atom] = frozenset()  # What the innermost loop defines.
         self.mask: Value | None = None  # The lanes that are running, if not all.
+        self.blocks: dict[Node, tuple[Node, ...]] = {}  # Loads that are read with their neighbours.
         self.all_quiet = False  # Whether an enclosing statement drops every flag.
 
     @contextmanager
@@ -184,7 +185,13 @@ class Expressions:
             return (self.index(node.detail),)
         if node.kind == "load":
             is_private = self.storage.get(node.detail[0], (0, 0, 1))[2] > 1
-            at = self.address(*node.detail)
+            at, block = self.address(*node.detail), self.blocks.get(node)
+            if block and not self.mask and not is_private and neighbours.suits(at, len(block)):
+                values = neighbours.read(self.address(*block[0].detail), len(block))
+                self.known.update(
+                    (n, ((v,), self.clock)) for n, v in zip(block, values, strict=True)
+                )
+                return (values[block.index(node)],)
             return memory.read(at, None if is_private and at.offsets is None else self.mask)
         if node.kind == "select" and (predicate := _float_predicate(node)):
             operands = (self.value(arg)[0] for arg in (*node.args[0].args, *node.args[1:]))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+from numfuse.backends.cpu import prefetching
 from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
 from numfuse.backends.cpu.expressions import ALL_FLAGS
 from numfuse.backends.cpu.statements import Statements
 from numfuse.backends.cpu.unit import Unit
-from numfuse.backends.llvm_builder import I32, I64, VOID, Function, Type, Value
+from numfuse.backends.llvm_builder import I32, I64, Function, Type, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import MAX_SIZE
@@ -24,6 +25,15 @@ _NARROW_TAIL_LIMIT = 250
 # A tail gets code of its own if a whole vector would redo more than one in so many trips.
 _WASTE = 32
 _EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
+
+
+def _steps_pointers(loop: For, body: Body) -> bool:
+    """Whether it is an innermost loop whose addresses an instruction cannot scale by itself."""
+    if any(For in s.kinds for s in body):
+        return False
+    indexed = (a for s in body for a in s.accesses if a.index)
+    steps = ((slope(a.buffer.offset(a.index or ()), loop.var), a.buffer.dtype) for a in indexed)
+    return any(step is not None and step * t.itemsize not in (0, 1, 2, 4, 8) for step, t in steps)
 
 
 class Loops(Statements):
@@ -98,7 +108,7 @@ class Loops(Statements):
         runs, outer, self.moving = first < last, self.moving, loop.bound
         with self.f.when((runs & self.mask if self.mask else runs).any()), self.scope():
             self.invalidate(loop.written)
-            if last.type.lanes == 1:
+            if last.type.lanes == 1 and loop.extent != loop.lanes:
                 self._hoist(loop)
             position = self.f.slot(I64, align=8)
             self.f.store(first, position)
@@ -259,6 +269,9 @@ class Loops(Statements):
         with self.scope(), self.masked(mask):
             self.invalidate(loop.written)
             self.known[loop.var] = f.intrinsic("smin", trip, final) if overlap else trip
+            if not overlap and not _steps_pointers(loop, body):
+                # This hides the trip from LLVM's strength reduction, which takes 40% of its time.
+                self.known[loop.var] = f.intrinsic("expect", trip, trip.like(0))
             if long and self.polls_inside(loop):
                 self.spend(cost.straight_cost(self.unit.machine, body) + 50)
             if width > 1:
@@ -270,7 +283,9 @@ class Loops(Statements):
             if width > 1:
                 self._load_first(loop, body)
             elif self.lanes == 1:
-                self._prefetch(loop, body)
+                prefetching.later_columns(self, loop, body)
+            elif not mask:
+                prefetching.next_rows(self, loop)
             self.body(body)
         following = trip.binary("add nsw", width)
         f.store(following, position)
@@ -301,26 +316,6 @@ class Loops(Statements):
                     accumulator.store,
                     across_lanes(accumulator.store, total) if width > 1 else total,
                 )
-
-    def _prefetch(self, loop: For, body: Body) -> None:
-        """Asks, before the inner loops of a trip, for the elements of columns that follow them."""
-        first_loop = next((k for k, s in enumerate(body) if isinstance(s, For)), len(body))
-        later = (a for s in body[first_loop:] if not s.bodies() for a in s.accesses if a.index)
-        for buffer, index in dict.fromkeys(
-            (a.buffer, a.index or ()) for a in later if a.buffer in loop.buffers
-        ):
-            offset = buffer.offset(index)
-            is_large = (
-                cost.estimate(buffer.size) * buffer.dtype.itemsize > self.unit.machine.cache_bytes
-            )
-            is_known = loop.bound & nodes.leaves_of(index) == {loop.var}
-            if (
-                is_large
-                and is_known
-                and lanes.is_far(slope(offset, loop.var), buffer.dtype.itemsize)
-            ):
-                pointer = self.address(buffer, index).pointer
-                self.f.call("llvm.prefetch.p0", VOID, pointer, "i32 0", "i32 3", "i32 1")
 
     def _load_first(self, loop: For, body: Body) -> None:
         """Reads the arrays that a trip updates before it writes any of them.

@@ -69,7 +69,7 @@ def _read(at: Address, mask: Value | None) -> Number:
     if at.offsets is None and not mask:
         if isinstance(at.step, int) and 1 < at.step <= 4 and at.dtype.itemsize <= 4:
             return (_read_interleaved(at, at.step),)
-        columns = zip(*(_read(single, None) for single in _each_lane(at)), strict=True)
+        columns = zip(*(_read(single, None) for single in each_lane(at)), strict=True)
         return tuple(_pack(column) for column in columns)
     kind = Type(at.element, lanes)
     active = mask or f.constant(kind.of("i1"), 1)
@@ -101,7 +101,9 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
             f.store(part, f.offset(at.pointer, at.element, k) if k else at.pointer)
     elif at.offsets is None and isinstance(at.step, int) and at.step in (1, -1):
         order, whole = _lane_order(at), parts[0]
-        if count == 2 or order[0]:
+        if count == 2 and not order[0] and at.element == "double" and lanes >= 4:
+            whole = _interleaved(*parts)
+        elif count == 2 or order[0]:
             picks = [k + lanes * part for k in order for part in range(count)]
             whole = whole.shuffle(picks, parts[-1])
         if mask:
@@ -110,7 +112,7 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
         else:
             f.store(whole, _lowest(at))
     elif at.offsets is None and not mask:
-        for k, single in enumerate(_each_lane(at)):
+        for k, single in enumerate(each_lane(at)):
             write(single, tuple(part.splat(lanes).lane(k) for part in value))
     else:
         active = mask or f.constant(Type("i1", lanes), 1)
@@ -118,6 +120,17 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
             f.call(
                 f"llvm.masked.scatter.{part.type.suffix}.v{lanes}p0", VOID, part, pointers, active
             )
+
+
+def _interleaved(real: Value, imaginary: Value) -> Value:
+    """Pairs the parts up within each 16 bytes first: LLVM's own choice takes twice the work."""
+    lanes = real.type.lanes
+    even, odd = (
+        real.shuffle([k + side for k in range(first, lanes, 2) for side in (0, lanes)], imaginary)
+        for first in (0, 1)
+    )
+    picks = [k - k % 2 + k % 2 * lanes + part for k in range(lanes) for part in (0, 1)]
+    return even.opaque().shuffle(picks, odd.opaque())
 
 
 def stream(at: Address, value: Number) -> None:
@@ -139,7 +152,7 @@ def _spread(mask: Value, order: list[int], count: int) -> Value:
     return mask.shuffle([k for k in order for _ in range(count)])
 
 
-def _each_lane(at: Address) -> list[Address]:
+def each_lane(at: Address) -> list[Address]:
     return [Address(advance(at.pointer, at.dtype, at.step * k), at.dtype) for k in range(at.lanes)]
 
 

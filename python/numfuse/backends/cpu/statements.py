@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from numfuse.backends import primitives
-from numfuse.backends.cpu import memory
+from numfuse.backends.cpu import memory, neighbours
 from numfuse.backends.cpu.accumulators import Accumulator, across_lanes, combine
 from numfuse.backends.cpu.expressions import Expressions, Storage
 from numfuse.backends.cpu.unit import Status, Unit
@@ -17,8 +17,10 @@ from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import INT64
 from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
-from numfuse.loops.cost import CACHE_LINE
+from numfuse.loops.cost import CACHE_LINE, operands_in
+from numfuse.loops.dependence import writes_any
 from numfuse.loops.ir import Body, Statement, View
+from numfuse.loops.lanes import elements_in_block
 from numfuse.loops.nodes import Buffer
 
 # Bytes of stack for one buffer, and for all those of a function. Python's own threads may have
@@ -52,13 +54,39 @@ class Statements(Expressions):
         dying: dict[int, list[Buffer]] = {}
         for buffer, position in last_use.items():
             dying.setdefault(position, []).append(buffer)
+        outer, stored = self.blocks, set[Statement]()
+        if self.lanes > 1:
+            reads = nodes.loads(operands_in(body))
+            self.blocks = {node: block for block in neighbours.blocks(reads) for node in block}
         for position, s in enumerate(body):
             if isinstance(s, ir.Alloc):
                 self.allocate(s.buffer, _escapes(s.buffer, body[position : last_use[s.buffer] + 1]))
-            else:
+            elif s not in stored and (block := self._store_block(body, position)):
+                stored.update(block)
+            elif s not in stored:
                 getattr(self, f"emit_{type(s).__name__.lower()}")(s)
             for buffer in dying.get(position, ()):
                 self.release(self.storage.pop(buffer).owner)
+        self.blocks = outer
+
+    def _store_block(self, body: Body, position: int) -> Body:
+        """Makes the next few stores as one, and gives them, if they fill a block in each lane."""
+        first = body[position]
+        if self.lanes == 1 or self.mask or not (isinstance(first, ir.Store) and first.index):
+            return ()
+        run = body[position : position + elements_in_block(first.buffer.dtype)]
+        stores = (s for s in run if isinstance(s, ir.Store) and not s.combiner)
+        values = {nodes.load(s.buffer, s.index): s.value for s in stores}
+        block = next(neighbours.blocks(values), None)
+        if block is None or self.storage[first.buffer].lanes > 1:
+            return ()
+        if any(writes_any(self.unit.program, first, value.buffers) for value in values.values()):
+            return ()
+        if not neighbours.suits(at := self.address(*block[0].detail), len(block)):
+            return ()
+        neighbours.write(at, [self.value(values[node])[0] for node in block])
+        self.invalidate([first.buffer])
+        return run
 
     def leave(self, status: Value | int) -> None:
         for saved, which in reversed(self.ignoring):

@@ -85,5 +85,5 @@ class Emitter(Loops):
         is_new = buffer.ref is None or buffer.ref.opcode == "alloc"
         size = algebra.interval(buffer.size)[0] * buffer.dtype.itemsize
         uses = [access for access in loop.accesses if access.buffer is buffer]
-        is_filled = len(uses) == 1 and not uses[0].combiner
+        is_filled = all(access.writes and not access.combiner for access in uses)
         return is_new and is_filled and size >= _STREAMING_BYTES

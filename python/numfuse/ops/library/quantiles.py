@@ -12,6 +12,7 @@ from numfuse.hlo.ir import INT64
 from numfuse.ops import layout
 from numfuse.ops.array import Array, new_array
 from numfuse.ops.conversion import asarray, is_python_number
+from numfuse.ops.library import networks
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.library.sorting import sorted_lines
 from numfuse.ops.rearranging import permuted, reshaped
@@ -38,8 +39,12 @@ class _Ranked:
         length = algebra.product(a.sizes[k] for k in self.axes)
         leave_empty_to_numpy(algebra.product(a.sizes))
         shape = (*(a.sizes[k] for k in kept), length)
-        self.lines = sorted_lines(reshaped(permuted(a.read(), [*kept, *self.axes]), shape))
+        lines = reshaped(permuted(a.read(), [*kept, *self.axes]), shape)
         self._skips_nan = skips_nan and a.dtype.kind == "f"
+        self._ranks: list[Array] = []
+        if networks.suits(lines) and not self._skips_nan:
+            self._ranks = [new_array(x) for x in networks.ranked(lines)]
+        self.lines = xp.stack(self._ranks, -1) if self._ranks else sorted_lines(lines)
         self.count = self.lines.shape[-1]
         if self._skips_nan:
             self.count = xp.sum(~xp.isnan(self.lines), -1)
@@ -48,6 +53,8 @@ class _Ranked:
     def at(self, rank: Any) -> Any:
         """The element of each line with that rank; `rank` may have more axes in front."""
         grid = xp.indices(self.lines.shape[:-1], sparse=True)
+        if self._ranks and isinstance(rank, int):
+            return self._ranks[rank]
         if not isinstance(rank, Array):
             return unwrapped(self.lines[..., rank])
         return self.lines[(*grid, rank)]
@@ -55,7 +62,7 @@ class _Ranked:
     def finish(self, x: Any, keepdims: Any, order: Sequence[int] | None, leading: int = 0) -> Any:
         """A result for each line, unless the line has a NaN, which sorts last."""
         if self.source.dtype.kind == "f" and not self._skips_nan:
-            last = self.lines[..., -1]
+            last = self.at(-1)
             x = xp.where(xp.isnan(last), last, x)
         x = new_array(x.read(), order)
         if keepdims:

@@ -1,0 +1,92 @@
+"""Unrolls a loop in which each lane walks its own row, so that it moves several elements at once.
+
+A lane's next 16 bytes are one load or store, and a small transposition sorts them into vectors. The
+backend does that for neighbouring elements that are read together, or stored together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numfuse.hlo import algebra
+from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops.cost import Machine
+from numfuse.loops.ir import Access, Alloc, Body, For, Program, Statement, Store
+from numfuse.loops.lanes import Varying, neighbours_at_once
+from numfuse.loops.nodes import Node
+from numfuse.loops.rewriting import Replacement, at_trip
+
+# Instructions that a body may unroll to, and the unrolled trips that repay a loop for the rest.
+_MAX_CODE, _MIN_GROUPS = 260, 4
+# Instructions in a body for each access up to which its accesses limit it (estimate).
+_COST_PER_ACCESS = 24
+
+
+def pair(program: Program, machine: Machine) -> Program:
+    def in_lanes(outer: For) -> list[For]:
+        if outer.lanes == 1 or not any(For in s.kinds for s in outer.body):
+            return [outer]
+        varying = Varying(outer)
+
+        def visit(loop: For) -> Body:
+            return _paired(program, machine, outer.lanes, varying, loop)
+
+        return [replace(outer, body=ir.map_loops(outer.body, visit))]
+
+    return replace(program, body=ir.map_loops(program.body, in_lanes))
+
+
+def _paired(program: Program, machine: Machine, lanes: int, varying: Varying, loop: For) -> Body:
+    if not loop.counted or varying.indices(loop.indices()):
+        return (loop,)
+    if not all(isinstance(s, Store | Alloc) for s in loop.body):
+        return (loop,)
+    groups = {
+        a: n for a in loop.accesses if 1 < (n := neighbours_at_once(a, varying, loop)) <= lanes
+    }
+    copies, size = max(groups.values(), default=0), cost.straight_cost(machine, loop.body)
+    if not groups or size > _COST_PER_ACCESS * len(groups) or copies * size > _MAX_CODE:
+        return (loop,)
+    if cost.trips(loop) < _MIN_GROUPS * copies:
+        return (loop,)
+    assert loop.extent is not None
+    trips = algebra.maximum(loop.extent, 0)
+    whole, left = trips // copies, trips % copies
+    group, rest = ir.loop_variable(whole), ir.loop_variable(left)
+    body = [s for k in range(copies) for s in at_trip(loop, group.expr * copies + k, fresh=True)]
+    main = replace(loop, var=group, extent=whole, body=_grouped(program, body, set(groups)))
+    if left == 0:
+        return (main,)
+    tail = at_trip(loop, whole * copies + rest.expr, fresh=True)
+    return main, replace(loop, var=rest, extent=left, body=tail)
+
+
+def _grouped(program: Program, body: list[Statement], paired: set[Access]) -> Body:
+    """Reads the paired buffers first and writes them last, as far as that changes nothing."""
+    buffers = {access.buffer for access in paired}
+
+    def meets(access: Access, others: list[Statement]) -> bool:
+        pairs = dependence.clashes(program, [access], (a for s in others for a in s.accesses))
+        return not all(dependence.disjoint(a, b) for a, b in pairs)
+
+    first: list[Statement] = []
+    middle: list[Statement] = []
+    last: list[Store] = []
+    early: dict[Node, Node] = {}
+    for k, s in enumerate(body):
+        own = {}
+        for node in nodes.loads(s.operands()):
+            if node.detail[0] in buffers and not meets(Access(*node.detail, False), body[:k]):
+                if node not in early:
+                    early[node] = nodes.load(variable := nodes.temporary(node.dtype))
+                    first += Alloc(variable), Store(variable, (), node)
+                own[node] = early[node]
+        (new,) = Replacement(own).statement(s)
+        if isinstance(new, Store) and new.buffer in buffers and not new.combiner:
+            if not meets(*new.own_accesses(), body[k + 1 :]):
+                variable = nodes.temporary(new.buffer.dtype)
+                middle += Alloc(variable), Store(variable, (), new.value)
+                last.append(replace(new, value=nodes.load(variable)))
+                continue
+        middle.append(new)
+    return (*first, *middle, *sorted(last, key=lambda store: store.buffer.serial))
