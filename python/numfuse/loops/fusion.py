@@ -18,6 +18,8 @@ from numfuse.loops.rewriting import Relocation, Substitution, at_trip, can_copy
 
 # Statements searched backwards for a partner, which keeps compile time linear.
 _WINDOW = 64
+# Possible partners that are tried among them. Each takes up to a millisecond to rule out.
+_MAX_TRIES = 6
 # Accesses in a merged loop: testing their dependences takes quadratic time.
 _MAX_ACCESSES = 160
 
@@ -80,7 +82,7 @@ def _merge_upwards(program: Program, done: list[Statement], second: Statement) -
         return ()
     arrays = {buffer for buffer in second.buffers if buffer.shape}
     needed: list[Statement] = [second]  # What cannot be moved below the merged loop.
-    examined = len(done)
+    examined, tries = len(done), _MAX_TRIES
     for k in range(len(done) - 1, max(len(done) - _WINDOW, 0) - 1, -1) if arrays else ():
         first = done[k]
         if not (isinstance(first, For) and first.independent and is_movable(first)):
@@ -96,6 +98,8 @@ def _merge_upwards(program: Program, done: list[Statement], second: Statement) -
             below = [s for s in done[k + 1 :] if s not in needed]
             done[k:] = [s for s in done[k + 1 :] if s in needed]
             return (merged, *below)
+        if not (tries := tries - 1):
+            break
     return ()
 
 
