@@ -6,6 +6,7 @@ all of them, and their additions no longer wait for each other.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,10 @@ _HEAVY_BODY = 30
 _MAX_CODE = 150
 # Instructions in a loop below which the extra code costs more to compile than it saves.
 _MIN_WORK, _MIN_WORK_TWICE = 4000, 4_000_000
+# Additions in a row from which their latency limits a loop, and how many Zen 3 overlaps.
+_LONG_CHAIN, _ADDS_IN_FLIGHT = 8, 8
+# Instructions that a loop may grow to by having more lanes.
+_MAX_WIDE_CODE = 1500
 # The most rows, columns and terms of a small product, and the fewest columns that fill a vector.
 _SMALL_SIDE, _NARROWEST_ROW = 8, 4
 # Instructions in all rows of small products, before their terms are unrolled.
@@ -31,6 +36,9 @@ _MAX_SMALL_CODE = 300
 
 def jam(program: Program, machine: Machine) -> Program:
     """Expects lanes to be chosen, and chooses them again for the loops that it changes."""
+
+    def widen(loop: For) -> list[For]:
+        return [_widened(machine, loop) if loop.lanes > 1 else loop]
 
     def visit(body: Body, width: int) -> tuple[Body, bool]:
         result: list[Statement] = []
@@ -49,7 +57,24 @@ def jam(program: Program, machine: Machine) -> Program:
             result.append(s)
         return tuple(result), found
 
-    return replace(program, body=visit(program.body, 1)[0])
+    return replace(program, body=ir.map_loops(visit(program.body, 1)[0], widen))
+
+
+def _widened(machine: Machine, loop: For) -> For:
+    """More lanes for a loop whose trips each add many terms in turn, as over a window."""
+    innermost = _hottest(machine, (loop,))
+    stores = (s for s in innermost.body if isinstance(s, ir.Store))
+    own = (s for s in stores if s.buffer not in loop.buffers)
+    chains = Counter((s.buffer, s.index) for s in own if s.combiner or s.buffer in s.value.buffers)
+    if not chains or min(chains.values()) < _LONG_CHAIN or dependence.accumulated(loop):
+        return loop
+    lanes, size = loop.lanes, cost.code_size(machine, loop.body)
+    while 8 * lanes <= cost.trips(loop):
+        registers = 2 * lanes * cost.widest(loop) // machine.vector_bytes
+        if registers * len(chains) > _ADDS_IN_FLIGHT or registers * size > _MAX_WIDE_CODE:
+            break
+        lanes *= 2
+    return replace(loop, lanes=lanes)
 
 
 def jam_small_products(program: Program, machine: Machine) -> Program:

@@ -46,10 +46,10 @@ class _ArgReduce(Rewriter):
         x, combiner, axis = self.new(op.operands[0]), op.attrs["combiner"], op.attrs["axis"]
         if x.dtype.kind == "b":
             combiner = "bit_or" if combiner == "maximum" else "bit_and"
-        if len(x.shape) > 1 or algebra.nonnegative(2 * SEARCH_BLOCK - x.shape[0]):
+        size, step = x.shape[0], _search_block(x.shape[0])
+        if len(x.shape) > 1 or algebra.nonnegative(2 * step - size):
             return [self._position(x, self.reduce(x, combiner, [axis]), axis)]
         # One pass finds the extremum of each block, and only the winning block is read again.
-        (size,), step = x.shape, _search_block(x.shape[0])
         count, width = (size + step - 1) // step, algebra.minimum(step, size)
 
         def start(block: Index) -> Index:
