@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Index, Symbol
+from numfuse.hlo.algebra import Index, Shape, Symbol
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.loops import cost, ir, nodes, product_calls
 from numfuse.loops.cost import Machine
@@ -65,6 +65,11 @@ def _view(node: Node, axes: Axes) -> View | None:
     buffer, index = node.detail
     found = linear_strides(buffer, index, variables)
     return View(buffer, found[0], shape, found[1]) if found else None
+
+
+def _exists(buffer: Buffer, index: Shape) -> bool:
+    pairs = zip(index, buffer.shape, strict=True)
+    return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
 
 
 def _transposed(view: View) -> View:
@@ -130,7 +135,10 @@ class _Product:
 
     def _left(self) -> tuple[View, Body]:
         axes = [*self.rows, *self.terms]
-        if view := _view(self.sum.left, axes):
+        view = _view(self.sum.left, axes)
+        # A row with no columns is never read, and so need not exist.
+        is_read = self.column.is_whole or algebra.nonnegative(self.column.length - 1)
+        if view and (is_read or _exists(*self.sum.left.detail)):
             return view, ()
         return self._copy(self.sum.left, axes)
 

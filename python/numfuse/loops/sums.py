@@ -199,6 +199,9 @@ def _span(outer: For, loop: For, right: Node, block: Block, widest: bool) -> Spa
     high = dependence.extreme(shift + length, {block.row}, widest)
     if low is None or high is None or not algebra.nonnegative(high - low):
         return None
+    # If the widest span is that of the first or the last trip, all its elements exist.
+    if widest and not any(high - low == algebra.substitute(length, {block.row: end}) for end in (0, block.count - 1)):
+        return None
     return Span(loop, ir.loop_variable(high - low), high - low, shift - low, length)
 
 
@@ -206,8 +209,6 @@ def _is_settled(program: Program, path: Sequence[For], found: Sum, block: Block)
     """Whether the factors can be read at the start of the block."""
     loads = nodes.loads([found.left, found.right])
     reads = [Access(load.detail[0], load.detail[1], False) for load in loads]
-    if not found.is_rectangular and not all(_exists(a.buffer.shape, a.index) for a in reads):
-        return False
     earlier = _before(path, found.nest)
     if not any(dependence.writes_any(program, s, {a.buffer for a in reads}) for s in earlier):
         return True
@@ -216,11 +217,6 @@ def _is_settled(program: Program, path: Sequence[For], found: Sum, block: Block)
     inner = trips.bound | {x.var for x in (*found.kept, *found.terms)}
     pairs = dependence.clashes(program, reads, trips.accesses)
     return all(dependence.disjoint(a, b, inner) for a, b in pairs)
-
-
-def _exists(shape: Shape, index: Shape | None) -> bool:
-    pairs = zip(index or (), shape, strict=True)
-    return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
 
 
 def _before(path: Sequence[For], nest: For) -> Body:
