@@ -17,5 +17,6 @@ xla_py_library(
         "clustered",
         "compare",
         "matmul",
+        "publish",
     ]
 ]

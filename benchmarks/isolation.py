@@ -10,9 +10,14 @@ from typing import Any
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def run_python(*arguments: str, **options: Any) -> subprocess.CompletedProcess[str]:
-    """`subprocess.run` of this Python, with OpenBLAS left to itself and an empty numfuse cache."""
+def run_python(
+    *arguments: str, cache: str = "", **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """`subprocess.run` of this Python, with OpenBLAS left alone and by default an empty cache."""
     env = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+    # An installed package has its bytecode; a checkout must be allowed to write it.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     env["PYTHONPATH"] = os.pathsep.join(sys.path)
-    with tempfile.TemporaryDirectory() as env["NUMFUSE_CACHE_DIR"]:
+    with tempfile.TemporaryDirectory() as empty:
+        env["NUMFUSE_CACHE_DIR"] = cache or empty
         return subprocess.run([sys.executable, *arguments], env=env, text=True, **options)

@@ -3,12 +3,14 @@
 import copy
 import importlib.util
 import json
+import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,8 @@ from benchmarks.programs import Program, select_programs
 
 PEERS = ("numba", "jax")
 TOOLS = ("numpy", "numfuse", *PEERS)
-MIN_REPEATS = 5  # Steady calls, however short the time budget is.
+MIN_REPEATS = 5  # Steady calls, however short the time budget is;
+LONG_S = 1.0  # but two are enough once they have taken this long.
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Measurement:
     detail: str = ""
     first_s: float | None = None
     best_s: float | None = None
+    peak_bytes: int | None = None  # Of the whole process, the tool's own libraries included.
+    warm_s: float | None = None  # numfuse's first call in a second process, from its disk cache.
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,18 @@ def measure(job: Job, limit_s: float) -> Measurement:
         return Measurement("absent", "no port")
     if job.tool in PEERS and importlib.util.find_spec(job.tool) is None:
         return Measurement("absent", "not installed")
+    with tempfile.TemporaryDirectory() as cache:
+        result = _in_new_process(job, cache, limit_s)
+        if job.tool != "numfuse" or job.size != "medium" or result.status != "ok":
+            return result
+        again = _in_new_process(replace(job, budget_s=0.0), cache, limit_s)
+    return replace(result, warm_s=again.first_s) if again.status == "ok" else again
+
+
+def _in_new_process(job: Job, cache: str, limit_s: float) -> Measurement:
     command = ("-m", "benchmarks.measure", json.dumps(asdict(job)))
     try:
-        child = run_python(*command, capture_output=True, timeout=limit_s)
+        child = run_python(*command, cache=cache, capture_output=True, timeout=limit_s)
     except subprocess.TimeoutExpired:
         return Measurement("timeout", f"over {limit_s:g} s; raise --limit")
     if child.returncode < 0:
@@ -80,7 +94,10 @@ def time_calls(
     times: list[float] = []
     first = last = call()
     deadline = time.perf_counter() + budget_s
-    while len(times) <= MIN_REPEATS or time.perf_counter() < deadline:
+    while (
+        len(times) <= (2 if sum(times[1:]) > LONG_S else MIN_REPEATS)
+        or time.perf_counter() < deadline
+    ):
         last = call()
     return times, first, last
 
@@ -109,13 +126,14 @@ def _prepare(program: Program, job: Job) -> tuple[Callable[..., Any], Callable[[
 def measure_here(job: Job) -> Measurement:
     [program] = select_programs([job.program])
     times, first, last = time_calls(*_prepare(program, job), job.budget_s)
+    peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     if job.tool == "numpy":
         np.savez(job.reference, *leaves(first))
     with np.load(job.reference) as saved:
         want = list(saved.values())
     if detail := mismatch(first, want, program.rtol) or mismatch(last, want, program.rtol):
         return Measurement("wrong", detail)
-    return Measurement("ok", first_s=times[0], best_s=min(times[1:]))
+    return Measurement("ok", first_s=times[0], best_s=min(times[1:]), peak_bytes=peak_bytes)
 
 
 if __name__ == "__main__":
