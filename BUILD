@@ -1,3 +1,6 @@
+load("//third_party/mkl:build_defs.bzl", "if_mkl")
+load("//tools:wheel.bzl", "wheel")
+
 exports_files(["pyproject.toml"])
 
 # For the tests that run the examples in the manual.
@@ -8,4 +11,13 @@ filegroup(
         "docs/**/*.md",
     ]),
     visibility = ["//tests:__pkg__"],
+)
+
+wheel(
+    name = "wheel",
+    library = "//python/numfuse",
+    license_files = ["LICENSE"] + if_mkl(["@mkl//:LICENSE.txt"]),
+    project = "pyproject.toml",
+    readme = "README.md",
+    variant = if_mkl(["mkl"]),
 )

@@ -24,7 +24,8 @@ SOURCES = sorted(
     str(path)
     for folder in ("xla", "python/bindings")
     for path in Path(folder).rglob("*.cc")
-    if not path.name.endswith("_test.cc")
+    # Only Bazel builds with MKL.
+    if not path.name.endswith("_test.cc") and not path.name.startswith("mkl_")
 )
 
 PUBLIC_HEADERS = [*Path("xla/c").glob("*.h"), *Path("xla/ops/api").glob("*.h")]

@@ -52,8 +52,9 @@ py::dict RuntimeSymbols() {
 }
 
 py::dict BuildInfo() {
-  return py::dict("mkl"_a = false, "cuda"_a = false, "debug"_a = kIsDebugBuild,
-                  "isa"_a = HostIsa());
+  const bool has_mkl = xla::RuntimeSymbols().count("xla_matmul_f32_mkl");
+  return py::dict("mkl"_a = has_mkl, "cuda"_a = false,
+                  "debug"_a = kIsDebugBuild, "isa"_a = HostIsa());
 }
 
 py::dict BufferPoolStats() {

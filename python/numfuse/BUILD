@@ -11,7 +11,11 @@ py_library(
         ["*.py"],
         exclude = ["flags.py"],
     ),
-    data = [":headers"],
+    data = [
+        "_native.pyi",
+        "py.typed",
+        ":headers",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":base",
@@ -37,7 +41,6 @@ filegroup(
         "//xla/c:headers",
         "//xla/ops/api:headers",
     ],
-    visibility = ["//:__pkg__"],
 )
 
 cc_binary(

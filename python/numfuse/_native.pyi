@@ -10,6 +10,7 @@ A compiled function is ``int32 entry(Context*, int64* args, int64* results)``. I
 2      Restart: restore the snapshot and run the Python function.
 3      Out of memory.
 4      Interrupted, or a Python exception is pending.
+5      An access would have left its buffer. Only a debug build checks.
 16 + n Check ``n`` failed. The Context's first four 8-byte words hold its details.
 ====== =========================================================================================
 
@@ -24,7 +25,7 @@ It may call the C functions of `runtime_symbols`, which ``xla/runtime/*.h`` desc
     void  numfuse_ufunc(const void* loop, char** operands, int64 count)
     int32 routine(Context*, const void* data, const int64* operands)
 
-The routines are ``numfuse_gufunc`` and ``xla_matmul_{f16,f32,f64,c64,c128}``. Their operands lie
+The routines include ``numfuse_gufunc``, ``xla_matmul_*`` and ``xla_custom_op``. Their operands lie
 one after another, each as ``[data pointer, rank, shape..., byte strides...]``, and outputs must
 not overlap inputs.
 

@@ -1,3 +1,4 @@
+load("//third_party/mkl:build_defs.bzl", "if_mkl")
 load("//xla:xla.bzl", "xla_cc_library", "xla_cc_test")
 
 xla_cc_library(
@@ -22,6 +23,7 @@ xla_cc_library(
     name = "flags",
     srcs = ["flags.cc"],
     hdrs = ["flags.h"],
+    local_defines = if_mkl(["XLA_HAS_MKL"]),
     textual_hdrs = ["flags.inc"],
     visibility = [
         "//python/bindings:__pkg__",

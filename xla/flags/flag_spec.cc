@@ -116,7 +116,11 @@ const FlagSpec& FindFlag(const FlagSpecs& specs, std::string_view name) {
 }
 
 FlagValue ParseFlagValue(const FlagSpec& spec, std::string_view text) {
-  return std::visit(ValueParser{spec, text}, spec.default_value);
+  FlagValue value = std::visit(ValueParser{spec, text}, spec.default_value);
+  if (!spec.why_not_true.empty() && value == FlagValue(true)) {
+    throw FlagError(spec.name + " cannot be true: " + spec.why_not_true);
+  }
+  return value;
 }
 
 std::string FlagText(const FlagValue& value) {

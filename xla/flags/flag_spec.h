@@ -35,6 +35,8 @@ struct FlagSpec {
   // Inclusive bounds of an integer flag.
   int64_t minimum = std::numeric_limits<int64_t>::min();
   int64_t maximum = std::numeric_limits<int64_t>::max();
+  // Unless it is empty, why this build cannot turn a boolean flag on.
+  std::string why_not_true = "";
 };
 
 using FlagSpecs = std::vector<FlagSpec>;

@@ -10,6 +10,12 @@
 namespace xla {
 namespace {
 
+#ifdef XLA_HAS_MKL
+constexpr bool kHasMkl = true;
+#else
+constexpr bool kHasMkl = false;
+#endif
+
 // NUMFUSE_CACHE_DIR, else a folder in the user's cache folder, else none.
 std::string DefaultCacheDirectory() {
   if (const char* chosen = std::getenv("NUMFUSE_CACHE_DIR")) return chosen;

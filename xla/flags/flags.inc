@@ -2,12 +2,18 @@
 // environment variables and an attribute of numfuse.flags:
 //
 //   XLA_FLAG(type, name, default, effect, help[, minimum, maximum])
+//   XLA_FLAG(bool, name, default, effect, help, 0, 1, why_not_true)
 //
 // The type is an alternative of FlagValue. The effect is kChangesCode if code
 // compiled under one value must not run under another, and else kKeepsCode.
 
 XLA_FLAG(bool, xla_cpu_multi_thread_eigen, true, kKeepsCode,
          "False makes everything single-threaded.")
+
+XLA_FLAG(bool, xla_cpu_use_mkl_dnn, kHasMkl, kChangesCode,
+         "Multiplies float32 and float64 matrices with MKL. It is true in a "
+         "build with --config=mkl, and cannot be in another.",
+         0, 1, kHasMkl ? "" : "this build has no MKL; build with --config=mkl")
 
 XLA_FLAG(bool, xla_cpu_enable_fast_math, false, kChangesCode,
          "Allows FMA and reassociation, so results may differ from NumPy's.")

@@ -1,3 +1,4 @@
+load("//third_party/mkl:build_defs.bzl", "if_mkl")
 load("//xla:xla.bzl", "xla_cc_library", "xla_cc_per_isa_library", "xla_cc_test")
 
 package(default_visibility = ["//xla/ops:__pkg__"])
@@ -13,6 +14,7 @@ xla_cc_library(
         ":matmul",
         ":parallel",
         ":profile",
+        ":runtime_matmul_mkl",
         ":symbols",
     ],
 )
@@ -147,11 +149,27 @@ xla_cc_library(
     alwayslink = True,
 )
 
+# Empty without --config=mkl.
+xla_cc_library(
+    name = "runtime_matmul_mkl",
+    srcs = if_mkl(["mkl_matmul.cc"]),
+    hdrs = ["mkl_matmul.h"],
+    deps = [
+        ":cpu_info",
+        ":matmul",
+        ":matmul_kernels",
+        ":parallel",
+        ":symbols",
+    ] + if_mkl(["@mkl"]),
+    alwayslink = True,
+)
+
 SHARD_COUNTS = {"matmul_test.cc": 10}
 
 [
     xla_cc_test(
         name = source.removesuffix(".cc"),
+        local_defines = if_mkl(["XLA_HAS_MKL"]),
         shard_count = SHARD_COUNTS.get(source),
         deps = [":runtime"],
     )

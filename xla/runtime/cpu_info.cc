@@ -37,8 +37,13 @@ std::optional<int> QuotaOf(const std::string& folder) {
 
 }  // namespace
 
-std::optional<Isa> EffectiveIsa() {
+std::optional<Isa> HostIsa() {
   static const std::optional<Isa> host = DetectIsa();
+  return host;
+}
+
+std::optional<Isa> EffectiveIsa() {
+  const std::optional<Isa> host = HostIsa();
   if (!host) return std::nullopt;
   return std::min(*host, GetFlags().xla_cpu_max_isa);
 }

@@ -10,8 +10,10 @@
 
 namespace xla {
 
-// The host's best instruction set, capped by --xla_cpu_max_isa. None on a
-// processor that is not x86-64.
+// The host's best instruction set. None on a processor that is not x86-64.
+std::optional<Isa> HostIsa();
+
+// The same, capped by --xla_cpu_max_isa.
 std::optional<Isa> EffectiveIsa();
 
 // The processors in this thread's affinity mask, capped by the cgroup quota.
