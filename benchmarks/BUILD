@@ -16,6 +16,7 @@ xla_py_library(
         "calls",
         "clustered",
         "compare",
+        "conv2d",
         "matmul",
         "publish",
     ]

@@ -1,6 +1,8 @@
 #include "python/bindings/numpy_loops.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <exception>
 #include <map>
@@ -12,6 +14,7 @@
 #include "python/bindings/numpy_api.h"
 #include "xla/runtime/context.h"
 #include "xla/runtime/fp_state.h"
+#include "xla/runtime/parallel.h"
 #include "xla/runtime/routine.h"
 #include "xla/runtime/symbols.h"
 
@@ -23,6 +26,10 @@ namespace {
 // (estimate).
 constexpr int64_t kElementsPerPoll = 1 << 12;
 
+// Elements in a batch from which threads pay, and items in a task, which an FFT
+// loop takes in the lanes of one vector (estimates).
+constexpr int64_t kElementsForThreads = 1 << 15, kItemsPerTask = 4;
+
 // One typed inner loop of a ufunc.
 struct Loop {
   const PyUFuncObject* ufunc;  // Kept alive for ever.
@@ -30,6 +37,7 @@ struct Loop {
   void* data;
   std::vector<npy_intp> item_sizes;
   bool invalid_is_error;
+  bool is_threaded;
 };
 
 // The index of the loop for just these dtypes, or -1.
@@ -50,7 +58,8 @@ int FindLoop(const PyUFuncObject* ufunc,
 }
 
 py::object InternLoop(py::handle object, const py::sequence& dtype_likes,
-                      bool generalized, bool invalid_is_error) {
+                      bool generalized, bool invalid_is_error,
+                      bool is_threaded) {
   if (!PyObject_TypeCheck(object.ptr(), &PyUFunc_Type)) {
     throw py::type_error(std::string(py::repr(object)) + " is not a ufunc");
   }
@@ -73,12 +82,13 @@ py::object InternLoop(py::handle object, const py::sequence& dtype_likes,
   if (index < 0) return py::none();
 
   // Never destroyed, because daemon threads may run loops during the exit.
-  static auto& loops = *new std::map<std::tuple<const void*, int, bool>, Loop>;
+  static auto& loops =
+      *new std::map<std::tuple<const void*, int, bool, bool>, Loop>;
   const auto [position, is_new] = loops.try_emplace(
-      {ufunc, index, invalid_is_error},
+      {ufunc, index, invalid_is_error, is_threaded},
       Loop{ufunc, ufunc->functions[index],
            ufunc->data == nullptr ? nullptr : ufunc->data[index], item_sizes,
-           invalid_is_error});
+           invalid_is_error, is_threaded});
   if (is_new) object.inc_ref();
   return py::int_(reinterpret_cast<uintptr_t>(&position->second));
 }
@@ -125,22 +135,26 @@ class GufuncCall {
     }
   }
 
-  // Runs the batch, and gathers in `raised` the flags of every call.
-  xla::Status Run(xla::Context* context, int32_t& raised) const {
+  int64_t items() const { return operands_[0].Count(batch_rank_); }
+  int64_t elements() const { return items() * elements_; }
+
+  // Runs some items of the batch, and gathers in `raised` the flags of every
+  // call.
+  xla::Status Run(xla::Context* context, int64_t begin, int64_t end,
+                  int32_t& raised) const {
     if (elements_ == 0) return xla::kOk;
-    const int64_t total = operands_[0].Count(batch_rank_);
     // The loop itself walks along the last axis of the batch.
     const int64_t row =
         batch_rank_ > 0 ? operands_[0].shape[batch_rank_ - 1] : 1;
     const int64_t chunk = std::max(kMinChunk, kElementsPerPoll / elements_);
-    const bool is_long = total * elements_ >= kElementsPerPoll;
+    const bool is_long = elements() >= kElementsPerPoll;
     const ScratchArray<char*, 8> pointers(count_);
-    for (int64_t done = 0; done < total; done += dimensions_[0]) {
+    for (int64_t done = begin; done < end; done += dimensions_[0]) {
       if (is_long && xla_poll(context) != xla::kOk) return xla::kInterrupted;
       for (int i = 0; i < count_; ++i) {
         pointers[i] = operands_[i].At(done, batch_rank_);
       }
-      dimensions_[0] = std::min(chunk, row - done % row);
+      dimensions_[0] = std::min({chunk, row - done % row, end - done});
       xla::SetFpFlags(0);
       CallLoop(loop_, pointers.data(), dimensions_.data(), steps_.data());
       raised |= xla::FpFlags();
@@ -165,6 +179,35 @@ class GufuncCall {
   ScratchArray<npy_intp, 32> steps_;
 };
 
+xla::Status RunGufunc(xla::Context* context, const Loop& loop,
+                      const int64_t* operands, int32_t& raised) {
+  const GufuncCall whole(loop, operands);
+  const int64_t items = whole.items();
+  if (loop.is_threaded && items > kItemsPerTask &&
+      whole.elements() >= kElementsForThreads && xla::NumThreads() > 1) {
+    // A loop that fails takes the GIL, so the caller must let go of it first.
+    if (xla_poll(context) != xla::kOk) return xla::kInterrupted;
+    std::atomic<int32_t> raised_anywhere = 0;
+    const auto run = [&](xla::Context* context, int64_t begin, int64_t end) {
+      int32_t raised_here = 0;
+      errno = 0;
+      const xla::Status status =
+          GufuncCall(loop, operands)
+              .Run(context, begin * kItemsPerTask,
+                   std::min(end * kItemsPerTask, items), raised_here);
+      raised_anywhere |= raised_here;
+      return status == xla::kOk && errno == ENOMEM ? xla::kOutOfMemory : status;
+    };
+    const xla::Status status = xla::ParallelFor(
+        context, (items + kItemsPerTask - 1) / kItemsPerTask, run);
+    raised |= raised_anywhere;
+    // A worker's MemoryError is lost, and errno only hints at it, so the
+    // calling thread then finds out for itself.
+    if (status != xla::kOutOfMemory) return status;
+  }
+  return whole.Run(context, 0, items, raised);
+}
+
 }  // namespace
 
 extern "C" void numfuse_ufunc(const void* record, char** operands,
@@ -184,7 +227,7 @@ extern "C" xla::Status numfuse_gufunc(xla::Context* context, const void* record,
   const Loop& loop = *static_cast<const Loop*>(record);
   const int32_t earlier = xla::FpFlags();
   int32_t raised = 0;
-  const xla::Status status = GufuncCall(loop, operands).Run(context, raised);
+  const xla::Status status = RunGufunc(context, loop, operands, raised);
   xla::SetFpFlags(loop.invalid_is_error ? earlier : earlier | raised);
   const bool failed = loop.invalid_is_error && (raised & xla::kFpInvalid);
   return status == xla::kOk && failed ? xla::kFirstCheck : status;
@@ -196,15 +239,17 @@ void BindNumpyLoops(py::module_& module) {
   module.def(
       "ufunc_loop",
       [](py::handle ufunc, const py::sequence& dtypes) {
-        return InternLoop(ufunc, dtypes, false, false);
+        return InternLoop(ufunc, dtypes, false, false, false);
       },
       "ufunc"_a, "dtypes"_a);
   module.def(
       "gufunc_loop",
-      [](py::handle gufunc, const py::sequence& dtypes, bool invalid_is_error) {
-        return InternLoop(gufunc, dtypes, true, invalid_is_error);
+      [](py::handle gufunc, const py::sequence& dtypes, bool invalid_is_error,
+         bool threaded) {
+        return InternLoop(gufunc, dtypes, true, invalid_is_error, threaded);
       },
-      "gufunc"_a, "dtypes"_a, "invalid_is_error"_a = false);
+      "gufunc"_a, "dtypes"_a, "invalid_is_error"_a = false,
+      "threaded"_a = false);
 }
 
 }  // namespace numfuse

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from numfuse import flags, sysconfig
 from numfuse._native import build_info, get_num_threads, set_num_threads
+from numfuse.convolution import conv2d
 from numfuse.jit import global_jit as _global_jit
 from numfuse.jit.activity import add_activity_listener
 from numfuse.jit.custom_passes import register_pass
@@ -19,6 +20,7 @@ __all__ = [
     "UncompilableError",
     "add_activity_listener",
     "build_info",
+    "conv2d",
     "flags",
     "get_num_threads",
     "jit",

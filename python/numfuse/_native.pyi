@@ -197,14 +197,17 @@ def ufunc_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> int | None:
     """
 
 def gufunc_loop(
-    gufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]], invalid_is_error: bool = False
+    gufunc: np.ufunc,
+    dtypes: Sequence[np.dtype[Any]],
+    invalid_is_error: bool = False,
+    threaded: bool = False,
 ) -> int | None:
     """The ``data`` for ``numfuse_gufunc``, valid for ever, or None if there is no such C loop.
 
     Operands are the inputs, then the outputs. All have the same batch shape, followed by every core
     dimension of the signature. With ``invalid_is_error`` the routine does as ``np.linalg`` does: it
-    returns 16 if the loop raises the invalid flag, and drops the loop's flags. A loop reports a
-    lack of memory as a Python exception, which is lost on a worker thread.
+    returns 16 if the loop raises the invalid flag, and drops the loop's flags. With ``threaded``
+    it shares a large batch among threads, so the loop must fail only for lack of memory.
     """
 
 def sort_loop(dtype: np.dtype[Any], kind: int) -> int | None:

@@ -9,6 +9,7 @@ xla_cc_library(
     deps = [
         ":block",
         ":context",
+        ":conv2d",
         ":cpu_info",
         ":fp_state",
         ":matmul",
@@ -132,10 +133,12 @@ xla_cc_library(
         "matmul.cc",
         "matmul_batch.h",
         "matmul_tile.cc",
-        "matmul_tile.h",
         "matmul_update.cc",
     ],
-    hdrs = ["matmul.h"],
+    hdrs = [
+        "matmul.h",
+        "matmul_tile.h",
+    ],
     deps = [
         ":context",
         ":cpu_info",
@@ -143,6 +146,22 @@ xla_cc_library(
         ":matmul_eigen_kernels",
         ":matmul_kernels",
         ":matmul_panel_kernels",
+        ":parallel",
+        ":symbols",
+    ],
+    alwayslink = True,
+)
+
+xla_cc_library(
+    name = "conv2d",
+    srcs = ["conv2d.cc"],
+    hdrs = ["conv2d.h"],
+    deps = [
+        ":context",
+        ":dense_copy",
+        ":fp_state",
+        ":matmul",
+        ":matmul_kernels",
         ":parallel",
         ":symbols",
     ],
