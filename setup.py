@@ -25,7 +25,7 @@ SOURCES = sorted(
     for folder in ("xla", "python/bindings")
     for path in Path(folder).rglob("*.cc")
     # Only Bazel builds with MKL.
-    if not path.name.endswith("_test.cc") and not path.name.startswith("mkl_")
+    if not path.name.endswith(("_test.cc", "_fuzzer.cc")) and not path.name.startswith("mkl_")
 )
 
 PUBLIC_HEADERS = [*Path("xla/c").glob("*.h"), *Path("xla/ops/api").glob("*.h")]

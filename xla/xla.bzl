@@ -42,6 +42,23 @@ def xla_cc_test(name, deps = [], **kwargs):
         **kwargs
     )
 
+def xla_cc_fuzzer(name, deps):
+    """The libFuzzer program in `<name>.cc`, with the dictionary `<name>.dict`; needs --config=fuzz.
+
+    Args:
+      name: Of the program. Other configurations compile its source, as `<name>_lib`.
+      deps: The libraries under test.
+    """
+    xla_cc_library(name = name + "_lib", srcs = [name + ".cc"], deps = deps, alwayslink = True)
+    native.cc_binary(
+        name = name,
+        args = ["-dict=$(rootpath {}.dict)".format(name)],
+        data = [name + ".dict"],
+        linkopts = ["-fsanitize=fuzzer"],
+        tags = ["manual"],
+        deps = [name + "_lib"],
+    )
+
 def xla_custom_op_library(name, srcs, gpu_srcs = [], copts = [], deps = [], **kwargs):
     """A shared library of custom ops, for numfuse.load_op_library.
 

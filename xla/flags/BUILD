@@ -1,5 +1,5 @@
 load("//third_party/mkl:build_defs.bzl", "if_mkl")
-load("//xla:xla.bzl", "xla_cc_library", "xla_cc_test")
+load("//xla:xla.bzl", "xla_cc_fuzzer", "xla_cc_library", "xla_cc_test")
 
 xla_cc_library(
     name = "flag_spec",
@@ -38,4 +38,12 @@ xla_cc_library(
 xla_cc_test(
     name = "flags_test",
     deps = [":flags"],
+)
+
+xla_cc_fuzzer(
+    name = "parse_flags_from_env_fuzzer",
+    deps = [
+        ":flags",
+        ":parse_flags_from_env",
+    ],
 )

@@ -1,4 +1,4 @@
-load("//xla:xla.bzl", "xla_cc_library", "xla_cc_test")
+load("//xla:xla.bzl", "xla_cc_fuzzer", "xla_cc_library", "xla_cc_test")
 
 xla_cc_library(
     name = "spec_parser",
@@ -67,4 +67,9 @@ xla_cc_library(
 xla_cc_test(
     name = "op_routines_test",
     deps = [":ops"],
+)
+
+xla_cc_fuzzer(
+    name = "spec_parser_fuzzer",
+    deps = [":spec_parser"],
 )
