@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "xla/flags/flags.h"
+#include "xla/runtime/mkl_matmul.h"
 #include "xla/runtime/parallel.h"
 
 namespace xla {
@@ -143,6 +144,16 @@ TEST_P(MatMulTest, Complex) {
         __xla_cpu_runtime_EigenSingleThreadedMatMulC128);
 }
 
+#ifdef XLA_HAS_MKL
+TEST_P(MatMulTest, Mkl) {
+  Prepare(/*is_complex=*/false);
+  Check(__xla_cpu_runtime_MKLMatMulF32,
+        __xla_cpu_runtime_MKLSingleThreadedMatMulF32);
+  Check(__xla_cpu_runtime_MKLMatMulF64,
+        __xla_cpu_runtime_MKLSingleThreadedMatMulF64);
+}
+#endif
+
 std::string CaseName(const testing::TestParamInfo<Case>& info) {
   const auto [shape, transpose_lhs, transpose_rhs, single] = info.param;
   return std::to_string(shape.m) + "x" + std::to_string(shape.k) + "x" +
@@ -150,7 +161,7 @@ std::string CaseName(const testing::TestParamInfo<Case>& info) {
          (transpose_rhs ? "T" : "N") + (single ? "_single" : "_threaded");
 }
 
-INSTANTIATE_TEST_SUITE_P(Eigen, MatMulTest,
+INSTANTIATE_TEST_SUITE_P(Runtime, MatMulTest,
                          testing::Combine(testing::ValuesIn(kShapes),
                                           testing::Bool(), testing::Bool(),
                                           testing::Bool()),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from numfuse import flags
+from numfuse import _native, flags
 from numfuse.backends.cpu import entry, host, machine_code
 from numfuse.backends.cpu.unit import Unit
 from numfuse.hlo import dot, printer
@@ -45,7 +45,8 @@ class Compilation:
             flags.checked_items("xla_disable_hlo_passes", optional)
         self._dump.hlo("before_optimizations", self.module)
         passes = [p for p in passes if self._speculate or p.__name__ not in _SPECULATIVE]
-        optimized = pipeline.optimize(self.module, self._observe, passes=passes)
+        verify = _native.build_info()["debug"]
+        optimized = pipeline.optimize(self.module, self._observe, verify=verify, passes=passes)
         self._dump.hlo("cpu_after_optimizations", optimized)
         return optimized
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from numfuse import flags
 from numfuse.hlo.algebra import Index, Symbol
 from numfuse.hlo.ir import INT64, DType, Routine
 from numfuse.loops import ir, nodes
@@ -12,6 +13,7 @@ from numfuse.loops.ir import Body, RowProduct, View
 from numfuse.loops.nests import at_most, ceil_divide, linear_strides
 
 _SUFFIXES = {"f": "f32", "d": "f64", "F": "c64", "D": "c128"}
+_IN_MKL = ("xla_matmul", "xla_matmul_rows")
 
 
 def _views(product: RowProduct, trip: Symbol, count: Index) -> list[View]:
@@ -50,9 +52,13 @@ def row_work(machine: Machine, dtype: DType, depth: Index, width: Index) -> Inde
     return (depth + 1) * vectors * (4 if dtype.kind == "c" else 2)
 
 
-@functools.cache
 def routine(name: str, dtype: DType) -> Routine:
-    symbol = f"{name}_{_SUFFIXES[dtype.char]}"
+    to_mkl = name in _IN_MKL and dtype.kind == "f" and flags.xla_cpu_use_mkl_dnn
+    return _routine(f"{name}_{_SUFFIXES[dtype.char]}{'_mkl' * to_mkl}")
+
+
+@functools.cache
+def _routine(symbol: str) -> Routine:
     return Routine(symbol, symbol, lambda a, b, out: out.__setitem__(..., a @ b))
 
 

@@ -2,6 +2,7 @@
 
 from numfuse.ops import (  # noqa: F401
     conversion,
+    convolution,
     creation,
     grids,
     joining,

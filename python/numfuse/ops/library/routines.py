@@ -39,7 +39,7 @@ def in_memory(x: Tensor, dtype: DType) -> Array:
 @functools.cache
 def _gufunc_routine(module: str, name: str, codes: str, may_fail: bool) -> Routine:
     gufunc, dtypes = private(module, name), tuple(map(np.dtype, codes))
-    loop = _native.gufunc_loop(gufunc, dtypes, may_fail)
+    loop = _native.gufunc_loop(gufunc, dtypes, may_fail, threaded=module == FFT)
     if loop is None:
         raise Unsupported(f"NumPy {np.__version__} has no C loop of {name} for these dtypes")
 
