@@ -146,6 +146,10 @@ class Expressions:
             offsets = offsets + memory.lane_numbers(self.f, copies)
         return Address(pointer, dtype, self.lanes, offsets=offsets)
 
+    def accessed(self, buffer: Buffer, index: Shape) -> Address:
+        """The address of an element that the running lanes are about to read or write."""
+        return self.address(buffer, index)
+
     def base(self, buffer: Buffer, index: Shape) -> tuple[Value, Index]:
         """The part of an address that the innermost loop leaves alone, and the offset from it."""
         if buffer.table is not None and buffer not in self.storage:
@@ -185,9 +189,10 @@ class Expressions:
             return (self.index(node.detail),)
         if node.kind == "load":
             is_private = self.storage.get(node.detail[0], (0, 0, 1))[2] > 1
-            at, block = self.address(*node.detail), self.blocks.get(node)
+            at, block = self.accessed(*node.detail), self.blocks.get(node)
             if block and not self.mask and not is_private and neighbours.suits(at, len(block)):
-                values = neighbours.read(self.address(*block[0].detail), len(block))
+                self.accessed(*block[-1].detail)
+                values = neighbours.read(self.accessed(*block[0].detail), len(block))
                 self.known.update(
                     (n, ((v,), self.clock)) for n, v in zip(block, values, strict=True)
                 )

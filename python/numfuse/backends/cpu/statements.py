@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from numfuse.backends import primitives
-from numfuse.backends.cpu import memory, neighbours
+from numfuse.backends.cpu import bounds, memory, neighbours
 from numfuse.backends.cpu.accumulators import Accumulator, across_lanes, combine
 from numfuse.backends.cpu.expressions import Expressions, Storage
 from numfuse.backends.cpu.unit import Status, Unit
@@ -82,8 +82,9 @@ class Statements(Expressions):
             return ()
         if any(writes_any(self.unit.program, first, value.buffers) for value in values.values()):
             return ()
-        if not neighbours.suits(at := self.address(*block[0].detail), len(block)):
+        if not neighbours.suits(at := self.accessed(*block[0].detail), len(block)):
             return ()
+        self.accessed(*block[-1].detail)
         neighbours.write(at, [self.value(values[node])[0] for node in block])
         self.invalidate([first.buffer])
         return run
@@ -104,6 +105,14 @@ class Statements(Expressions):
     def fail_if(self, condition: Value, status: Value | int) -> None:
         with self.failing(condition, status):
             pass
+
+    def accessed(self, buffer: Buffer, index: Shape) -> memory.Address:
+        if bounds.ARE_CHECKED and buffer.shape:
+            outside = bounds.is_outside(buffer, index, self.index)
+            if outside.type.lanes > 1:
+                outside = (outside & self.mask if self.mask else outside).any()
+            self.fail_if(outside, Status.OUT_OF_BOUNDS)
+        return super().accessed(buffer, index)
 
     def allocate(self, buffer: Buffer, escapes: bool) -> None:
         unit_bytes = buffer.dtype.itemsize * self.lanes
@@ -209,7 +218,7 @@ class Statements(Expressions):
         if accumulator := self.accumulators.get((s.buffer, s.index)):
             accumulator.add(*factors)
             return
-        at = self.address(s.buffer, s.index)
+        at = self.accessed(s.buffer, s.index)
         if at.offsets and not self.mask and self.storage[s.buffer].lanes == 1:
             # Lanes may meet at one element, so they take turns.
             for k in range(at.lanes):
@@ -231,7 +240,7 @@ class Statements(Expressions):
         self.assign(s.buffer, s.index, combine(s, old, *factors))
 
     def assign(self, buffer: Buffer, index: Shape, value: Number) -> None:
-        at, mask = self.address(buffer, index), self.mask
+        at, mask = self.accessed(buffer, index), self.mask
         if mask and self.storage[buffer].lanes > 1 and at.offsets is None:
             value, mask = tuple(map(mask.select, value, memory.read(at))), None
         # A blend with the old contents would become a masked store, which is slow on AMD.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numfuse.backends.cpu import memory
+from numfuse.backends.cpu import bounds, memory
 from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
@@ -25,6 +25,8 @@ class Emitter(Loops):
         f, work = self.f, cost.work(self.unit.machine, loop)
         outside = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
         sizes = nodes.leaves_of(e for buffer in outside for e in buffer.strides)
+        if bounds.ARE_CHECKED:
+            sizes |= nodes.leaves_of(e for buffer in outside for e in buffer.shape)
         symbols = sorted(loop.leaves | sizes)
         by_value = [buffer for buffer in outside if not buffer.shape and buffer not in loop.written]
         # Copying a variable, rather than pointing at it, lets it stay in a register here.

@@ -23,6 +23,7 @@ class Status(IntEnum):
     GUARD_FAILED = 1
     RESTART = 2
     OUT_OF_MEMORY = 3
+    OUT_OF_BOUNDS = 5
     FIRST_CHECK = 16
 
 
