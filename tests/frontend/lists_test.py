@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -65,3 +66,21 @@ def test_nan_is_sorted_as_python_does():
 def test_a_comprehension_with_a_heavy_body_stays_a_loop():
     fn = function_from("x", ["return np.array([np.sort(x * i)[3] for i in range(20)])"])
     assert compiled(fn).compiler_ir(arguments()[0], stage="hlo").count("call(") == 1
+
+
+def test_itertools_and_getters():
+    def fn(x, steps):
+        items = list(x)
+        items.remove(x[3])
+        return (
+            items,
+            sorted(zip(x, -x, strict=True), key=operator.itemgetter(1)),
+            list(itertools.islice(x, 1, 6, 2)),
+            list(itertools.islice(itertools.repeat(x[0]), 3)),
+            list(itertools.islice(x, 4, 2)),
+            list(itertools.starmap(pow, itertools.combinations_with_replacement((2, 3), 2))),
+            list(itertools.chain.from_iterable(x.reshape(2, 4))),
+            [x[i] for i in steps],
+        )
+
+    assert assert_same(fn, np.arange(8.0) % 5, range(1, 8, 3)) is None

@@ -104,3 +104,33 @@ def test_only_pythons_booleans_can_be_rounded(taken):
         return round((x[1] if x[0] else 0.5) < 2)
 
     assert (assert_same(fn, np.array([taken, 1.0])) is None) == (not taken)
+
+
+@pytest.mark.parametrize(
+    ("expression", "kinds"),
+    [
+        ("math.remainder(a, b)", "ff"),
+        ("math.remainder(a + 0.5, 1)", "i"),
+        ("math.frexp(a)[0] + math.frexp(a)[1]", "f"),
+        ("math.modf(a)[0] * math.modf(a)[1]", "f"),
+        ("math.ldexp(a, b)", "fi"),
+        ("math.nextafter(a, b)", "ff"),
+        ("math.ulp(a)", "f"),
+        ("math.perm(a % 9, b % 5)", "ii"),
+        ("math.fsum([a, 1e-30, b, 1.0, -a])", "ff"),
+        ("cmath.isclose(a, b)", "cr"),
+        ("a.bit_length() * 100 + a.bit_count()", "i"),
+    ],
+)
+def test_functions_that_branch_or_loop(expression, kinds):
+    assert compare(expression, kinds) < 0.6
+
+
+def test_fsum_is_exact():
+    def fn(rows):
+        return [math.fsum(row) for row in rows]
+
+    rng = np.random.default_rng(0)
+    assert_same(
+        fn, rng.integers(-3, 4, (3000, 6)) * 2.0 ** rng.choice([0, -53, -54, -110], (3000, 6))
+    )

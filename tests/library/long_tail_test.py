@@ -156,3 +156,29 @@ def test_a_list_is_shuffled_as_numpy_does():
         g=np.random.default_rng(1),
         n=50,
     )
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_single_draws_continue_the_stream(make):
+    def fn(g, shapes):
+        rows = []
+        for a in shapes:
+            for b in shapes:
+                rows.append((g.gamma(a, b), g.beta(a, b), g.standard_t(a), g.chisquare(b)))
+                counts = g.binomial(int(20 * a), b % 1), g.binomial(1, a % 1)
+                rows.append((*map(float, counts), g.standard_gamma(a), g.triangular(0, a, a + b)))
+        return np.array(rows), g.binomial([3, 900], 0.4), g.beta(shapes, 2), g.random()
+
+    assert assert_same(fn, make(0), np.r_[1e-3, 1, rng.exponential(2, 30)]) is None
+
+
+def test_polynomial_objects_and_quadrature():
+    assert_expressions(
+        """
+        p = np.poly1d(np.polyfit(x, x**3, 2)); p(x), p.deriv()(0.5), p.integ().coeffs
+        np.polynomial.legendre.leggauss(5)
+        np.iterable(x), np.iterable(x[0])
+        """,
+        rtol=1e-12,
+        x=rng.normal(size=9),
+    )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from numfuse import _native
-from numfuse.frontend import choices, library, objects, prelude
+from numfuse.frontend import choices, library, objects, prelude, prelude_math
 from numfuse.frontend.bridge import call_ops, contents, evaluate, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
@@ -22,6 +22,8 @@ from numfuse.frontend.statements import run_function
 from numfuse.frontend.values import Choice, Closure, Native, Outside, Partial, is_plain, type_of
 from numfuse.ops import registry
 from numfuse.ops.tracing import Traced, Unsupported
+
+_PRELUDES = (prelude.__name__, prelude_math.__name__)
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -45,7 +47,7 @@ def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
             return call_ops(m, function, args, kwargs)
     if method := objects.special_method(m, function, "__call__"):
         return call(m, method, args, kwargs)
-    if not is_atom(function) and getattr(function, "__module__", None) != prelude.__name__:
+    if not is_atom(function) and getattr(function, "__module__", None) not in _PRELUDES:
         raise Unsupported(f"calling a {type_of(function).__name__} does not compile")
     return _call_known(m, function, args, kwargs)
 
@@ -64,7 +66,7 @@ def _call_known(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[
         return _handle(library.HANDLERS[function], m, *args, **kwargs)
     if implementation := registry.lookup(function):
         return call_ops(m, implementation, choices.for_ufunc(function, args), kwargs)
-    if isinstance(function, FunctionType) and function.__module__ == prelude.__name__:
+    if isinstance(function, FunctionType) and function.__module__ in _PRELUDES:
         return _inline(m, Outside(function, -1, ""), args, kwargs)
     if isinstance(function, type) and (
         objects.is_user_class(function) or function is SimpleNamespace

@@ -93,7 +93,8 @@ class Expressions:
         if cell is None:
             self.at(node)
             if function.register < 0:
-                return vars(prelude)[name] if name in vars(prelude) else getattr(builtins, name)
+                names = function.obj.__globals__
+                return names[name] if name in names else getattr(builtins, name)
             free = name in function.obj.__code__.co_freevars and name not in self.scope.global_names
             return m.reader.value((m.reader.cell if free else m.reader.global_name)(function, name))
         value = m.state.get(cell, Lost(f"'{name}' is read by a closure that outlived its value"))

@@ -16,7 +16,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from numfuse.frontend import choices, containers, iteration, objects, operators, prelude
+from numfuse.frontend import (
+    choices,
+    containers,
+    iteration,
+    objects,
+    operators,
+    prelude,
+    prelude_math,
+)
 from numfuse.frontend.bridge import call_ops, contents, evaluate
 from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.forms import Int, Number
@@ -56,6 +64,9 @@ _TRACED_METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (tuple, "index"): prelude.index_of,
     (list, "count"): prelude.count_of,
     (tuple, "count"): prelude.count_of,
+    (list, "remove"): prelude.remove,
+    (int, "bit_length"): prelude_math.bit_length,
+    (int, "bit_count"): prelude_math.bit_count,
 }
 
 
@@ -276,6 +287,10 @@ def _next(m: Machine, iterator: Any, *default: Any) -> Any:
     return m.call(prelude.first, (iterator, *default), {})
 
 
+def _leave_to_python(m: Machine, reason: str) -> None:
+    raise m.restart(reason)
+
+
 def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda m, /, *args, **kwargs: m.call(function, args, kwargs)
 
@@ -296,7 +311,12 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     },
     **{
         f: functools.partial(_arrangements, f)
-        for f in (itertools.combinations, itertools.permutations, itertools.pairwise)
+        for f in (
+            itertools.combinations,
+            itertools.combinations_with_replacement,
+            itertools.permutations,
+            itertools.pairwise,
+        )
     },
     bool: lambda m, x=False: operators.as_bool(operators.truth(m, x)),
     len: containers.length,
@@ -318,6 +338,13 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     callable: lambda m, value: _by_type(m, value, lambda cls: "__call__" in dir(cls)),
     hasattr: _has,
     getattr: _getattr,
+    **{function: _traced(traced) for function, traced in prelude_math.FUNCTIONS.items()},
+    prelude_math.leave_to_python: _leave_to_python,
+    operator.itemgetter: _traced(prelude.item_getter),
+    itertools.islice: _traced(prelude.sliced),
+    itertools.repeat: _traced(prelude.repeated),
+    itertools.starmap: _traced(prelude.star_mapped),
+    itertools.chain.from_iterable: _traced(prelude.flattened),
     sum: _traced(prelude.total),
     any: _traced(prelude.any_of),
     all: _traced(prelude.all_of),

@@ -167,6 +167,11 @@ class Reader:
             self.check("is", source, obj)
             return source
         self.check("type", source, cls)
+        if cls is range:
+            bounds = [self.attr(source, name) for name in ("start", "stop", "step")]
+            for bound in bounds:
+                self.check("equal", bound, bound.obj)
+            return obj
         if cls is slice:
             return slice(*(self.value(self.attr(source, n)) for n in ("start", "stop", "step")))
         if cls is tuple or (isinstance(obj, tuple) and hasattr(cls, "_fields")):

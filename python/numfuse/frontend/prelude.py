@@ -86,6 +86,10 @@ def index_of(items: Any, wanted: Any, /) -> int:
     raise ValueError("the value is not in the sequence")
 
 
+def remove(items: Any, wanted: Any, /) -> None:
+    items.pop(index_of(items, wanted))
+
+
 def count_of(items: Any, wanted: Any, /) -> Any:
     count = 0
     for x in items:
@@ -129,7 +133,42 @@ def filtered(function: Any, iterable: Any, /) -> Any:
 
 
 def chain(*iterables: Any) -> Any:
+    return flattened(iterables)
+
+
+def flattened(iterables: Any, /) -> Any:
     return (x for iterable in iterables for x in iterable)
+
+
+def star_mapped(function: Any, iterable: Any, /) -> Any:
+    return (function(*args) for args in iterable)
+
+
+def repeated(object: Any, times: Any = NOTHING) -> Any:
+    return (object for _ in (count_from() if times is NOTHING else range(times)))
+
+
+def sliced(iterable: Any, /, *bounds: Any) -> Any:
+    """`itertools.islice`."""
+    part = slice(*bounds)
+    start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
+    if start < 0 or step < 1 or (part.stop is not None and part.stop < 0):
+        raise ValueError("the bounds of islice() must not be negative, and its step positive")
+    return _taken((x for x in iterable), start, part.stop, step)
+
+
+def _taken(items: Any, start: Any, stop: Any, step: Any) -> Any:
+    end = None if stop is None else max(start, stop)
+    if end != 0:
+        for k, x in enumerate(items):
+            if k >= start and (k - start) % step == 0:
+                yield x
+            if k + 1 == end:
+                break
+
+
+def item_getter(item: Any, /, *others: Any) -> Any:
+    return lambda x: tuple([x[k] for k in (item, *others)]) if others else x[item]
 
 
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:

@@ -52,6 +52,11 @@ def isscalar(element: Any) -> bool:
     return is_scalar(element) or isinstance(element, str | bytes)
 
 
+@implements(np.iterable)
+def iterable(y: Any) -> bool:
+    return isinstance(y, list | tuple | range | str | dict) or bool(tensor(y).ndim)
+
+
 @implements(np.iscomplexobj)
 def iscomplexobj(x: Any) -> bool:
     return tensor(x).dtype.kind == "c"

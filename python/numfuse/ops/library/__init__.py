@@ -15,6 +15,7 @@ from numfuse.ops.library import (  # noqa: F401
     normal_distribution,
     norms,
     polynomials,
+    quadrature,
     quantiles,
     searching,
     sets,

@@ -16,7 +16,7 @@ from numfuse.ops.library.control import require_all
 from numfuse.ops.library.draws import Source, method_named, per_element
 from numfuse.ops.registry import xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, stretch, to_shape
-from numfuse.ops.tracing import Unsupported
+from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import FLOAT32, FLOAT64, cast, fail, prim, to_dtype
 
 _REQUIRED = inspect.Parameter.empty
@@ -69,6 +69,11 @@ _ROWS: dict[str, tuple[DType, tuple[_Parameter, ...]]] = {
     "geometric": (INT64, (_Parameter("p", rule="is outside (0, 1] or NaN"),)),
 }
 
+_LEGACY_ROUTINES = frozenset(
+    "standard_normal normal lognormal exponential standard_gamma gamma chisquare standard_t beta".split()
+)
+_MAX_INVERTED_MEAN = 30  # Beyond it, RandomState draws binomials in another way.
+
 
 def _checked(obj: Any, name: str, rule: str | None = None) -> Tensor:
     x = tensor(obj)
@@ -115,7 +120,7 @@ def _through_python(
 
 def _legacy(source: Source, name: str, values: Sequence[Tensor], size: Any) -> Array:
     """The older algorithms that RandomState keeps, and NumPy does not export."""
-    if name not in ("standard_normal", "normal", "lognormal", "exponential"):
+    if name not in _LEGACY_ROUTINES:
         return _through_python(source, name, _ROWS[name][0], values, size)
     shape = _shape_for(values, size)
     operands = [per_element(x, FLOAT64, shape) for x in values]
@@ -178,14 +183,30 @@ def binomial(source: Source, n: Any, p: Any, size: Any = None) -> Any:
     if not np.can_cast(trials.dtype, INT64):
         raise Unsupported("a binomial draw compiles with an integer number of trials")
     require_all(trials >= 0, ValueError, "n < 0")
-    if source.is_legacy:
-        return _through_python(source, "binomial", INT64, [trials, chance], size)
     shape = _shape_for([trials, chance], size)
     operands = [per_element(trials, INT64, shape), per_element(chance, FLOAT64, shape)]
     meaning = method_named("binomial")
-    return _delivered(
-        source.draw("binomial", "random_binomial", meaning, INT64, shape, operands), size
-    )
+    if not source.is_legacy:
+        drawn = source.draw("binomial", "random_binomial", meaning, INT64, shape, operands)
+        return _delivered(drawn, size)
+    result = allocate(INT64, shape)
+
+    def by_inversion() -> None:
+        result[...] = source.draw("legacy_binomial", None, meaning, INT64, shape, operands)
+
+    def in_python() -> None:
+        result[...] = _through_python(source, "binomial", INT64, [trials, chance], result.shape)
+
+    is_small = xp.all(xp.minimum(chance, 1 - chance) * trials <= _MAX_INVERTED_MEAN)
+    builder().branch(is_small.read(), by_inversion, in_python)
+    return _delivered(result, size)
+
+
+def triangular(source: Source, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    low, peak, high = ends = [_checked(x, "a corner") for x in (left, mode, right)]
+    is_wrong = (low > peak) | (peak > high) | (low == high)
+    require_all(~is_wrong, ValueError, "left > mode, mode > right or left == right")
+    return _drawn(source, "triangular", FLOAT64, ends, size, method_named("triangular"))
 
 
 def bounded(source: Source, low: Any, high: Any, size: Any, dtype: DType, endpoint: bool) -> Array:
@@ -273,7 +294,8 @@ def dirichlet(source: Source, alpha: Any, size: Any = None) -> Array:
 
 
 _SHARED: dict[str, Callable[..., Any]] = {
-    **{f.__name__: f for f in (uniform, binomial, multivariate_normal, multinomial, dirichlet)},
+    **{f.__name__: f for f in (uniform, binomial, triangular)},
+    **{f.__name__: f for f in (multivariate_normal, multinomial, dirichlet)},
     **{name: _from_row(name) for name in _ROWS},
 }
 GENERATOR_METHODS: dict[str, Callable[..., Any]] = {

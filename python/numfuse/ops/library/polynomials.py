@@ -19,7 +19,7 @@ from numfuse.ops.library.decompositions import lstsq
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import implements, implements_foreign, traced, xp
 from numfuse.ops.sizes import equal_value, larger, require
-from numfuse.ops.tracing import Either, Unsupported, builder
+from numfuse.ops.tracing import Either, Traced, Unsupported, builder
 from numfuse.ops.values import fail
 
 # Coefficients up to which Horner's rule is unrolled, and so fuses with its neighbours. An estimate.
@@ -152,3 +152,29 @@ def poly(seq_of_zeros: Any) -> Any:
     counts = ((zeros[:, None] == others).sum(1) for others in (zeros, zeros.conj()))
     is_real = xp.all(xp.equal(*counts) & (zeros == zeros)).read()
     return Either(is_real, terms.real.copy, lambda: terms, "a polynomial is complex")
+
+
+class Polynomial(Traced):
+    """A `np.poly1d` that the function makes."""
+
+    python_type = np.poly1d
+
+    def __init__(self, coefficients: Array) -> None:
+        self.c = self.coef = self.coeffs = self.coefficients = coefficients
+
+    def _held(self) -> tuple[Any, ...]:
+        return (self.c,)
+
+    def __call__(self, val: Any) -> Any:
+        return polyval(self.c, val)
+
+    def deriv(self, m: Any = 1) -> Polynomial:
+        return poly1d(polyder(self.c, m))
+
+    def integ(self, m: Any = 1) -> Polynomial:
+        return poly1d(polyint(self.c, m))
+
+
+@implements(np.poly1d)
+def poly1d(c_or_r: Any) -> Polynomial:
+    return Polynomial(_without_leading_zeros(c_or_r)[:])

@@ -82,9 +82,14 @@ def comb(N: Any, k: Any) -> Any:
 @implements_foreign("scipy.special", "polygamma")
 def polygamma(n: Any, x: Any) -> Any:
     order, points = asarray(n), asarray(x)
-    zeta = traced(sys.modules["scipy.special._ufuncs"]._zeta)(order + 1, points)
-    higher = (-1.0) ** (order + 1) * ufunc_named("gamma")(order + 1.0) * zeta
+    higher = (-1.0) ** (order + 1) * ufunc_named("gamma")(order + 1.0) * zeta(order + 1, points)
     return xp.where(order == 0, ufunc_named("psi")(points), higher)
+
+
+@implements_foreign("scipy.special", "zeta")
+def zeta(x: Any, q: Any = None) -> Any:
+    ufuncs = sys.modules["scipy.special._ufuncs"]
+    return traced(ufuncs._riemann_zeta)(x) if q is None else traced(ufuncs._zeta)(x, q)
 
 
 def _chebyshev(x: Any, series: str) -> Any:
