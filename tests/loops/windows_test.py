@@ -103,3 +103,16 @@ def test_flattened_windows_and_repeats(function):
             assert_same(function, exact(n, n + 2, 4), exact(4, 3, 3, 7), wrap=lambda _: twin)
             is None
         )
+
+
+def test_products_that_follow_each_other_in_a_trip():
+    def two_layers(x, w1, w2, out):
+        for i in range(len(x)):
+            hidden = np.maximum(x[i] @ w1, 0)
+            out[i] = (hidden - hidden.max()) @ w2
+
+    twin = nf.jit(two_layers, strict=True)
+    for n in 301, 17, 150, 2:
+        args = exact(n, 30), exact(30, 25), exact(25, 11), exact(n, 11)
+        assert assert_same(two_layers, *args, wrap=lambda _: twin) is None
+        assert n != 301 or twin.compiler_ir(*args, stage="loops").count("xla_matmul") == 2

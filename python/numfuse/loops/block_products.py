@@ -88,11 +88,18 @@ class _Product:
         self.column = column
         self.rows, self.terms = [(block.row, block.count), *_axes(*s.rows)], _axes(*s.terms)
         self.is_matrix = len(self.rows) == len(self.terms) == 1
-        self.right = _view(s.right, _axes(*s.terms, self.column)) if self.is_matrix else None
-        self.width = self.column.size if self.is_matrix else self._padded(self.column.size)
+        self.width = column.size if self.is_matrix else self._padded(column.size)
+        self.right = _view(s.right, [*self.terms, *_axes(column)])
+        if self.right and not self.is_matrix:
+            # The tensor kernels want it dense, which the order of the terms may make it.
+            steps = dict(zip(self.terms, map(cost.estimate, self.right.strides), strict=False))
+            self.terms = sorted(self.terms, key=lambda axis: -steps[axis])
+            view = _view(s.right, [*self.terms, *_axes(column)])
+            dense = nodes.temporary(self.dtype, (*(n for _, n in self.terms), self.width))
+            self.right = view if view and view[2:4] == (dense.shape, dense.strides) else None
         # The kernels read their left operand where it lies, whatever its strides.
-        steps = list(map(cost.estimate, self.right.strides)) if self.right else [0, 0]
-        self.is_turned = steps[0] < steps[1] and cost.estimate(height) <= _FEW_ROWS
+        term, across = map(cost.estimate, self.right.strides[-2:] if self.right else (0, 0))
+        self.is_turned = self.is_matrix and term < across and cost.estimate(height) <= _FEW_ROWS
         shape = (height, *(x.size for x in s.rows), self.width)
         self.result = nodes.temporary(self.dtype, shape, (1, 0) if self.is_turned else None)
 

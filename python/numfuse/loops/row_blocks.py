@@ -94,15 +94,15 @@ class _Blocks:
         self.after: list[Statement] = []
 
     def body(self) -> Body:
-        made = {buffer: _taller(buffer, self.height) for buffer in self.passed.values()}
-        taller = {buffer: made[home] for buffer, home in self.passed.items()}
+        made = {buffer: taller(buffer, self.height) for buffer in self.passed.values()}
+        tall = {buffer: made[home] for buffer, home in self.passed.items()}
         body: list[Statement] = [*map(Alloc, made.values())]
         for part in self.parts:
-            kept = tuple(s for s in part if not (isinstance(s, Alloc) and s.buffer in taller))
+            kept = tuple(s for s in part if not (isinstance(s, Alloc) and s.buffer in tall))
             if not any(s.written for s in kept):
                 continue
             row = ir.loop_variable(self.count)
-            moved = {old: functools.partial(_in_row, new, row) for old, new in taller.items()}
+            moved = {old: functools.partial(in_row, new, row) for old, new in tall.items()}
             kept = Substitution({self.loop.var: self.first + row.expr}, moved, fresh=True).body(
                 kept
             )
@@ -141,7 +141,7 @@ class _Blocks:
         return Alloc(partial), *calls(replace(product, out=(partial, at))), *each(adding)
 
 
-def _in_row(buffer: Buffer, row: Symbol, index: Shape) -> tuple[Buffer, Shape]:
+def in_row(buffer: Buffer, row: Symbol, index: Shape) -> tuple[Buffer, Shape]:
     return buffer, (row.expr, *index)
 
 
@@ -183,7 +183,7 @@ def _hands_over(part: Body, old: Buffer, new: Buffer) -> bool:
     return old not in s.buffers
 
 
-def _taller(buffer: Buffer, height: Index) -> Buffer:
+def taller(buffer: Buffer, height: Index) -> Buffer:
     order = (0, *(axis + 1 for axis in memory_order(buffer)))
     return nodes.temporary(buffer.dtype, (height, *buffer.shape), order)
 

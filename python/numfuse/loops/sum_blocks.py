@@ -18,6 +18,7 @@ from numfuse.loops import (
     contraction,
     cost,
     dependence,
+    fission,
     fusion,
     ir,
     nodes,
@@ -79,7 +80,18 @@ def _visit(program: Program, machine: Machine, body: Body, ragged: bool) -> Body
     def attempt(loop: For) -> Body:
         if not _may_gain(loop):
             return ()
-        return blocked(loop) or (triangles.when_turned(program, loop, blocked) if ragged else ())
+        if ragged:
+            return blocked(loop) or triangles.when_turned(program, loop, blocked)
+        for strips in fission.cuts(loop):
+            *earlier, last = strips.body
+            assert isinstance(last, For)
+            if found := blocked(last):
+                return (
+                    replace(
+                        strips, body=(*triangles.map_outermost(tuple(earlier), attempt), *found)
+                    ),
+                )
+        return blocked(loop)
 
     return triangles.map_outermost(body, attempt)
 
@@ -125,6 +137,11 @@ def _is_whole(s: Sum) -> bool:
     return s.has_all_terms and s.is_rectangular
 
 
+def _longest(loop: For, span: sums.Span) -> Index:
+    found = dependence.extreme(span.loop.indices()[0], {loop.var}, True)
+    return 1 if found is None else found
+
+
 class _Blocks:
     def __init__(self, program: Program, machine: Machine, loop: For, found: list[Sum]) -> None:
         assert loop.extent is not None
@@ -144,14 +161,19 @@ class _Blocks:
         elif not all(map(_is_whole, found)):
             height = 2 * _RAGGED_ROWS
         else:
-            height = max(_MAX_ROWS // max(map(cost.estimate, inner)), 1)
+            each, cores = max(1, *map(cost.estimate, inner)), self.machine.cores
+            height = max(_MAX_ROWS // each, 1)
             if self.is_shared:
-                cores = self.machine.cores
-                height = ceil_divide(trips, ceil_divide(trips, height * cores) * cores)
+                even = ceil_divide(trips, ceil_divide(trips, height * cores) * cores)
+                height = algebra.maximum(even, min(_RAGGED_ROWS // each, trips))
         for s, rows in zip(found, inner, strict=True):
-            columns = s.column.loop.indices()[0] if s.column else 1
-            width = dependence.extreme(columns, {self.loop.var}, True)
-            size = rows * (1 if width is None else width) * s.store.buffer.dtype.itemsize
+            copied = (
+                0
+                if s.left.kind == "load"
+                else algebra.product(_longest(self.loop, x) for x in s.terms)
+            )
+            width = copied + (_longest(self.loop, s.column) if s.column else 1)
+            size = rows * width * s.store.buffer.dtype.itemsize
             height = algebra.minimum(height, _MAX_BYTES // algebra.maximum(size, 1))
         return algebra.maximum(height, 1)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Atom, Index, Shape, Symbol
+from numfuse.hlo.algebra import Atom, Index, Symbol
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.ir import Access, Body, For, Program, Store
 from numfuse.loops.nests import ceil_divide
@@ -200,7 +200,9 @@ def _span(outer: For, loop: For, right: Node, block: Block, widest: bool) -> Spa
     if low is None or high is None or not algebra.nonnegative(high - low):
         return None
     # If the widest span is that of the first or the last trip, all its elements exist.
-    if widest and not any(high - low == algebra.substitute(length, {block.row: end}) for end in (0, block.count - 1)):
+    if widest and not any(
+        high - low == algebra.substitute(length, {block.row: end}) for end in (0, block.count - 1)
+    ):
         return None
     return Span(loop, ir.loop_variable(high - low), high - low, shift - low, length)
 
