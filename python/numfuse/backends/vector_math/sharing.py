@@ -32,16 +32,10 @@ _memories: WeakKeyDictionary[Function, _Memory] = WeakKeyDictionary()
 @contextmanager
 def kernel_scope(f: Function) -> Iterator[None]:
     """Surrounds a kernel, whose own branches all join again before it ends."""
-    block = _current_block(f)
-    if f not in _memories or _memories[f].block != block:
-        _memories[f] = _Memory(block)
+    if f not in _memories or _memories[f].block != f.block:
+        _memories[f] = _Memory(f.block)
     yield
-    _memories[f].block = _current_block(f)
-
-
-def _current_block(f: Function) -> str:
-    """The last label in the function's text, which is empty while in the entry block."""
-    return str(f).rpartition(":\n")[0].rpartition("\n")[2]
+    _memories[f].block = f.block
 
 
 def shared(write: _Writer) -> _Writer:
