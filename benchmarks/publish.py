@@ -58,22 +58,24 @@ def program_table(runs: Runs, roof: Roof) -> Iterator[str]:
 def other_figures(runs: Runs) -> Iterator[str]:
     for size, rows in runs.items():
         slowest = min(rows, key=lambda row: row.speedup("numfuse") or 0)
-        yield f"{size}: least over NumPy, {slowest.name}: {format_mean([slowest.speedup('numfuse')])}"
+        least = format_mean([slowest.speedup("numfuse")])
+        yield f"{size}: least over NumPy, {slowest.name}: {least}"
         peaks = {
             row.name: (ours - theirs) / 2**20
             for row in rows
             if (ours := row.tools["numfuse"].peak_bytes)
             and (theirs := row.tools["numpy"].peak_bytes)
         }
-        worst = max(peaks, key=peaks.__getitem__)
-        yield f"{size}: MiB over NumPy's peak: median {median(peaks.values()):.0f}, {worst} {peaks[worst]:.0f}"
+        worst, usual = max(peaks, key=peaks.__getitem__), median(peaks.values())
+        yield f"{size}: MiB over NumPy's peak: median {usual:.0f}, {worst} {peaks[worst]:.0f}"
     for tool in runs["medium"][0].tools:
         results = [row.tools[tool] for row in runs["medium"]]
         cold = [m.first_s - m.best_s for m in results if m.first_s and m.best_s]
         warm = [m.warm_s - m.best_s for m in results if m.warm_s and m.best_s]
         for label, added in (("empty", cold), ("warm", warm)):
             if added and tool != "numpy":
-                yield f"{tool}, first call, {label} cache: median {median(added):.3f} s, most {max(added):.3f} s"
+                usual, most = median(added), max(added)
+                yield f"{tool}, first call, {label} cache: median {usual:.3f} s, most {most:.3f} s"
 
 
 def draw(rows: list[Row], path: Path) -> None:
