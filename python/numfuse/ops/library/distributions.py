@@ -70,7 +70,8 @@ _ROWS: dict[str, tuple[DType, tuple[_Parameter, ...]]] = {
 }
 
 _LEGACY_ROUTINES = frozenset(
-    "standard_normal normal lognormal exponential standard_gamma gamma chisquare standard_t beta".split()
+    ("standard_normal", "normal", "lognormal", "exponential")
+    + ("standard_gamma", "gamma", "chisquare", "standard_t", "beta")
 )
 _MAX_INVERTED_MEAN = 30  # Beyond it, RandomState draws binomials in another way.
 
