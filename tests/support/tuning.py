@@ -6,6 +6,7 @@ from unittest import mock
 
 from numfuse import _native, flags
 from numfuse.backends.cpu import host, machine_code
+from numfuse.jit.compilation import Compilation
 from numfuse.loops import cost, ir, nodes, pipeline
 
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
@@ -62,6 +63,12 @@ TUNINGS = {
     "search blocks": (50, {"passes.expansion.SEARCH_BLOCK": 8}),
     "large carried arrays": (60, {"passes.carrying.MAX_CARRIED_BYTES": 0}),
     "tables": (80, {"passes.tabulation._MIN_ELEMENTS": 1}),
+    "groups": (
+        85,
+        {"passes.grouping._MIN_GROUPS": 1, "passes.grouping._STRIP": 8}
+        | {"passes.grouping._MIN_CHUNK": 16, "passes.grouping._ELEMENTS_PER_TOTAL": 1},
+    ),
+    "short segments": (50, {"loops.segments._LONG_ROW": 0, "loops.segments._RUN": 2}),
 }
 
 
@@ -103,7 +110,7 @@ def thread_count(count):
 
 @contextlib.contextmanager
 def watching_steps():
-    """Gives a set that collects the scheduler's steps that change a program, and their kinds."""
+    """Gives a set that collects the passes and steps that change a program, and their kinds."""
     seen = set()
 
     def watched(step):
@@ -117,7 +124,15 @@ def watching_steps():
 
         return run
 
-    with mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))):
+    def observe(compilation, name, before, after, usual=Compilation._observe):
+        usual(compilation, name, before, after)
+        if after is not before:
+            seen.add(name)
+
+    with (
+        mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))),
+        mock.patch.object(Compilation, "_observe", observe),
+    ):
         yield seen
 
 

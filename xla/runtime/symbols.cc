@@ -11,11 +11,17 @@ std::map<std::string, void*>& RuntimeSymbols() {
   return symbols;
 }
 
+// A routine with no operands, which fails if a flag would give a warning.
+extern "C" Status xla_fp_raised(Context*, const void*, const int64_t*) {
+  return FpFlags() & ~kFpUnderflow ? kFirstCheck : kOk;
+}
+
 XLA_REGISTER_SYMBOL(xla_allocate);
 XLA_REGISTER_SYMBOL(xla_free);
 XLA_REGISTER_SYMBOL(xla_poll);
 XLA_REGISTER_SYMBOL(xla_parallel_for);
 XLA_REGISTER_SYMBOL(xla_fp_save);
 XLA_REGISTER_SYMBOL(xla_fp_restore);
+XLA_REGISTER_SYMBOL(xla_fp_raised);
 
 }  // namespace xla

@@ -8,16 +8,20 @@ from collections.abc import Callable, MutableMapping, Sequence
 from numfuse import flags
 from numfuse.hlo import verifier
 from numfuse.hlo.ir import Module
+from numfuse.passes.bit_loops import collapse_bit_loops
 from numfuse.passes.carrying import carry_in_place
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.entry_checks import advance_checks
 from numfuse.passes.expansion import expand_arg_reduce, expand_matmul
+from numfuse.passes.grouping import reduce_by_group
 from numfuse.passes.hoisting import hoist_invariants
-from numfuse.passes.magnitudes import square_magnitudes
+from numfuse.passes.magnitudes import square_given_magnitudes, square_magnitudes
+from numfuse.passes.optimism import iterate_optimistically
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.promotion import promote_allocations
 from numfuse.passes.range_checks import hoist_range_checks
 from numfuse.passes.simplify import simplify
+from numfuse.passes.sparse_rows import trust_sparse_rows
 from numfuse.passes.swaps import unroll_swaps
 from numfuse.passes.tabulation import tabulate
 
@@ -36,11 +40,17 @@ PIPELINE: tuple[Pass, ...] = (
     expand_matmul,
     simplify,
     remove_dead_code,
+    collapse_bit_loops,
+    iterate_optimistically,
     predicate_masks,
     tabulate,
     remove_dead_code,
     square_magnitudes,
+    square_given_magnitudes,
+    trust_sparse_rows,
+    remove_dead_code,
     hoist_range_checks,
+    reduce_by_group,
     remove_dead_code,
     hoist_invariants,
     advance_checks,
@@ -50,7 +60,15 @@ PIPELINE: tuple[Pass, ...] = (
 REQUIRED: frozenset[Pass] = frozenset({expand_arg_reduce, expand_matmul})
 # These guess that the data is ordinary, and send the call to Python if it is not. A function that
 # keeps going there is compiled again without them.
-SPECULATIVE: frozenset[Pass] = frozenset({hoist_range_checks})
+SPECULATIVE: frozenset[Pass] = frozenset(
+    {
+        iterate_optimistically,
+        reduce_by_group,
+        square_given_magnitudes,
+        trust_sparse_rows,
+        hoist_range_checks,
+    }
+)
 
 
 def optimize(

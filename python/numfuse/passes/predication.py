@@ -16,7 +16,7 @@ from numfuse.passes.rewriter import Rewriter, contains
 
 # Ufuncs that cost about as much per element as scanning a mask does, so that running them on the
 # masked-off elements too is no loss even under a sparse mask. An estimate.
-_CHEAP_UFUNCS = frozenset(
+CHEAP_UFUNCS = frozenset(
     getattr(np, name)
     for name in """exp exp2 expm1 log log2 log10 log1p power cbrt hypot sin cos tan arcsin arccos
     arctan arctan2 sinh cosh tanh absolute square reciprocal divide multiply sign""".split()
@@ -27,17 +27,17 @@ _HARMLESS = (1, 0.5, 0)
 _MAX_DEPTH = 100
 
 
-def predicate_masks(module: Module) -> Module:
+def predicate_masks(module: Module, optimistic: bool = False) -> Module:
     """Turns `expand(f(compress(x)))` into a `select`, and `reduce(f(compress(x)))` into a `where`.
 
     That is done for a mask only if nothing then needs its packed arrays. Masked-off elements raise
-    no flag and index nothing out of range.
+    no flag, unless `optimistic` and inside a region, and index nothing out of range.
     """
     if not contains(module, "compress"):
         return module
     masks = {op.operands[1] for op in module.body.walk() if op.opcode == "compress"}
     while masks:
-        predicator = _Predicator(module, masks)
+        predicator = _Predicator(module, masks, optimistic)
         result = predicator.run()
         if not (failed := predicator.still_packed()):
             return result
@@ -75,9 +75,9 @@ class _Refused(Exception):
 class _Predicator(Rewriter):
     """Packings, and the values that are unpacked, belong to the old module."""
 
-    def __init__(self, module: Module, masks: Collection[Value]) -> None:
+    def __init__(self, module: Module, masks: Collection[Value], optimistic: bool) -> None:
         super().__init__(module)
-        self._masks = masks
+        self._masks, self._optimistic = masks, optimistic
         self._homes: dict[Op, Region] = {}
         self._by_count: dict[Index, Value] = {}
         self._absorbed: dict[Value, set[Op]] = {mask: set() for mask in masks}
@@ -159,14 +159,15 @@ class _Predicator(Rewriter):
         raise _Refused
 
     def _elementwise(self, op: Op, packing: _Packing, depth: int) -> list[_Whole]:
-        if op.opcode == "ufunc" and op.attrs["ufunc"] not in _CHEAP_UFUNCS:
+        if op.opcode == "ufunc" and op.attrs["ufunc"] not in CHEAP_UFUNCS:
             raise _Refused
         operands = [self._unpack(x, packing, depth) for x in op.operands]
         offs = [x.off for x in operands]
         values = [x.value for x in operands]
         results = None if any(x is None for x in offs) else evaluate_if_silent(op, offs)
         divides = op.opcode in ("quotient", "remainder", "ufunc")
-        if results is None and (divides or may_signal(op)):
+        is_risked = self._optimistic and self._home is not self.module.body
+        if results is None and (divides or (may_signal(op) and not is_risked)):
             safe, results = _harmless_operands(op, offs)
             mask = self._spread_mask(packing, op.results[0].shape)
             for k, off in enumerate(safe):

@@ -56,8 +56,7 @@ class Ranges:
         if name in ("equal", "not_equal") and (a[1] < b[0] or b[1] < a[0]):
             return name == "not_equal"
         if name.endswith("_overflows"):
-            exact = _corners(name.removesuffix("_overflows"), a, b)
-            return False if _fits(exact, operands[0].dtype) else None
+            return False if never_overflows(name, operands[0].dtype, a, b) else None
         return None
 
     def _range(self, op: Op, of: Callable[[Value], Range]) -> Range | None:
@@ -108,6 +107,11 @@ class Ranges:
         if y is x or y.op is None:
             return narrow
         return self._range(y.op, lambda z: narrow if z is x else self.of(z)) or self.of(y)
+
+
+def never_overflows(test: str, dtype: DType, a: Range, b: Range) -> bool:
+    """Whether `add_overflows`, or one of its kin, is false for all operands in these ranges."""
+    return _fits(_corners(test.removesuffix("_overflows"), a, b), dtype)
 
 
 def _fits(found: Range, dtype: DType) -> bool:

@@ -7,6 +7,7 @@ from tests.support.programs import idioms
 from tests.support.programs.arguments import ARRAYS, with_arguments
 from tests.support.programs.case import Case
 from tests.support.programs.eliminations import eliminations
+from tests.support.programs.irregular import irregular
 from tests.support.programs.scalars import scalars
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
@@ -381,6 +382,7 @@ FAMILIES = {
     scalars: 5,
     rebinding: 4,
     idiomatic: 7,
+    irregular: 4,
 }
 
 
