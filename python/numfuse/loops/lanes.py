@@ -124,7 +124,7 @@ def _scalar(body: Body) -> Body:
 def is_repeatable(loop: For, but_for_sums: bool = False) -> bool:
     """Whether running a trip twice is the same as running it once."""
     sums = [access for access in loop.accesses if access.combiner]
-    if sums and not (but_for_sums and all(a.buffer in dependence.accumulated(loop) for a in sums)):
+    if sums and not (but_for_sums and {a.buffer for a in sums} <= dependence.accumulated(loop)):
         return False
     return loop.written.isdisjoint(access.buffer for access in loop.accesses if not access.writes)
 
