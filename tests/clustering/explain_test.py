@@ -123,7 +123,7 @@ def test_strict_lists_every_offending_line_with_its_calls():
         print(y)
         try:
             z = first(y)
-        except ValueError as error:
+        except Exception as error:
             input(error)
         return z
 

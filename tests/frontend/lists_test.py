@@ -21,6 +21,9 @@ BODIES = [
     "q, seen = [k[0]], []|while q:|    i = q.pop(0)|    seen.append(i)|    if i < 15:"
     "|        q.extend([2 * i, 2 * i + 1])|return seen",
     "q = []|for v in x:|    q.insert(bisect.bisect(q, v), v)|return q, bisect.bisect_left(k, 2)",
+    "q = []|for v in x:|    for i in range(k[0]):"
+    "|        if x[i] > v:|            q.append(i)|return q",
+    "q = []|for i in range(len(x)):|    for v in x[x > x[i]]:|        q.append(v)|return q",
     "q = list(p)|q[:] = p[1:]|p.clear()|return p, q",
     "return [{'step': i, 'loss': v} for i, v in enumerate(x)]",
     "return sum(u * v for u, v in itertools.combinations(p, 2))",

@@ -182,3 +182,21 @@ def test_polynomial_objects_and_quadrature():
         rtol=1e-12,
         x=rng.normal(size=9),
     )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "chebyshev.chebval",
+        "hermite.hermval",
+        "hermite_e.hermeval",
+        "laguerre.lagval",
+        "legendre.legval",
+    ],
+)
+def test_orthogonal_series(name):
+    assert_expressions(
+        f"f = np.polynomial.{name}; f(x, [0, 0, 0, 1]), f(x, x), f(x[0], [2.5]), f(0.3, x[:2])",
+        rtol=1e-12,
+        x=np.linspace(-1, 1, 9),
+    )

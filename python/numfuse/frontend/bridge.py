@@ -10,9 +10,10 @@ import numpy as np
 
 from numfuse.frontend import choices
 from numfuse.frontend.changes import may_be_unchanged
-from numfuse.frontend.errors import Dead, LimitReached, NeedsUnrolling, Reported
+from numfuse.frontend.errors import Dead, LimitReached, NeedsTables, NeedsUnrolling, Reported
 from numfuse.frontend.growing import GrowingList
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.prelude_containers import Deque
 from numfuse.frontend.values import (
     UNBOUND,
     Choice,
@@ -34,7 +35,16 @@ from numfuse.ops.python_numbers import from_index, kind_of
 from numfuse.ops.registry import xp
 from numfuse.ops.tracing import AlwaysRaises, Either, Traced, Unsupported, builder
 
-_SIGNALS = (Unsupported, AlwaysRaises, Dead, Reported, LimitReached, NeedsUnrolling, RecursionError)
+_SIGNALS = (
+    Unsupported,
+    AlwaysRaises,
+    Dead,
+    Reported,
+    LimitReached,
+    NeedsTables,
+    NeedsUnrolling,
+    RecursionError,
+)
 
 
 def usable(value: Any) -> Any:
@@ -64,7 +74,11 @@ def contents(m: Machine, value: Any) -> Any:
     """What a list or dict holds now: `Items`, a `GrowingList` or a dict. Else None."""
     if isinstance(value, Mutable):
         reason = "an object made in a run-time branch or loop cannot be used after it"
-        return usable(m.state.get(value, Lost(reason)))
+        held = usable(m.state.get(value, Lost(reason)))
+        if isinstance(held, Choice):
+            m.wanted_tables |= {value.site} if value.site else set()
+            raise Unsupported(f"which keys this {value.cls.__name__} has is known only at run time")
+        return held
     if isinstance(value, Outside) and type(value.obj) in (list, tuple):
         items = enumerate(m.reader.items(value))
         return Items(tuple(latest(m, value, k, lambda x=x: x) for k, x in items))  # type: ignore[misc]
@@ -85,6 +99,8 @@ def lowered(m: Machine, value: Any) -> Any:
         if isinstance(held, dict):
             return {key: lowered(m, item) for key, item in held.items()}
         return held if isinstance(held, GrowingList) else [lowered(m, v) for v in held.values]
+    if type_of(value) is Deque:
+        return lowered(m, m.call(Deque.as_list, (value,), {}))
     if isinstance(value, Choice):
         if not any(isinstance(v, Mutable | Outside | tuple) for v in value.options.values()):
             return value

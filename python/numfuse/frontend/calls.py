@@ -6,6 +6,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import random
 from collections.abc import Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -13,17 +14,24 @@ from typing import Any
 import numpy as np
 
 from numfuse import _native
-from numfuse.frontend import choices, library, objects, prelude, prelude_math
+from numfuse.frontend import choices, library, objects, prelude_random
 from numfuse.frontend.bridge import call_ops, contents, evaluate, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.source import syntax_of
 from numfuse.frontend.statements import run_function
-from numfuse.frontend.values import Choice, Closure, Native, Outside, Partial, is_plain, type_of
+from numfuse.frontend.values import (
+    Choice,
+    Closure,
+    Native,
+    Outside,
+    Partial,
+    is_plain,
+    is_prelude,
+    type_of,
+)
 from numfuse.ops import registry
 from numfuse.ops.tracing import Traced, Unsupported
-
-_PRELUDES = (prelude.__name__, prelude_math.__name__)
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -47,7 +55,7 @@ def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
             return call_ops(m, function, args, kwargs)
     if method := objects.special_method(m, function, "__call__"):
         return call(m, method, args, kwargs)
-    if not is_atom(function) and getattr(function, "__module__", None) not in _PRELUDES:
+    if not is_atom(function) and not is_prelude(function):
         raise Unsupported(f"calling a {type_of(function).__name__} does not compile")
     return _call_known(m, function, args, kwargs)
 
@@ -66,7 +74,7 @@ def _call_known(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[
         return _handle(library.HANDLERS[function], m, *args, **kwargs)
     if implementation := registry.lookup(function):
         return call_ops(m, implementation, choices.for_ufunc(function, args), kwargs)
-    if isinstance(function, FunctionType) and function.__module__ in _PRELUDES:
+    if isinstance(function, FunctionType) and is_prelude(function):
         return _inline(m, Outside(function, -1, ""), args, kwargs)
     if isinstance(function, type) and (
         objects.is_user_class(function) or function is SimpleNamespace
@@ -89,6 +97,9 @@ def _call_outside(
         return _inline(m, function, args, kwargs)
     if isinstance(obj, _native.Dispatcher):
         return call(m, member("__wrapped__"), args, kwargs)
+    if type(getattr(obj, "__self__", None) if inspect.isroutine(obj) else None) is random.Random:
+        if method := _random_method(m, function):
+            return call(m, method, args, kwargs)
     if isinstance(obj, MethodType):
         return call(m, member("__func__"), (member("__self__"), *args), kwargs)
     if type(obj) is np.vectorize and member("signature") is None and not obj.excluded:
@@ -105,6 +116,21 @@ def _call_outside(
     if inspect.isbuiltin(obj) or inspect.ismethod(obj) or type(obj).__name__.startswith("cython"):
         name = obj.__qualname__
     raise Unsupported(f"calling {name} does not compile; call it outside the function")
+
+
+def _random_method(m: Machine, method: Outside) -> Partial | None:
+    """What stands for a method of the `random` module that works on its generator's C state."""
+    reader, is_builtin = m.reader, inspect.isbuiltin(method.obj)
+    identity = reader.attr(method, "__name__" if is_builtin else "__func__")
+    if identity.obj is not random.Random.seed and identity.obj not in prelude_random.METHODS:
+        return None
+    owner = reader.attr(method, "__self__")
+    reader.value(identity)
+    reader.check("is", owner, owner.obj)
+    state = reader.value(reader.constant(prelude_random.state_of(owner.obj)))
+    if is_builtin:
+        return Partial(prelude_random.METHODS[identity.obj], (state,))
+    return Partial(prelude_random.seed, (state, owner))
 
 
 def _inline(m: Machine, function: Outside, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

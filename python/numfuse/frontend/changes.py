@@ -11,27 +11,46 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numfuse.frontend.outside import Reader
 from numfuse.frontend.values import UNBOUND, Cell, Choice, Outside, State
+from numfuse.hlo import folding
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Location, Value
 from numfuse.ops.array import Array
 from numfuse.ops.tracing import Unsupported
 
 
+class Handler(NamedTuple):
+    """An `except` clause of the `try` at `location`. Unless it `goes_on`, it ends in `raise`."""
+
+    classes: Any
+    goes_on: bool
+    location: Location
+
+
 class UndoingBuilder(Builder):
-    """Once it `undoes`, an error restarts the call, since Python would have made some changes."""
+    """Once it `undoes`, an error restarts the call, since Python would have made some changes.
+
+    So does an error that one of the open `handlers` would catch.
+    """
 
     undoes = False
+    handlers: tuple[Handler, ...] = ()
+    detours: tuple[Location, ...] = ()  # Lines that restart a call which Python would finish.
 
     def check(
         self, ok: Value, error: type[BaseException] | None, message: str, *details: Value
     ) -> None:
-        super().check(ok, None if self.undoes else error, message, *details)
+        may_fail = folding.constant_of(ok) is not np.True_
+        found = [h for h in self.handlers if error and may_fail and issubclass(error, h.classes)]
+        self.detours += tuple(h.location for h in found if h.goes_on)
+        super().check(ok, None if self.undoes or found else error, message, *details)
 
     def start_again(self) -> None:
         """Keeps the parameters and the guards."""
-        self.current, self.location, self.undoes = self.entry, (), True
+        self.current, self.location, self.undoes, self.detours = self.entry, (), True, ()
         self.entry.ops, self.entry.shared, self.entry.contents = [], {}, {}
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from numfuse.frontend import choices, iteration, loops
+from numfuse.frontend import choices, iteration, loops, prelude_containers
 from numfuse.frontend.bridge import call_ops, contents, evaluate, outside_item, usable
 from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.errors import NeedsUnrolling
@@ -32,6 +33,7 @@ from numfuse.frontend.values import (
 )
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
+from numfuse.hlo.ir import Location
 from numfuse.ops import python_ints as ints
 from numfuse.ops import sizes
 from numfuse.ops.array import Array
@@ -86,6 +88,8 @@ def known(m: Machine, key: Any) -> Any:
 
 def _position(m: Machine, key: Any, count: Index, what: str) -> Index:
     i = to_index(key)
+    if count == 0:
+        raise AlwaysRaises(IndexError(f"{what} index out of range"))
     if isinstance(count, int):
         prefer_unrolling(m, i)
     for low, high in ((-count, i), (i, count - 1)):
@@ -166,7 +170,8 @@ def _looked_up(
     except Unsupported:
         parts = key if type(key) is tuple else (key,)
         if not all(map(_is_number, parts)) or len(contents(m, owner)) > _MAX_COMPARED:
-            raise
+            with _else_as_table(m, getattr(owner, "site", ())):
+                raise
         return _compared(m, key, list(contents(m, owner).items()), found, missing)
     items = _lookup(m, owner, key)
     return found(items[0]) if items else missing()
@@ -234,7 +239,8 @@ def set_item(m: Machine, owner: Any, key: Any, value: Any) -> None:
     elif isinstance(owner, Outside) and type(owner.obj) in (list, dict):
         m.changes.assign(m.state, owner, _place_in(m, owner, known(m, key)), value)
     elif type_of(owner) is dict:
-        update(m, owner, contents(m, owner) | {known(m, key): value})
+        with _else_as_table(m, owner.site):
+            update(m, owner, contents(m, owner) | {known(m, key): value})
     elif type_of(owner) is list:
         update(m, owner, contents(m, owner))
         update(m, owner, _with_item(m, contents(m, owner), key, value))
@@ -367,11 +373,33 @@ def _reverse(m: Machine, owner: Any, /) -> None:
         held.reverse()
 
 
-def make_dict(m: Machine, source: Any = (), /, **named: Any) -> Mutable:
+@contextmanager
+def _else_as_table(m: Machine, site: Location) -> Iterator[None]:
+    """If this does not compile, it may once the dict that was made at `site` is a hash table."""
+    try:
+        yield
+    except Unsupported:
+        m.wanted_tables |= {site} if site else set()
+        raise
+
+
+def make_dict(m: Machine, source: Any = (), /, **named: Any) -> Any:
+    site = m.builder.location
+    if site in m.tables and not named:
+        return m.call(prelude_containers.Dict, (source,), {})
+    with _else_as_table(m, site):
+        held = _entries(m, source)
+    m.builder.location = site
+    return m.new(dict, held | named)
+
+
+def _entries(m: Machine, source: Any = ()) -> dict[Any, Any]:
     if type_of(source) is dict:
-        return m.new(dict, contents(m, source) | named)
+        return dict(contents(m, source))
+    if hasattr(type_of(source), "keys"):
+        raise Unsupported("making a dict from this mapping does not compile; pass its items()")
     pairs = [iteration.elements(m, pair, 2) for pair in iteration.elements(m, source)]
-    return m.new(dict, {known(m, key): value for key, value in pairs} | named)
+    return {known(m, key): value for key, value in pairs}
 
 
 def _dict_pop(m: Machine, owner: Any, key: Any, *default: Any) -> Any:
@@ -383,12 +411,13 @@ def _dict_pop(m: Machine, owner: Any, key: Any, *default: Any) -> Any:
 
 
 def _dict_update(m: Machine, owner: Any, /, *args: Any, **named: Any) -> None:
-    update(m, owner, contents(m, owner) | contents(m, make_dict(m, *args, **named)))
+    update(m, owner, contents(m, owner) | _entries(m, *args) | named)
 
 
 def _set_default(m: Machine, owner: Any, key: Any, default: Any = None, /) -> Any:
-    if not _lookup(m, owner, key):
-        set_item(m, owner, key, default)
+    with _else_as_table(m, getattr(owner, "site", ())):
+        if not _lookup(m, owner, key):
+            set_item(m, owner, key, default)
     return _lookup(m, owner, key)[0]
 
 

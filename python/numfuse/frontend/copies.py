@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import itertools
 from collections.abc import Iterator, Mapping
 
 from numfuse.frontend.errors import Problem
@@ -52,7 +52,7 @@ def shared_copies(
     taken_out = {array for op, array in made if op.operands[0] is array}
     if not lists_arrays and not taken_out & returned:
         return
-    stored = Counter(x for _, a in made if a not in taken_out for x in aliasing.sources(a))
+    stored = [(op, aliasing.sources(array)) for op, array in made if array not in taken_out]
 
     def is_fresh(array: Value, copy: Op) -> bool:
         if array.opcode == "cond" and array.op and _same_trip(array.op, copy, home):
@@ -62,13 +62,25 @@ def shared_copies(
         return array.opcode == "alloc" and bool(array.op and _same_trip(array.op, copy, home))
 
     for op, array in made:
-        alone = all(stored[x] == 1 and x not in returned for x in aliasing.sources(array))
+        sources = aliasing.sources(array)
+        others = [other for other, read in stored if other is not op and read & sources]
+        alone = not sources & returned and all(_exclusive(op, other, home) for other in others)
         if array not in taken_out and not (alone and is_fresh(array, op)):
             yield Problem(op.location, _SHARED)
         elif array in taken_out and (
             op.operands[0] is not array or lists_arrays and array in returned
         ):
             yield Problem(op.location, _SHARED)
+
+
+def _exclusive(first: Op, second: Op, home: Mapping[Op, Region]) -> bool:
+    """Whether they lie in different arms of one branch."""
+    return any(
+        first in one.walk() and second in other.walk()
+        for op in home
+        if op.opcode == "cond"
+        for one, other in itertools.permutations(op.regions)
+    )
 
 
 def _same_trip(first: Op, second: Op, home: Mapping[Op, Region]) -> bool:

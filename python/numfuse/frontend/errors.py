@@ -60,6 +60,10 @@ class LimitReached(Exception):
     """The function is too large to go on with."""
 
 
+class NeedsTables(Exception):
+    """A long loop would have to be unrolled, unless some dicts are made as hash tables."""
+
+
 class NeedsUnrolling(Exception):
     """The short loop that `trip` counts is used to pick from Python objects."""
 

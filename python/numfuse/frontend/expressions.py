@@ -9,7 +9,16 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
-from numfuse.frontend import choices, containers, iteration, library, objects, operators, prelude
+from numfuse.frontend import (
+    choices,
+    containers,
+    iteration,
+    library,
+    objects,
+    operators,
+    prelude,
+    prelude_containers,
+)
 from numfuse.frontend.bridge import contents, evaluate, usable
 from numfuse.frontend.errors import Reported
 from numfuse.frontend.machine import Machine
@@ -293,16 +302,17 @@ class Expressions:
         return self.m.new(list, Items(values))
 
     def _set(self, node: ast.Set) -> Any:
-        raise Unsupported("a set compiles only after `in`; use a tuple")
+        return self.m.call(prelude_containers.Set, (self._spread(node.elts),), {})
 
     def _dict(self, node: ast.Dict) -> Any:
-        items: dict[Any, Any] = {}
+        pairs: list[tuple[Any, Any]] = []
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                items |= self._mapping(self.value(value))
+                pairs += self._mapping(self.value(value)).items()
             else:
-                items |= {containers.known(self.m, self.value(key)): self.value(value)}
-        return self.m.new(dict, items)
+                pairs.append((self.value(key), self.value(value)))
+        self.at(node)
+        return containers.make_dict(self.m, tuple(pairs))
 
     def _joinedstr(self, node: ast.JoinedStr) -> str:
         return "".join(self.value(part) for part in node.values)
@@ -362,7 +372,7 @@ class Expressions:
         self.at(clause.iter)
         return iteration.each(m, source, trip, clause, eager=True)
 
-    def _generatorexp(self, node: ast.GeneratorExp | ast.ListComp) -> Any:
+    def _generatorexp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Any:
         return iteration.iterator(self.m, self._stream(node.generators, node.elt), GeneratorType)
 
     def _listcomp(self, node: ast.ListComp) -> Any:
@@ -370,4 +380,8 @@ class Expressions:
 
     def _dictcomp(self, node: ast.DictComp) -> Any:
         pairs = self._stream(node.generators, ast.Tuple([node.key, node.value], ast.Load()))
+        self.at(node)
         return containers.make_dict(self.m, iteration.iterator(self.m, pairs))
+
+    def _setcomp(self, node: ast.SetComp) -> Any:
+        return self.m.call(prelude_containers.Set, (self._generatorexp(node),), {})

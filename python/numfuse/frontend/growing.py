@@ -29,7 +29,7 @@ from numfuse.frontend.forms import (
 from numfuse.frontend.values import Items, Lost, State
 from numfuse.hlo import algebra, ir
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import INT64, TensorType, Type, Value
+from numfuse.hlo.ir import INT64, DType, TensorType, Type, Value
 from numfuse.ops import python_ints as ints
 from numfuse.ops.array import Array, new_array
 from numfuse.ops.python_numbers import to_index
@@ -138,14 +138,15 @@ class GrowingList(Traced):
         """`np.array(self)`."""
         b = builder()
         columns = iter([b.load(_part(column, 0, self.length)) for column in self.columns])
-        value = _stacked(self.element, columns)
+        value = _stacked(self.element, columns, None)
         if value.dtype != np.float64 or len(value.shape) > 1:
             filled = ints.compare("less", 0, self.length)
             b.check(filled, None, "an empty list makes an array of another type")
         return new_array(value)
 
 
-def _stacked(form: Form, columns: Iterator[Value]) -> Value:
+def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Value:
+    """The whole array is `surely` at least as wide as that dtype."""
     b = builder()
     if isinstance(form, Number | Int | Ref):
         return next(columns)
@@ -158,7 +159,7 @@ def _stacked(form: Form, columns: Iterator[Value]) -> Value:
         widest = [mask for mask, o in zip(chosen, options, strict=True) if o.dtype == dtype]
         if not widest:
             raise Unsupported("the dtype of an array made from this list depends on its contents")
-        if len(widest) < len(options):
+        if len(widest) < len(options) and (surely is None or not np.can_cast(dtype, surely)):
             found = functools.reduce(functools.partial(b.elementwise, "bit_or"), widest)
             b.check(b.reduce(found, "bit_or", [0]), None, "this list makes a narrower array")
         elif blend.dtype == dtype and form.blend:
@@ -167,7 +168,10 @@ def _stacked(form: Form, columns: Iterator[Value]) -> Value:
         for mask, option in zip(chosen[1:], options[1:], strict=True):
             result = b.elementwise("select", mask, b.convert(option, dtype), result)
         return result
-    rows = [_stacked(part, columns) for part in getattr(form, "parts", ())]
+    parts = getattr(form, "parts", ())
+    kinds = [{getattr(option, "dtype", None) for option in part.options} for part in parts]
+    fixed = [dtype for found in kinds if len(found) == 1 for dtype in found if dtype is not None]
+    rows = [_stacked(part, columns, np.result_type(*fixed) if fixed else surely) for part in parts]
     if getattr(form, "is_wrapper", False):
         return rows[0]
     if not rows or not form.is_sequence or any(row.shape != rows[0].shape for row in rows):

@@ -10,6 +10,8 @@ import itertools
 import math
 import numbers
 import operator
+import random
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -23,7 +25,9 @@ from numfuse.frontend import (
     objects,
     operators,
     prelude,
+    prelude_containers,
     prelude_math,
+    prelude_random,
 )
 from numfuse.frontend.bridge import call_ops, contents, evaluate
 from numfuse.frontend.changes import may_be_unchanged
@@ -42,6 +46,7 @@ from numfuse.frontend.values import (
     Stream,
     is_plain,
     now,
+    real_class,
     type_of,
 )
 from numfuse.hlo import algebra
@@ -123,12 +128,12 @@ def _power(m: Machine, base: Any, exp: Any, mod: Any = None) -> Any:
 
 def _by_type(m: Machine, value: Any, question: Callable[[type], Any]) -> Any:
     if isinstance(value, Choice):
-        answers = {question(type_of(option)) for option in value.options.values()}
+        answers = {question(real_class(type_of(option))) for option in value.options.values()}
         if len(answers) > 1:
-            return choices.split(m, value, lambda option: question(type_of(option)))
+            return choices.split(m, value, lambda option: _by_type(m, option, question))
         return answers.pop()
     source = m.reader.arrays.source_of(value) if isinstance(value, Array) else None
-    return question(type(source.obj) if source else type_of(value))
+    return question(type(source.obj) if source else real_class(type_of(value)))
 
 
 def _isinstance(m: Machine, value: Any, classes: Any, /) -> Any:
@@ -198,6 +203,8 @@ def _sorted_positions(m: Machine, keys: Any) -> Any:
 def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
     if isinstance(iterable, NumberSet) and not options:
         return iteration.collect(m, iterable.items)
+    if type_of(iterable) is prelude_containers.Set and "key" not in options:
+        iterable = m.call(prelude_containers.Set.members, (iterable,), {})
     listed = iteration.collect(m, iterable)
     items: Any = getattr(contents(m, listed), "values", None)
     if items is not None and is_plain((items, *options.values())) and options.get("key") is None:
@@ -291,6 +298,25 @@ def _leave_to_python(m: Machine, reason: str) -> None:
     raise m.restart(reason)
 
 
+def _warn(m: Machine, *args: Any, **kwargs: Any) -> None:
+    """Python gives the warning, if the branch or loop that holds it is taken."""
+    b = m.builder
+    if b.current is b.entry:
+        raise Unsupported("warnings.warn() does not compile; call it outside the function")
+    b.detours += (b.location,)
+    raise m.restart("the function warns")
+
+
+def _refuse(m: Machine, reason: str) -> None:
+    raise Unsupported(reason)
+
+
+def _set(m: Machine, items: Any = (), /) -> Any:
+    if isinstance(items, Array) and items.ndim == 1 and items.dtype.kind in "biu":
+        return call_ops(m, NumberSet.of, [items])
+    return m.call(prelude_containers.Set, (items,), {})
+
+
 def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda m, /, *args, **kwargs: m.call(function, args, kwargs)
 
@@ -326,7 +352,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     tuple: lambda m, items=(): tuple(iteration.elements(m, items)),
     list: lambda m, items=(): iteration.collect(m, items),
     dict: containers.make_dict,
-    set: lambda m, *args: call_ops(m, NumberSet.of, args),
+    set: _set,
     zip: iteration.zipped,
     enumerate: iteration.enumerated,
     reversed: iteration.backwards,
@@ -339,8 +365,13 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     hasattr: _has,
     getattr: _getattr,
     **{function: _traced(traced) for function, traced in prelude_math.FUNCTIONS.items()},
+    **{function: _traced(traced) for function, traced in prelude_containers.FUNCTIONS.items()},
+    random.Random: _traced(prelude_random.Random),
+    prelude_math.refuse: _refuse,
     prelude_math.leave_to_python: _leave_to_python,
     operator.itemgetter: _traced(prelude.item_getter),
+    itertools.groupby: _traced(prelude.grouped),
+    warnings.warn: _warn,
     itertools.islice: _traced(prelude.sliced),
     itertools.repeat: _traced(prelude.repeated),
     itertools.starmap: _traced(prelude.star_mapped),

@@ -8,7 +8,7 @@ from typing import Any
 
 from numfuse.frontend import regions
 from numfuse.frontend.carried import Carried, Trip, hinted, revised
-from numfuse.frontend.errors import NeedsUnrolling, Problem, Reported
+from numfuse.frontend.errors import NeedsTables, NeedsUnrolling, Problem, Reported
 from numfuse.frontend.forms import Form, Int, Number, Slots, build, join_all
 from numfuse.frontend.growing import Growing, GrowingList, length_of
 from numfuse.frontend.machine import Machine
@@ -29,6 +29,7 @@ MAX_UNROLLED = 512  # Trips of a loop that cannot be rolled at all.
 _FEW_TRIPS = 4
 _MAX_PEELED = 2  # First trips that are traced apart, so that types can settle.
 _MAX_PASSES = 12
+_MAX_SPARE = 2**30  # Bytes reserved for a list that may never need them. They are not touched.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
         del m.short_loops[depth:]
     example = b.example(count)
     m.sizes_matter |= len(m.problems) > known and (example or 0) > MAX_UNROLLED
+    if len(m.problems) > known and not short and m.prefers_tables and m.wanted_tables - m.tables:
+        raise NeedsTables
     if tree is None or (
         len(m.problems) > known and example is not None and example <= MAX_UNROLLED
     ):
@@ -204,14 +207,22 @@ class _Attempt:
             form = guess.form
             if isinstance(form, Growing) and cell in self.start:
                 columns = None
-                if guess.trend and self.count is not None and not self.has_exits:
-                    growth = algebra.maximum(guess.trend[1], 0) * self.count
+                if (growth := self._growth(guess.trend, form.element)) is not None:
                     contents, at = self.start[cell], self.m.outlook()
                     if growth != 0 or getattr(contents, "element", None) != form.element:
                         room = length_of(contents) + growth
                         contents = GrowingList.of(contents, form.element, room, at)
                     self.start[cell], columns = contents, getattr(contents, "columns", None)
                 self.guesses[cell] = replace(guess, form=replace(form, columns=columns))
+
+    def _growth(self, trend: tuple[Index, Index] | None, element: Form) -> Index | None:
+        """The most that a list gains, if it gains just that or that is little enough to reserve."""
+        if not trend or self.count is None or self.has_exits:
+            return None
+        growth = algebra.maximum(trend[1], 0) * self.count
+        each = sum(algebra.product(t.shape) * t.dtype.itemsize for t in element.types())
+        is_exact = trend[0] == trend[1]
+        return growth if is_exact or self.m.builder.decide(_MAX_SPARE - growth * each) else None
 
     def _revise(self) -> bool:
         before, dropped = dict(self.guesses), len(self.dropped)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from numfuse.frontend import regions
-from numfuse.frontend.changes import Changes
+from numfuse.frontend.changes import Changes, UndoingBuilder
 from numfuse.frontend.errors import Dead, Problem
 from numfuse.frontend.forms import Form, Slots, build, join_all
 from numfuse.frontend.outside import Reader
@@ -20,7 +20,6 @@ from numfuse.frontend.structures import Outlook
 from numfuse.frontend.values import Cell, Choice, Mutable, State, now, tag_is
 from numfuse.hlo import folding
 from numfuse.hlo.algebra import Symbol
-from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import INT64, Location, Op, TensorType, Type, Value
 from numfuse.ops.tracing import AlwaysRaises
 
@@ -33,7 +32,7 @@ class Machine:
     call: Callable[..., Any]  # (function, args, kwargs): traces a call of any callable value.
 
     def __init__(
-        self, builder: Builder, reader: Reader, changes: Changes, unroll_short_loops: bool
+        self, builder: UndoingBuilder, reader: Reader, changes: Changes, unroll_short_loops: bool
     ) -> None:
         self.builder, self.reader, self.changes = builder, reader, changes
         self.unroll_short_loops = unroll_short_loops
@@ -43,6 +42,9 @@ class Machine:
         self.rolled_a_short_loop = False
         self.only_usual_types = self.took_unusual_type = False  # See `Either`.
         self.sizes_matter = False  # Whether other sizes might avoid the problems.
+        self.tables: frozenset[Location] = frozenset()  # Where a dict is made as a hash table.
+        self.wanted_tables: set[Location] = set()  # Where that might avoid a problem.
+        self.prefers_tables = False  # To unrolling a long loop.
         self.last_return: Location = ()
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.
         self.loop_hints: dict[Hashable, Any] = {}
@@ -54,7 +56,7 @@ class Machine:
         return Outlook(self.state if state is None else state, self.copies, time or now())
 
     def new(self, cls: type, contents: Any) -> Mutable:
-        result = Mutable(cls)
+        result = Mutable(cls, self.builder.location)
         self.state[result] = contents
         return result
 

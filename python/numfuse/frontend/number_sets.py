@@ -34,9 +34,7 @@ class NumberSet(Traced):
         self.items = items
 
     @staticmethod
-    def of(array: Any = None, /) -> NumberSet:
-        if not isinstance(array, Array) or array.ndim != 1 or array.dtype.kind not in "biu":
-            raise Unsupported("set() compiles only for a vector of integers; use a list or a mask")
+    def of(array: Array) -> NumberSet:
         return NumberSet(xp.unique(array))
 
     def _held(self) -> tuple[Any, ...]:

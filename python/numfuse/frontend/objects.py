@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 import enum
 import inspect
+import random
 from types import (
     BuiltinFunctionType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
+    MethodDescriptorType,
     ModuleType,
 )
 from typing import Any, NamedTuple
@@ -28,7 +30,9 @@ from numfuse.frontend.values import (
     Outside,
     Partial,
     is_plain,
+    is_prelude,
     now,
+    real_class,
     type_of,
 )
 from numfuse.hlo.aliasing import root
@@ -76,6 +80,8 @@ def _is_method(member: Any) -> bool:
 
 def _of_class(m: Machine, cls: type, name: str) -> Any:
     member = class_member(cls, name)
+    if is_prelude(member):
+        return member
     simple = classmethod | staticmethod | property
     if hasattr(type(member), "__get__") and not (_is_method(member) or isinstance(member, simple)):
         raise Unsupported(f"{cls.__name__}.{name} is a kind of attribute that does not compile")
@@ -164,13 +170,16 @@ def _by_lookup(m: Machine, value: Any, name: str) -> Any:
     elif isinstance(value, Outside):
         own = inspect.getattr_static(value.obj, name, _MISSING) is not member
         stored = isinstance(member, MemberDescriptorType) or name in ("__class__", "__name__")
+        stored |= cls is random.Random and isinstance(member, MethodDescriptorType)
         data = member is not _MISSING and not hasattr(type(member), "__get__")
         if (own or stored or data) and hasattr(value.obj, name):
             return reader.value(reader.attr(value, name))
         if member is not _MISSING and hasattr(value.obj, "__dict__"):
             reader.check("missing", value, name)
     if member is _MISSING or not is_user_class(cls):
-        raise Unsupported(f"the attribute '{name}' of a {cls.__name__} does not compile")
+        raise Unsupported(
+            f"the attribute '{name}' of a {real_class(cls).__name__} does not compile"
+        )
     found = _of_class(m, cls, name)
     return Partial(found, (value,)) if _is_method(member) else found
 

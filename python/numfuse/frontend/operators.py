@@ -25,6 +25,7 @@ from numfuse.ops.registry import xp
 from numfuse.ops.tracing import Traced, Unsupported, builder
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_SHARED_INTS = range(-5, 257)  # CPython has one object for each.
 _MAX_BITS = 1 << 16  # Of an int that is worked out when compiling.
 
 
@@ -179,6 +180,8 @@ def identical(m: Machine, x: Any, y: Any) -> Value | bool:
         return True
     if is_atom(x) and is_atom(y):
         return False
+    if type(x) is type(y) is int and x in _SHARED_INTS:
+        return x == y
     sources = [m.reader.arrays.source_of(v) if isinstance(v, Array) else v for v in (x, y)]
     if isinstance(sources[0], Outside) and isinstance(sources[1], Outside):
         same = sources[0].obj is sources[1].obj

@@ -167,6 +167,23 @@ def _taken(items: Any, start: Any, stop: Any, step: Any) -> Any:
                 break
 
 
+def grouped(iterable: Any, key: Any = None) -> Any:
+    """`itertools.groupby`. A group is emptied when the next starts, so a late use is refused."""
+    label = NOTHING
+    group: list[Any] = []
+    for x in iterable:
+        found = x if key is None else key(x)
+        if label is not NOTHING and not label == found:
+            yield label, iter(group)
+            group.clear()
+        if not group:
+            label = found
+        group.append(x)
+    if label is not NOTHING:
+        yield label, iter(group)
+        group.clear()
+
+
 def item_getter(item: Any, /, *others: Any) -> Any:
     return lambda x: tuple([x[k] for k in (item, *others)]) if others else x[item]
 

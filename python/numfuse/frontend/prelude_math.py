@@ -21,6 +21,11 @@ def leave_to_python(reason: str) -> None:
     raise NotImplementedError
 
 
+def refuse(reason: str) -> None:
+    """The frontend takes a call of this, if it can be reached, for code that does not compile."""
+    raise NotImplementedError
+
+
 def _finite(x: Any) -> float:
     if not math.isfinite(x):
         leave_to_python("Python has its own rules for infinities and NaN")

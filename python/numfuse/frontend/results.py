@@ -22,6 +22,7 @@ from numfuse.frontend.values import (
     Outside,
     either,
     is_plain,
+    is_prelude,
     tag_is,
     type_of,
 )
@@ -37,7 +38,7 @@ def make_instance(cls: type, fields: dict[str, Any]) -> Any:
     instance: Any = cls.__new__(cls)  # type: ignore[call-overload]
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
-    return instance
+    return instance.finished() if is_prelude(cls) else instance
 
 
 def make_list(element: Any, *columns: np.ndarray) -> list[Any]:
@@ -158,6 +159,8 @@ class Results:
     def _container(self, value: Mutable) -> Node:
         if value in self._containers:
             raise Unsupported(f"returning the same {value.cls.__name__} twice does not compile")
+        if is_prelude(value.cls) and not hasattr(value.cls, "finished"):
+            raise Unsupported("returning this object does not compile; return its contents")
         self._containers.add(value)
         held = contents(self._m, value)
         if isinstance(held, Items):

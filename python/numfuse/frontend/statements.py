@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from types import GeneratorType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 from numfuse.frontend import containers, iteration, library, loops, objects, operators, regions
+from numfuse.frontend.changes import Handler
 from numfuse.frontend.errors import LimitReached, Problem, Reported
 from numfuse.frontend.expressions import Expressions, operator_of
 from numfuse.frontend.forms import Slots
@@ -28,8 +29,9 @@ from numfuse.ops.tracing import Unsupported
 
 MAX_DEPTH = 32  # Of nested calls.
 MAX_STATEMENTS = 10_000  # Traced for one function, with its helpers and unrolled loops.
+# What compiled code raises when it ends or when it polls, and not at the line that is the cause.
+_UNTIMELY = (RuntimeWarning, MemoryError, KeyboardInterrupt)
 _ADVICE = {
-    ast.Try: "`try` does not compile; move it outside the function",
     ast.Match: "`match` does not compile; use `if`",
     ast.ClassDef: "defining a class does not compile; move it outside the function",
 }
@@ -223,17 +225,26 @@ class _Frame(Expressions):
     def _import_statement(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             name = node.module if isinstance(node, ast.ImportFrom) else alias.name
-            if not name or not is_library(name) or vars(node).get("level"):
+            if not name or vars(node).get("level"):
                 raise Unsupported(f"importing {name} does not compile; import it at the top")
             if name not in sys.modules:
                 raise Unsupported(f"{name} has not been imported yet; import it at the top")
             if isinstance(node, ast.ImportFrom):
-                value = objects.attribute(self.m, sys.modules[name], alias.name)
+                value = objects.attribute(self.m, self._module(name), alias.name)
             else:
-                value = sys.modules[name if alias.asname else name.partition(".")[0]]
+                self._module(name)
+                value = self._module(name if alias.asname else name.partition(".")[0])
             self.bind(alias.asname or alias.name.partition(".")[0], value)
 
     _importfrom_statement = _import_statement
+
+    def _module(self, name: str) -> Any:
+        reader = self.m.reader
+        if not isinstance(sys.modules.get(name), ModuleType):
+            raise Unsupported(f"importing {name} does not compile; import it at the top")
+        if is_library(name):
+            return sys.modules[name]
+        return reader.value(reader.item(reader.constant(sys.modules), name))
 
     # Control.
 
@@ -337,6 +348,30 @@ class _Frame(Expressions):
         )
         tree = m.then(test(), lambda: loops.repeat_until_exit(m, loop))
         return self._after_loop(node, renamed(tree, (token, ast.While)), token)
+
+    def _try_statement(self, node: ast.Try) -> Tree:
+        """Handlers are not traced: an error that would reach one restarts the call."""
+        b, handlers = self.m.builder, []
+        for clause in node.handlers:
+            classes = self.value(clause.type) if clause.type else BaseException
+            self.at(node)
+            known = all(
+                isinstance(c, type) for c in (classes if type(classes) is tuple else [classes])
+            )
+            if not known or any(issubclass(cls, classes) for cls in _UNTIMELY):
+                raise Unsupported("this `try` does not compile; name the errors that it catches")
+            handlers.append(
+                Handler(classes, not isinstance(clause.body[-1], ast.Raise), b.location)
+            )
+        if node.finalbody:
+            raise Unsupported("`try` with `finally` does not compile; move it outside the function")
+        outer = b.handlers
+        b.handlers += tuple(handlers)
+        try:
+            tree = self.block(node.body)
+        finally:
+            b.handlers = outer
+        return self.m.then(tree, lambda: self.block(node.orelse)) if node.orelse else tree
 
     def _with_statement(self, node: ast.With) -> Tree:
         m, b = self.m, self.m.builder

@@ -119,7 +119,7 @@ class Analysis:
                 return (arms[0] | arms[1]) - _surely_bound(node.test) | self._read(node.test)
             case ast.While() | ast.For():
                 return self._loop(node, live, jumps)
-            case ast.Try():  # It is traced only to find more problems.
+            case ast.Try():
                 live |= self._read(node)
                 for body in (
                     node.body,

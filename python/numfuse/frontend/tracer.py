@@ -13,7 +13,7 @@ from typing import Any
 from numfuse.frontend import calls
 from numfuse.frontend.changes import Changes, UndoingBuilder
 from numfuse.frontend.copies import shared_copies, stale_copies
-from numfuse.frontend.errors import LimitReached, Problem, Reported, UncompilableError
+from numfuse.frontend.errors import LimitReached, NeedsTables, Problem, Reported, UncompilableError
 from numfuse.frontend.history import History
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import Reader, Step
@@ -31,7 +31,8 @@ class Trace:
 
     `registers` and `arguments` give each parameter's register, and its value in this call.
     `changes` are the lines that assign to outside objects. If there are any, `result` is a call
-    that does so and hands on its first argument.
+    that does so and hands on its first argument. `detours` are the `try` statements in which an
+    error restarts the call, although the function would go on.
     """
 
     module: Module
@@ -41,6 +42,7 @@ class Trace:
     registers: list[int]
     arguments: list[Any]
     changes: tuple[Location, ...]
+    detours: tuple[Location, ...]
 
 
 def trace(
@@ -62,18 +64,27 @@ def trace(
     refusal: UncompilableError | None = None
     # What fails in general may still compile with short loops unrolled, or for these very numbers.
     static = unroll = usual = False
+    # So may dicts that are given run-time keys, as hash tables. If not, long loops are unrolled.
+    tables, wanted, prefer = frozenset[Location](), set[Location](), True
     while True:
         reader = Reader(b := UndoingBuilder(), history, len(args) + len(kwargs), static)
         changes = Changes(reader)
         while True:
             m = Machine(b, reader, changes, unroll)
             m.patience, m.only_usual_types = patience, usual
+            m.tables, m.wanted_tables, m.prefers_tables = tables, wanted, prefer
             m.call = functools.partial(calls.call, m)
-            if traced := _trace(m, name, function, args, kwargs):
-                return traced
+            try:
+                if traced := _trace(m, name, function, args, kwargs):
+                    return traced
+            except NeedsTables:
+                tables = frozenset(wanted)
+                break
             if changes.are_all_known():
                 break
             b.start_again()
+        if tables != m.tables:
+            continue
         problems = list(dict.fromkeys(m.problems))
         steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
         if m.took_unusual_type:
@@ -84,6 +95,9 @@ def trace(
             static = True
         elif m.rolled_a_short_loop and not unroll:
             unroll = True
+        elif prefer and wanted:
+            prefer = wanted != tables
+            tables, static, unroll = frozenset(wanted if prefer else ()), False, False
         else:
             raise refusal
 
@@ -136,5 +150,6 @@ def _trace(
         return None
     module = b.finish(name, results.values)  # Now with the guards on written arrays.
     changed = tuple(place.location for place in m.changes.places.values())
+    detours = tuple(dict.fromkeys(b.detours))
     passed = reader.registers, reader.arguments
-    return Trace(module, reader.steps, results.outputs, template[0], *passed, changed)
+    return Trace(module, reader.steps, results.outputs, template[0], *passed, changed, detours)

@@ -16,7 +16,7 @@ import numpy as np
 
 from numfuse.hlo import folding
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import BOOL, TensorType, Value
+from numfuse.hlo.ir import BOOL, Location, TensorType, Value
 from numfuse.ops.array import Scalar
 from numfuse.ops.tracing import Traced, builder
 
@@ -36,9 +36,9 @@ class Cell:
 class Mutable(Cell):
     """A list, dict, instance or iterator that the function made. The state holds its contents."""
 
-    def __init__(self, cls: type) -> None:
+    def __init__(self, cls: type, site: Location = ()) -> None:
         super().__init__()
-        self.cls = cls
+        self.cls, self.site = cls, site
         self.changed = 0  # When it was last written.
         self.frozen = False  # Set once a variable may, or may not, refer to it at run time.
 
@@ -196,6 +196,16 @@ def rebuilt(like: Any, parts: Iterator[Any] | list[Any]) -> Any:
 
 def parts_of(value: Any) -> tuple[Any, ...]:
     return (value.start, value.stop, value.step) if isinstance(value, slice) else tuple(value)
+
+
+def is_prelude(obj: Any) -> bool:
+    """Whether this is a function or class of ours that is traced as the user's are."""
+    return str(getattr(obj, "__module__", "")).startswith("numfuse.frontend.prelude")
+
+
+def real_class(cls: type) -> type:
+    """The class that the program sees, for one of the prelude's stand-ins."""
+    return getattr(cls, "stands_for", cls) if is_prelude(cls) else cls
 
 
 def type_of(value: Any) -> type:

@@ -155,9 +155,9 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any =
         y = y * 1.0
     # NumPy ignores the invalid operations on infinities. Here they are kept out of the arithmetic.
     finite = xp.isfinite(y)
-    target = xp.where(finite, y, 0) if isinstance(y, Tensor) else y
+    target = xp.where(finite, y, 0)
     if not isinstance(y, Tensor):
-        run_in_python_unless(tensor(finite).read(), "a number is compared with an infinity")
+        target = target.item()
     near = xp.less_equal(abs(x - target), atol + rtol * abs(target))
     result = tensor(near) & finite | xp.equal(x, y)
     return result | (xp.isnan(x) & xp.isnan(y)) if equal_nan else result

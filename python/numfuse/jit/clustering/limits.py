@@ -127,7 +127,11 @@ def _check_changes(trace: Trace) -> None:
 
 
 def check_flags(trace: Trace) -> None:
-    """Raises UncompilableError for an excluded op, too many ops, or changes that cannot wait."""
+    """Raises UncompilableError for an excluded op, too many ops, or what should not wait."""
+    if trace.detours:
+        reason = "an error or a warning here would restart the call; move it outside the function"
+        problems = [Problem(at, reason) for at in trace.detours]
+        raise UncompilableError(trace.module.name, problems, trace.steps)
     if trace.changes:
         _check_changes(trace)
     if excluded := {name.lower() for name in flags.tf_xla_cluster_exclude_ops}:

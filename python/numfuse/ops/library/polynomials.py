@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from numfuse.ops.values import fail
 
 # Coefficients up to which Horner's rule is unrolled, and so fuses with its neighbours. An estimate.
 _MAX_UNROLLED = 16
+_MAX_SERIES = 64  # Coefficients of an orthogonal series, which is always unrolled.
 
 
 def _coefficients(p: Any) -> Array:
@@ -178,3 +180,52 @@ class Polynomial(Traced):
 @implements(np.poly1d)
 def poly1d(c_or_r: Any) -> Polynomial:
     return Polynomial(_without_leading_zeros(c_or_r)[:])
+
+
+# Clenshaw's recurrence for each family: the next pair, and the value, as NumPy works them out.
+_SERIES: dict[str, tuple[str, Callable[..., Any], Callable[..., Any]]] = {
+    "chebval": (
+        "chebyshev",
+        lambda c, c0, c1, x, n: (c - c1, c0 + c1 * (2 * x)),
+        lambda c0, c1, x: c0 + c1 * x,
+    ),
+    "hermval": (
+        "hermite",
+        lambda c, c0, c1, x, n: (c - c1 * (2 * (n - 1)), c0 + c1 * (x * 2)),
+        lambda c0, c1, x: c0 + c1 * (x * 2),
+    ),
+    "hermeval": (
+        "hermite_e",
+        lambda c, c0, c1, x, n: (c - c1 * (n - 1), c0 + c1 * x),
+        lambda c0, c1, x: c0 + c1 * x,
+    ),
+    "lagval": (
+        "laguerre",
+        lambda c, c0, c1, x, n: (c - (c1 * (n - 1)) / n, c0 + (c1 * ((2 * n - 1) - x)) / n),
+        lambda c0, c1, x: c0 + c1 * (1 - x),
+    ),
+    "legval": (
+        "legendre",
+        lambda c, c0, c1, x, n: (c - c1 * ((n - 1) / n), c0 + c1 * x * ((2 * n - 1) / n)),
+        lambda c0, c1, x: c0 + c1 * x,
+    ),
+}
+
+
+def _define_series(name: str, module: str, step: Any, finish: Any) -> None:
+    @implements_foreign(f"numpy.polynomial.{module}", name)
+    def evaluate(x: Any, c: Any) -> Any:
+        terms, points = _coefficients(c), tensor(x)
+        count = static_int(terms.size)
+        is_double = terms.dtype == np.float64 or terms.dtype.kind in "iu"
+        if not is_double or not 0 < count <= _MAX_SERIES or points.dtype != np.float64:
+            raise Unsupported(f"{name} compiles for float64, and up to {_MAX_SERIES} coefficients")
+        terms = terms.astype(np.float64)
+        c0, c1 = (terms[-2], terms[-1]) if count > 1 else (terms[0], 0)
+        for n in range(count - 1, 1, -1):
+            c0, c1 = step(terms[n - 2], c0, c1, points, n)
+        return finish(c0, c1, points)
+
+
+for _name, _series in _SERIES.items():
+    _define_series(_name, *_series)
