@@ -55,6 +55,18 @@ def test_histogram_edge_cases():
     )
 
 
+@pytest.mark.parametrize("dtype", ["d", "f"])
+@pytest.mark.parametrize("bins", [7, 1000, 70_001])
+def test_values_on_and_beside_the_edges_fall_in_numpy_s_bins(bins, dtype):
+    edges = np.histogram_bin_edges(np.array([-0.3, 7.1], dtype), bins)
+    x = np.concatenate([edges, np.nextafter(edges[1:], -9), np.nextafter(edges[:-1], 9)])
+    assert_expressions(f"np.histogram(x, {bins})\nnp.histogram(x, {bins}, (-0.3, 7.1))", x=x)
+
+
+def test_weights_are_totalled_in_the_order_of_their_blocks():
+    assert_expressions("np.histogram(x, 5, weights=x)", x=rng.normal(size=1_200_000))
+
+
 @pytest.mark.parametrize("dtype", ["d", "f", "l"])
 def test_reductions_that_skip_nan(dtype):
     a = (rng.normal(size=(4, 5)) * 4).astype(dtype)

@@ -22,7 +22,7 @@ from numfuse.loops import (
     wavefront,
 )
 from tests.support.compare import assert_same
-from tests.support.schedules import assert_scheduled, loops_of, whole_numbers
+from tests.support.schedules import assert_scheduled, loops_of, steps_that_change, whole_numbers
 
 
 def random(*shape):
@@ -139,6 +139,28 @@ def test_terms_are_computed_ahead_and_added_in_order():
         return s
 
     assert_scheduled(distribution.compute_ahead, total, random(1001))
+
+
+@pytest.mark.parametrize("start", [0, 2**31 - 40])
+def test_what_a_row_takes_from_the_one_above_is_computed_ahead(start):
+    def align(a, b, table):
+        for i in range(len(a)):
+            for j in range(len(b)):
+                diagonal = table[i, j] + (2 if a[i] == b[j] else -1)
+                table[i + 1, j + 1] = max(table[i + 1, j] - 2, diagonal, table[i, j + 1] - 2)
+
+    a, b = ((random(n) * 4).astype(np.uint8) for n in (30, 300))
+    assert_scheduled(distribution.compute_ahead, align, a, b, np.full((31, 301), start, np.int32))
+
+
+def test_a_matrix_whose_rows_suit_the_lanes_is_not_transposed():
+    def likeliest(weights, score, origins):
+        for t in range(len(origins)):
+            candidates = score[:, None] + weights
+            origins[t], score = candidates.argmax(axis=0), candidates.max(axis=0)
+
+    arguments = random(96, 96), random(96), np.zeros((400, 96), int)
+    assert layout.transpose not in steps_that_change(likeliest, *arguments)
 
 
 def test_a_counter_under_a_branch_is_a_reduction():

@@ -3,7 +3,7 @@ import pytest
 
 import numfuse as nf
 from tests.support.compare import assert_same, function_from
-from tests.support.schedules import whole_numbers
+from tests.support.schedules import loops_of, whole_numbers
 
 
 def restarts(function, *arguments):
@@ -92,3 +92,8 @@ def test_elements_that_affect_each_other_stay_together(line):
     text = nf.jit(function, strict=True).compiler_ir(x, PLACES, stage="optimized_hlo")
     assert "xla_fp_raised" not in text
     assert_same(function, x, PLACES)
+
+
+def test_finished_lanes_need_no_mask():
+    function = shrinking("out[at[done]] = t", DROP)
+    assert "or go on" in loops_of(function, whole_numbers(30), PLACES)

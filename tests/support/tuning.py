@@ -53,6 +53,7 @@ TUNINGS = {
         80,
         {"loops.panels._STEPS": 3, "loops.panels._MIN_ROWS": 2, "loops.panels._MIN_WORK": 0},
     ),
+    "pivots": (80, {"loops.pivots._STEPS": 3, "loops.pivots._MIN_TRIPS": 2}),
     "many blocks": (30, {"loops.row_blocks._FEW_BLOCKS": 0}),
     "large operands": (15, {"loops.row_blocks._LARGE_OPERAND": 400}),
     "symmetric products": (50, {"loops.products._SMALL_SYMMETRIC": 2}),

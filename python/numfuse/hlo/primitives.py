@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from numfuse.hlo.ir import BOOL, DType, Op
+from numfuse.hlo.ir import BOOL, DType, Op, Routine
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,9 @@ COMBINERS: dict[str, np.ufunc] = {
 }
 # NumPy's numbers for the floating-point flags.
 FLAGS = {"divide": 1, "over": 2, "invalid": 8}
+# Fails if one of them is raised. A module that calls it then restarts, and so may raise needless
+# flags. The interpreter cannot tell, since NumPy reports its flags at once.
+ANY_FLAG = Routine("xla_fp_raised", "xla_fp_raised", lambda: None)
 
 
 def result_dtype(name: str, operand: DType) -> DType:

@@ -1,11 +1,13 @@
 """Takes out of a sequential loop the costly work that does not depend on earlier trips.
 
 `total += f(x[i])` must add in order, and `y[i] = a * y[i - 1] + g(t[i])` must run in order, but `f`
-and `g` can be computed a block ahead, in vector lanes.
+and `g` can be computed a block ahead, in vector lanes. So can what a row of a table takes from the
+row above.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -51,9 +53,16 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
         """Whether the node has the same value before the block as on its own trip."""
         if not (inner.isdisjoint(node.leaves) and local.isdisjoint(node.buffers)):
             return False
-        return not dependence.writes_any(program, loop, node.buffers)
+        if not dependence.writes_any(program, loop, node.buffers):
+            return True
+        return all(map(is_steady, nodes.loads([node])))
 
-    body = _with_values_inlined(loop, local, is_ahead)
+    @functools.cache
+    def is_steady(load: Node) -> bool:
+        pairs = dependence.clashes(program, [ir.Access(*load.detail, False)], loop.accesses)
+        return all(dependence.disjoint(a, b, loop.bound) for a, b in pairs)
+
+    body = _Regrouping(is_ahead).body(_with_values_inlined(loop, local, is_ahead))
     always = [root for s in body for root in s.operands()[:1]]
     found = [n for n in nodes.walk(always, is_ahead) if is_ahead(n) and loop.var in n.leaves]
     costs = {
@@ -89,6 +98,22 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
         (*map(Alloc, strips.values()), *parts),
         location=loop.location,
     )
+
+
+class _Regrouping(Replacement):
+    """Gathers what is ahead among the terms of an integer maximum or minimum."""
+
+    def __init__(self, is_ahead: Callable[[Node], bool]) -> None:
+        super().__init__({})
+        self._is_ahead = is_ahead
+
+    def rebuild(self, node: Node) -> Node:
+        node = super().rebuild(node)
+        if node.kind not in ("maximum", "minimum") or node.dtype.kind not in "iu":
+            return node
+        terms = [x for arg in node.args for x in (arg.args if arg.kind == node.kind else (arg,))]
+        terms.sort(key=self._is_ahead, reverse=True)
+        return functools.reduce(functools.partial(nodes.primitive, node.kind, node.dtype), terms)
 
 
 def _with_values_inlined(loop: For, local: set[Buffer], is_ahead: Callable[[Node], bool]) -> Body:

@@ -46,10 +46,23 @@ def _best(program: Program, machine: Machine, loop: For) -> Body:
             continue
         entering, candidate, leaving = _transposed(loop, buffer)
         spent = spent or lanes.best_schedule(machine, (loop,))[0]
-        estimate = lanes.best_schedule(machine, (candidate,))[0]
+        estimate, scheduled = lanes.best_schedule(machine, (candidate,))
+        if _lanes_cross_rows(scheduled, candidate.buffers - loop.buffers):
+            continue
         if estimate + size * _COPY_COST * (1 + bool(leaving)) < spent * (1 - _REQUIRED_GAIN):
             before, loop, after, spent = before + entering, candidate, after + leaving, estimate
     return (*before, loop, *after)
+
+
+def _lanes_cross_rows(body: Body, buffers: frozenset[Buffer]) -> bool:
+    """Whether some vector would take its elements of these buffers from far apart."""
+    return any(
+        lanes.is_far(slope(buffer.offset(index), s.var), buffer.dtype.itemsize)
+        for s in ir.walk(body)
+        if isinstance(s, For) and s.lanes > 1
+        for buffer, index, *_ in s.accesses
+        if buffer in buffers and index
+    )
 
 
 def _transposed(loop: For, buffer: Buffer) -> tuple[Body, For, Body]:

@@ -109,8 +109,8 @@ class _Printer:
                 return [f"check({self.node(ok)}, {op.attrs['message']!r})"]
             case ir.Call(routine, views, _, status):
                 return [f"{self.name(status)} = {routine.name}({', '.join(map(self.view, views))})"]
-            case ir.Continue(condition):
-                return [f"if not {self.node(condition)}: break"]
+            case ir.Continue(condition, optional):
+                return [f"if not {self.node(condition)}: break" + "  # or go on" * optional]
             case ir.Errstate(ignored, body):
                 return [f"with ignoring({ignored}):", *self.body(body)]
             case ir.If(condition, then, otherwise):

@@ -168,3 +168,9 @@ def can_stand_in(program: ir.Program, loop: ir.For, buffer: Buffer) -> bool:
 def at_trip(loop: ir.For, trip: Index, fresh: bool = False) -> Body:
     """The loop's body with `trip` in place of its variable."""
     return Substitution({loop.var: trip}, fresh=fresh).body(loop.body)
+
+
+def part_of(loop: ir.For, first: Index, count: Index) -> ir.For:
+    """A fresh copy of the loop that makes only `count` trips, from trip `first` on."""
+    var = ir.loop_variable(count)
+    return replace(loop, var=var, extent=count, body=at_trip(loop, first + var.expr, fresh=True))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from numfuse.hlo.ir import BOOL
+from numfuse.hlo.primitives import ANY_FLAG
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, For, Program, Store
@@ -19,19 +20,50 @@ _MIN_TRIPS = 8
 
 
 def stop_when_settled(program: Program, machine: Machine) -> Program:
-    return replace(program, body=ir.map_loops(program.body, lambda loop: [_with_exit(loop)]))
+    may_overrun = any(isinstance(s, ir.Call) and s.routine is ANY_FLAG for s in program.body)
+
+    def visit(loop: For) -> list[For]:
+        return [_overrunning(loop) if may_overrun and loop.must_stop else _with_exit(loop)]
+
+    return replace(program, body=ir.map_loops(program.body, visit))
+
+
+def _final_values(body: ir.Body) -> dict[Buffer, Node]:
+    """In terms of what the variables held when the trip began. Nothing if it does other things."""
+    stores = [s for s in body if isinstance(s, Store) and not s.index]
+    values: dict[Buffer, Node] = {}
+    if len(stores) + sum(isinstance(s, Alloc) for s in body) == len(body):
+        for store in stores:
+            new, old = store.value, nodes.load(store.buffer)
+            new = nodes.primitive(store.combiner, old.dtype, old, new) if store.combiner else new
+            values[store.buffer] = _after(values, new)
+    return values
+
+
+def _after(values: dict[Buffer, Node], node: Node) -> Node:
+    return Replacement({nodes.load(variable): new for variable, new in values.items()}).node(node)
+
+
+def _overrunning(loop: For) -> For:
+    """Lets lanes run past their exit without a mask, if they then change nothing but flags."""
+    *body, last = loop.body
+    assert isinstance(last, ir.Continue)
+    values = _final_values(tuple(body))
+    carried = {
+        nodes.load(variable): x for variable, x in values.items() if variable in loop.written
+    }
+    proceed = _after(values, last.condition)
+    for running in (old for old, new in carried.items() if new is proceed):
+        idle = Replacement({running: nodes.FALSE}).node
+        if all(idle(new) is idle(old) for old, new in carried.items()):
+            return replace(loop, body=(*body, replace(last, optional=True)))
+    return loop
 
 
 def _with_exit(loop: For) -> For:
-    stores = [s for s in loop.body if isinstance(s, Store) and not s.index and not s.combiner]
     if loop.independent or not loop.counted or cost.trips(loop) < _MIN_TRIPS:
         return loop
-    if len(stores) + sum(isinstance(s, Alloc) for s in loop.body) != len(loop.body):
-        return loop
-    values: dict[Buffer, Node] = {}  # In terms of what the variables held when the trip began.
-    for store in stores:
-        known = {nodes.load(variable): value for variable, value in values.items()}
-        values[store.buffer] = Replacement(known).node(store.value)
+    values = _final_values(loop.body)
     results = [(variable, values[variable]) for variable in values if variable in loop.written]
     for mask in dict.fromkeys(value.args[0] for _, value in results if value.kind == "select"):
         for idle in (nodes.FALSE, nodes.TRUE) if loop.var not in mask.leaves else ():

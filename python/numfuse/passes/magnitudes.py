@@ -94,5 +94,6 @@ class _Squarer(Rewriter):
             return [apply(op.opcode, total, bound)]
         # An infinite part makes the magnitude infinite, even beside a NaN.
         infinity = self.constant(np.inf, limit.dtype)
-        is_far = apply("bit_or", *(apply("equal", apply("abs", x), infinity) for x in parts))
+        sizes = squares if self._optimistic else [apply("abs", x) for x in parts]
+        is_far = apply("bit_or", *(apply("equal", x, infinity) for x in sizes))
         return [apply("bit_or", apply(op.opcode, bound, total), is_far)]

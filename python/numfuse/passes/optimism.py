@@ -9,15 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from numfuse.hlo.ir import Module, Op, Region, Routine, Value
+from numfuse.hlo.ir import Module, Op, Region, Value
+from numfuse.hlo.primitives import ANY_FLAG
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.magnitudes import square_given_magnitudes
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.rewriter import Rewriter, contains
 from numfuse.passes.shrinking import iterate_by_element
 
-# Fails if a flag is raised. The interpreter cannot tell, since NumPy reports its flags at once.
-_ANY_FLAG = Routine("xla_fp_raised", "xla_fp_raised", lambda: None)
 _MESSAGE = "a floating-point flag was raised, perhaps by an element that had finished"
 
 
@@ -57,6 +56,6 @@ class _Watcher(Rewriter):
 
     def finished(self) -> Module:
         self.replay(self.module.body.ops)
-        status = self.call(_ANY_FLAG, (), ())
+        status = self.call(ANY_FLAG, (), ())
         self.check(self.elementwise("equal", status, self.index(0)), None, _MESSAGE)
         return self.finish(self.module.name, self.all_new(self.module.body.results))

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root, root_and_map, written_refs
@@ -21,6 +23,7 @@ from numfuse.passes.survivors import Level, Refused, Survivors
 _MESSAGE = "the elements of a shrinking loop cannot run on their own"
 # Ops in a body, which keeps the recursion over them shallow.
 _MAX_OPS = 400
+_UINT64 = np.dtype(np.uint64)
 # An array that the loop scatters into, and the indices that each element has in it.
 _Cell: TypeAlias = tuple[Value, tuple[Value, ...]]
 
@@ -58,6 +61,7 @@ class _Elements:
         self._trip = Survivors(loop)
         self._written = {root(ref) for ref in written_refs(loop)} - self._local
         self._refuse_sharing()
+        self._distinct: set[Value] = set()  # Vectors of places that have been checked to differ.
         initial = [b.load(x) for x in b.all_new(loop.operands)]
         self._size = initial[0].shape[0]
         self._shape, self._at = (self._size,), algebra.dims((self._size,))
@@ -172,12 +176,13 @@ class _Elements:
 
     def emit(self) -> list[Value]:
         b, do = self._b, self._b.elementwise
+        inside = b.constant(True)
         for x, n in self._trip.ranges:
             if not self._local.isdisjoint(mentioned(n)):
                 raise Refused
-            index = self._whole.sample(x, self._at, self._shape)
-            self._require(do("less_equal", b.index(0), index))
-            self._require(do("less", index, b.index(b.translate(n))))
+            pair = self._whole.sample(x, self._at, self._shape), b.index(b.translate(n))
+            inside = do("bit_and", inside, do("less", *(b.convert(y, _UINT64) for y in pair)))
+        self._require(inside)
         self._cells = [self._cell(op.operands[0], op.operands[2:]) for op, _ in self._trip.writes]
         cells = list(dict.fromkeys(self._cells))
         if len({root(ref) for ref, _ in cells}) < len(cells):
@@ -218,12 +223,11 @@ class _Elements:
         flat = b.index(0)
         for x, n in zip(indices, ref.shape, strict=True):
             flat = b.elementwise("add", b.elementwise("multiply", flat, b.index(n)), x)
-        owners, numbers = (
-            b.alloc(INT64, (algebra.product(ref.shape),)),
-            b.index(self._at[0], self._shape),
-        )
-        b.scatter(owners, [flat], numbers)
-        self._require(b.elementwise("equal", b.gather(b.load(owners), [flat]), numbers))
+        if flat not in self._distinct:
+            self._distinct.add(flat)
+            owners = b.alloc(INT64, (algebra.product(ref.shape),))
+            b.scatter(owners, [flat], numbers := b.index(self._at[0], self._shape))
+            self._require(b.elementwise("equal", b.gather(b.load(owners), [flat]), numbers))
         return None
 
     def _run_one(
@@ -233,16 +237,17 @@ class _Elements:
         initial = [*(b.reindex(x, [element], ()) for x in start.values()), b.constant(True)]
         initial.append(b.constant(True))
         with b.inside(b.loop_block(self._count, [x.type for x in initial])) as body:
-            counter, *carried, _, running = body.params
+            counter, *carried, was_kept, running = body.params
             state = dict(zip(start, carried, strict=True))
-            kept, proceeds = self._step(counter, state)
-            pairs = zip((*state.values(), kept, proceeds), body.params[1:], strict=True)
-            # Lanes that have finished can then go on, since they change nothing.
-            updated = [b.elementwise("select", running, new, old) for new, old in pairs]
+            # Lanes that have finished can go on, since they change nothing unless `running`.
+            kept, proceeds = self._step(counter, running, state)
+            updated = [*state.values(), b.elementwise("select", running, kept, was_kept), proceeds]
         for ref, x in zip(finals, b.loop(body, initial, updated[-1], updated), strict=False):
             b.store(b.view(ref, [element], ()), x)
 
-    def _step(self, counter: Value, state: dict[Value | _Cell, Value]) -> tuple[Value, Value]:
+    def _step(
+        self, counter: Value, running: Value, state: dict[Value | _Cell, Value]
+    ) -> tuple[Value, Value]:
         """Advances `state` by a trip. Gives whether the element is kept, and whether it goes on."""
         b, trip = self._b, self._trip
         given = {
@@ -264,11 +269,11 @@ class _Elements:
                 new = self._sample(op.operands[1])
                 if combiner := op.attrs["combiner"]:
                     new = b.elementwise(combiner, state[cell], new)
-                state[cell] = b.elementwise("select", holds(level), new, state[cell])
+                state[cell] = b.elementwise("select", holds(level, running), new, state[cell])
         for x, new in zip(trip.params, trip.updated, strict=True):
             if x in state:
-                state[x] = self._sample(new)
-        return holds(trip.keep), holds(trip.keep, *map(self._sample, trip.limits))
+                state[x] = b.elementwise("select", running, self._sample(new), state[x])
+        return holds(trip.keep), holds(trip.keep, running, *map(self._sample, trip.limits))
 
     def _sample(self, x: Value) -> Value:
         return self._one.sample(x, (0,) * len(x.shape))

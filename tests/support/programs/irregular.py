@@ -170,5 +170,26 @@ def dwindling(w):
         w.line(f"{out}[at] = v.real")
 
 
+def pivoting(w):
+    """Steps that update a whole array from one of its rows, columns or elements."""
+    choose = w.choose
+    _take(w, "gxa")
+    forms = [
+        "g[:] = np.minimum(g, g[:, t, None] + g[t])",
+        "g[:] = np.maximum(g, np.minimum.outer(g[:, t], g[t]))",
+        "g = np.minimum(g, g[:, t : t + 1] + g[t : t + 1] * f)",
+        "g[:] = np.minimum(g + 1, x[:, None] - g[t])",
+        "g[:, 1:] = np.maximum(g[:, 1:], g[:, t, None] - g[t, 1:] + t)",
+        "g[:] = np.minimum(g, g[t, :, None] + g[t])",
+        "g[:] = np.minimum(g, g[:, t, None] + g[t - 1] + 1)",
+        "a[:] = np.minimum(a, g[:, t, None] + a[t])",
+        "a[:, 0] = np.maximum(a[:, 0], a[t, 0] - x)",
+        "x[:] = np.minimum(x, x[t] + g[t])",
+    ]
+    with _loop(w, f"for t in range({choose.pick(['n', 'n', 'n', '1, n', 'n - 1, -1, -1'])}):"):
+        for _ in range(choose.pick([1, 1, 1, 2])):
+            w.line(choose.pick(forms))
+
+
 def irregular(w):
-    w.choose.pick([groups, bits, sparse, dwindling])(w)
+    w.choose.pick([groups, bits, sparse, dwindling, pivoting])(w)

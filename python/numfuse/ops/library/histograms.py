@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, MAX_SIZE, DType, Value
 from numfuse.ops.array import Array, Tensor, allocate
@@ -20,6 +21,8 @@ from numfuse.ops.values import FLOAT64, UINT64, cast, fail, prim
 
 # NumPy totals the weights of a histogram in blocks of this many items.
 _BLOCK = 65536
+# Blocks that threads can share, each with totals of its own.
+_BLOCKS_AT_ONCE = 16
 
 
 def _totals(bins: Value, weights: Tensor | None, size: Index) -> Array:
@@ -27,11 +30,12 @@ def _totals(bins: Value, weights: Tensor | None, size: Index) -> Array:
     b = builder()
     totals: Array = xp.zeros(from_index(size), INT64 if weights is None else FLOAT64)
     if weights is None:
-        b.scatter(totals.ref, [bins], b.broadcast(b.constant(1, INT64), bins.shape), "add")
+        ones = b.broadcast(b.constant(1, INT64), bins.shape)
+        b.scatter(totals.ref, [cast(bins, INT64)], ones, "add")
     else:
         amounts = cast(weights.read(), FLOAT64)
         with without_warnings():
-            b.scatter(totals.ref, [bins], amounts, "add")
+            b.scatter(totals.ref, [cast(bins, INT64)], amounts, "add")
     return totals
 
 
@@ -129,20 +133,32 @@ def _samples(obj: Any) -> Array:
     return a
 
 
-def _even_bins(a: Array, edges: Array) -> Value:
-    """Each value's bin, or the one after the last. Arithmetic guesses, and the edges correct it."""
-    b, x = builder(), cast(a.read(), edges.dtype)
-    table, count = edges.read(), b.index(edges.sizes[0] - 1)
-    low, high, last = edges[0].read(), edges[-1].read(), prim.subtract(count, 1)
+def _even_bins(a: Array, edges: Array, is_spaced_here: bool) -> Value:
+    """Each value's bin, or the one after the last. Arithmetic guesses, and the edges correct it.
+
+    If the edges were spaced in their own dtype, computing one again beats looking it up.
+    """
+    b, x, size = builder(), cast(a.read(), edges.dtype), edges.sizes[0] - 1
+    most = algebra.interval(size)[1]
+    whole = np.dtype(np.int32) if most < 2**24 else INT64
+    low, high, count = edges[0].read(), edges[-1].read(), cast(b.index(size), x.dtype)
+    width, one = prim.subtract(high, low), b.constant(1, x.dtype)
+
+    def edge(k: Value) -> Value:
+        if is_spaced_here:
+            return prim.add(prim.multiply(k, prim.divide(width, count)), low)
+        return b.gather(edges.read(), [prim.minimum(cast(k, INT64), b.index(size))])
+
     is_inside = prim.bit_and(prim.less_equal(low, x), prim.less_equal(x, high))
     x = prim.select(is_inside, x, low)
-    share = prim.divide(prim.subtract(x, low), prim.subtract(high, low))
-    guess = cast(prim.multiply(share, cast(count, x.dtype)), INT64)
-    guess = prim.maximum(prim.minimum(guess, last), 0)
-    guess = prim.subtract(guess, cast(prim.less(x, b.gather(table, [guess])), INT64))
-    following = prim.add(guess, 1)
-    found = prim.select(prim.less(x, b.gather(table, [following])), guess, following)
-    return prim.select(is_inside, prim.minimum(found, last), count)
+    guess = prim.floor(prim.multiply(prim.divide(prim.subtract(x, low), width), count))
+    guess = prim.select(prim.less(guess, count), guess, prim.subtract(count, one))
+    guess = prim.select(prim.less(x, edge(guess)), prim.subtract(guess, one), guess)
+    following = prim.add(guess, one)
+    found = cast(prim.select(prim.less(x, edge(following)), guess, following), whole)
+    last, after = (cast(b.index(k), whole) for k in (size - 1, size))
+    found = prim.select(is_inside, prim.maximum(prim.minimum(found, last), 0), after)
+    return cast(found, np.dtype(np.uint16)) if most < 2**16 else found
 
 
 def _searched_bins(a: Array, edges: Array) -> Any:
@@ -153,16 +169,29 @@ def _searched_bins(a: Array, edges: Array) -> Any:
 def _weighted_in_blocks(bins: Value, weights: Array, size: Index, dtype: DType) -> Array:
     """The totals with NumPy's roundings, which depend on its blocks."""
     b, (n,) = builder(), bins.shape
-    places = allocate(INT64, (n,))
+    places = allocate(bins.dtype, (n,))
     places.write(bins)
     totals: Array = xp.zeros(from_index(size), dtype)
+    blocks = (n + _BLOCK - 1) // _BLOCK
 
-    def add_block(k: Index) -> None:
-        block = slice(from_index(k * _BLOCK), from_index((k + 1) * _BLOCK))
-        part = _totals(places[block].read(), weights[block], size + 1)
-        totals[...] = totals + part[:-1].astype(dtype)
+    def add_blocks(turn: Index) -> None:
+        first = turn * _BLOCKS_AT_ONCE
+        count = b.assume(
+            b.index(algebra.minimum(blocks - first, _BLOCKS_AT_ONCE)), 0, _BLOCKS_AT_ONCE
+        )
+        parts = allocate(FLOAT64, (count, size + 1))
 
-    b.repeat((n + _BLOCK - 1) // _BLOCK, add_block)
+        def total(k: Index) -> None:
+            block = slice(from_index((first + k) * _BLOCK), from_index((first + k + 1) * _BLOCK))
+            parts[from_index(k)] = _totals(places[block].read(), weights[block], size + 1)
+
+        def add(k: Index) -> None:
+            totals[...] = totals + parts[from_index(k), :-1].astype(dtype)
+
+        b.repeat(count, total)
+        b.repeat(count, add)
+
+    b.repeat((blocks + _BLOCKS_AT_ONCE - 1) // _BLOCKS_AT_ONCE, add_blocks)
     return totals
 
 
@@ -185,10 +214,13 @@ def histogram(
         if w is not None:
             raise Unsupported("a histogram with weights compiles for a number of equal bins")
         counts = _totals(_searched_bins(values, edges).read(), None, size + 2)[1:-1].copy()
-    elif w is None:
-        counts = _totals(_even_bins(values, edges), None, size + 1)[:-1].copy()
     else:
-        counts = _weighted_in_blocks(_even_bins(values, edges), w.flatten(), size, w.dtype)
+        spaced_in = result_type(*_limits(values, range), 1.0)
+        found = _even_bins(values, edges, spaced_in == edges.dtype)
+        if w is None:
+            counts = _totals(found, None, size + 1)[:-1].copy()
+        else:
+            counts = _weighted_in_blocks(found, w.flatten(), size, w.dtype)
     if density:
         return counts / (edges[1:] - edges[:-1]).astype(FLOAT64) / counts.sum(), edges
     return counts, edges
