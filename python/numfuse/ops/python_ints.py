@@ -265,5 +265,5 @@ def from_float(x: Value) -> Index:
     check_like(b.elementwise("less", size, b.constant(np.inf)), lambda: int(np.inf))
     # One bit is left spare, so that adding an offset to the result needs no further check.
     b.check(b.elementwise("less", size, b.constant(2.0**62)), None, _TOO_BIG)
-    whole = b.elementwise("convert", x, dtype=np.dtype(np.int64), quiet=True)
+    whole = b.elementwise("convert", x, dtype=np.dtype(np.int64))
     return _bounded(whole, -(2**62), 2**62)
