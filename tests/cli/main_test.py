@@ -1,5 +1,7 @@
 """The `numfuse` command, but for `run`."""
 
+import os
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -79,3 +81,13 @@ def test_cache_info_and_clear(numfuse, tmp_path):
     assert "other users can write" in numfuse("cache", "info")
     assert "Removed 1 " in numfuse("cache", "clear")
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["notes.txt"]
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-m", "numfuse", "flags"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")

@@ -478,3 +478,20 @@ def test_an_argument_appended_in_a_loop_that_may_end_early():
     with nf.add_activity_listener(events.append):
         assert_same(fn, np.ones(4), np.full(4, 2.0), wrap=nf.jit)
     assert not [e for e in events if e.kind == "remark" and e.topic == "fault"]
+
+
+def test_a_closure_in_a_cluster_assigns_the_functions_variable():
+    def f(x):
+        calls = 0
+        print(end="")
+
+        def grow():
+            nonlocal x, calls
+            x, calls = x * 2 + x * x + 1, calls + 1
+
+        for _ in range(2):
+            grow()
+        print(calls)
+        return x
+
+    assert_clustered(f, X)

@@ -132,3 +132,9 @@ def test_the_random_module_goes_on_with_its_stream(draw):
         )
     assert seen[0] == seen[1]
     assert run.stats().fallback_calls == 2 * ("99" in draw)
+
+
+def test_one_draw_from_the_random_module_is_left_to_python_unless_strict():
+    x, k = arguments()
+    report = nf.jit(function_for("return x * random.random()")).explain(x, k)
+    assert [fallback.reason for fallback in report.fallbacks] == ["one draw is as quick in Python"]

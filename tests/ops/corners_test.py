@@ -106,3 +106,26 @@ def test_draws_of_vectors(maker):
         "return normal, counts, g.dirichlet(p), g.random()",
     ]
     assert_same(function_from(["p"], lines), np.array([0.25, 0.25, 0.5]))
+
+
+def test_rearranging_a_scalar_gives_a_scalar():
+    assert_each(
+        """
+        np.squeeze(x), np.transpose(x), np.reshape(x, ()), np.reshape(x, 1), x.T, x.squeeze()
+        np.squeeze(2.5), np.transpose(np.asarray(x)), np.squeeze(np.float32(2))
+        """,
+        x=np.float32(2.5),
+    )
+
+
+def test_loosely_typed_arguments_that_numpy_takes():
+    assert_each(
+        """
+        np.hanning(n)
+        np.roll(a, n)
+        np.tri(n)
+        np.delete(a, ()), np.delete(a, []), np.delete(a, (0, 2))
+        """,
+        a=np.arange(5.0),
+        n=4.0,
+    )

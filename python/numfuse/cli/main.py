@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
@@ -87,7 +88,13 @@ def _parse(argv: list[str]) -> list[str]:
 def main() -> None:
     try:
         command, *arguments = _parse(sys.argv)
-        sys.exit(_COMMANDS[command](arguments))
+        status = _COMMANDS[command](arguments)
+        if command != "run":
+            sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:  # As in `numfuse flags | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (absl_flags.Error, app.UsageError) as error:
         print(f"numfuse: {error}\nTry `numfuse --help`.", file=sys.stderr)
         sys.exit(2)

@@ -162,8 +162,14 @@ def call_ops(
 
     def run(*operands: Any) -> Any:
         named = dict(zip(kwargs, operands[len(args) :], strict=True))
+        block = m.builder.current
         try:
             return lifted(m, function(*operands[: len(args)], **named))
+        except AlwaysRaises as raised:
+            if not isinstance(raised.error, TypeError):
+                raise
+            m.builder.current = block  # Some of NumPy takes more types than it says, as np.hanning.
+            raise m.restart(str(raised.error)) from None
         except _SIGNALS:
             raise
         except Exception as error:

@@ -31,7 +31,7 @@ from numfuse.frontend.values import (
     type_of,
 )
 from numfuse.ops import registry
-from numfuse.ops.tracing import Traced, Unsupported
+from numfuse.ops.tracing import Traced, Unsupported, is_in_loop
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -129,6 +129,7 @@ def _random_method(m: Machine, method: Outside) -> Partial | None:
     reader.check("is", owner, owner.obj)
     state = reader.value(reader.constant(prelude_random.state_of(owner.obj)))
     if is_builtin:
+        m.draws.append((m.builder.location, is_in_loop()))
         return Partial(prelude_random.METHODS[identity.obj], (state,))
     return Partial(prelude_random.seed, (state, owner))
 

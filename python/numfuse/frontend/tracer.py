@@ -32,7 +32,8 @@ class Trace:
     `registers` and `arguments` give each parameter's register, and its value in this call.
     `changes` are the lines that assign to outside objects. If there are any, `result` is a call
     that does so and hands on its first argument. `detours` are the `try` statements in which an
-    error restarts the call, although the function would go on.
+    error restarts the call, although the function would go on, and the calls of
+    `warnings.warn`. `lone_draws` are the draws from the `random` module, if none is in a loop.
     """
 
     module: Module
@@ -43,6 +44,7 @@ class Trace:
     arguments: list[Any]
     changes: tuple[Location, ...]
     detours: tuple[Location, ...]
+    lone_draws: tuple[Location, ...]
 
 
 def trace(
@@ -151,5 +153,8 @@ def _trace(
     module = b.finish(name, results.values)  # Now with the guards on written arrays.
     changed = tuple(place.location for place in m.changes.places.values())
     detours = tuple(dict.fromkeys(b.detours))
+    lone = () if any(looped for _, looped in m.draws) else tuple(dict(m.draws))
     passed = reader.registers, reader.arguments
-    return Trace(module, reader.steps, results.outputs, template[0], *passed, changed, detours)
+    return Trace(
+        module, reader.steps, results.outputs, template[0], *passed, changed, detours, lone
+    )

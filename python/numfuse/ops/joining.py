@@ -234,7 +234,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         return result
     keep = xp.ones(from_index(n), bool)
     if not isinstance(obj, slice):
-        obj = asarray(obj) if isinstance(obj, tuple) else obj
+        obj = list(obj) if isinstance(obj, tuple) else obj
         if tensor(obj).dtype.kind == "b":
             message = "a boolean `obj` must be one-dimensional and match the length of the axis"
             require_equal(tensor(obj).sizes[0] if tensor(obj).ndim == 1 else -1, n, message)

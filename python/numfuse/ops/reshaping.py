@@ -30,8 +30,9 @@ from numfuse.ops.sizes import (
     to_indices,
     to_size,
 )
-from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.tracing import Unsupported, builder, is_in_loop
 from numfuse.ops.values import fail, prim, run_in_python_unless, to_dtype
+from numfuse.ops.views import keeping_scalars
 
 _VIEW_OR_COPY = "whether reshaping copies turns out otherwise at run time"
 
@@ -78,7 +79,7 @@ def _has_gap_inside(ref: Value, shape: Shape) -> Value:
 def _copied(a: Array, shape: Shape, must_copy: Value) -> Array:
     """`a` in a new shape, where it seems that NumPy copies. It does so only if `must_copy`."""
     b = builder()
-    if folding.constant_of(must_copy) or not (a.writable and _is_in_loop()):
+    if folding.constant_of(must_copy) or not (a.writable and is_in_loop()):
         run_in_python_unless(must_copy, _VIEW_OR_COPY)
         return reshaped_array(a, shape, copy=True)
 
@@ -91,13 +92,6 @@ def _copied(a: Array, shape: Shape, must_copy: Value) -> Array:
         return [b.reinterpret(new_array(a.read()).ref, dense(a.dtype, shape))]
 
     return Array(b.branch(must_copy, as_copy, as_view)[0])
-
-
-def _is_in_loop() -> bool:
-    block = builder().current
-    while block.parent and not block.params:
-        block = block.parent
-    return block.parent is not None
 
 
 def _strides_for(runs: list[tuple[Index, Index]], shape: Shape) -> Shape | None:
@@ -161,6 +155,7 @@ def _transposed(a: Array, axes: layout.Order) -> Array:
 
 
 @implements(np.reshape)
+@keeping_scalars
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
     source = asarray(a)
     sizes = _completed(to_indices(shape), algebra.product(source.sizes))

@@ -28,6 +28,13 @@ def building(b: Builder) -> Iterator[Builder]:
         _current.reset(token)
 
 
+def is_in_loop() -> bool:
+    block = builder().current
+    while block.parent and not block.params:
+        block = block.parent
+    return block.parent is not None
+
+
 class Unsupported(Exception):
     """This cannot be compiled. The message names the cause and, if there is one, the way out."""
 

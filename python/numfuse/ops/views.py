@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.lib import stride_tricks
 from numfuse.hlo import algebra
 from numfuse.hlo.ir import RefType
 from numfuse.ops import layout, python_ints, sizes
-from numfuse.ops.array import Array, Tensor
+from numfuse.ops.array import Array, Scalar, Tensor
 from numfuse.ops.conversion import asarray
 from numfuse.ops.python_numbers import from_index, static_int, to_index
 from numfuse.ops.rearranging import fixing, transposition
@@ -20,8 +22,20 @@ from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.values import fail, run_in_python_unless
 
 
+def keeping_scalars(function: Callable[..., Array]) -> Callable[..., Any]:
+    """For a NumPy function that calls a method, which a scalar answers with a scalar."""
+
+    @functools.wraps(function)
+    def call(a: Any, *args: Any, **kwargs: Any) -> Any:
+        result = function(a, *args, **kwargs)
+        return result[()] if isinstance(a, Scalar | np.generic) and not result.ndim else result
+
+    return call
+
+
 @implements(np.transpose)
 @attribute("T")
+@keeping_scalars
 def transpose(a: Any, axes: Any = None) -> Array:
     x = asarray(a)
     order = to_axes(axes, x.ndim)[:: -1 if axes is None else 1]
@@ -81,6 +95,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
 
 
 @implements(np.squeeze, method="squeeze")
+@keeping_scalars
 def squeeze(a: Any, axis: Any = None) -> Array:
     x = asarray(a)
     if axis is None:

@@ -128,9 +128,10 @@ def _check_changes(trace: Trace) -> None:
 
 def check_flags(trace: Trace) -> None:
     """Raises UncompilableError for an excluded op, too many ops, or what should not wait."""
-    if trace.detours:
-        reason = "an error or a warning here would restart the call; move it outside the function"
-        problems = [Problem(at, reason) for at in trace.detours]
+    restart = "an error or a warning here would restart the call; move it outside the function"
+    problems = [Problem(at, restart) for at in trace.detours]
+    problems += [Problem(at, "one draw is as quick in Python") for at in trace.lone_draws]
+    if problems:
         raise UncompilableError(trace.module.name, problems, trace.steps)
     if trace.changes:
         _check_changes(trace)

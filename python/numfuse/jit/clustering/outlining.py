@@ -11,7 +11,7 @@ from typing import Any
 
 from numfuse import frontend
 from numfuse.frontend import History, Trace, source
-from numfuse.frontend.syntax import peek
+from numfuse.frontend.syntax import names_read, peek
 from numfuse.frontend.values import UNBOUND
 from numfuse.hlo.ir import Frame, Op, Value
 from numfuse.jit.clustering import limits, prints, trees
@@ -24,6 +24,13 @@ NO_LINE = 0  # Where a problem lies if it is about handing the variables back.
 
 def _not_compiled() -> None:
     """What a cluster's dispatcher falls back to: the driver then runs the original lines."""
+
+
+def _nonlocals(statements: Sequence[ast.stmt]) -> set[str]:
+    """The variables that the functions which these statements define may assign."""
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    declared = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
+    return declared & names_read(*statements)
 
 
 class Outline:
@@ -55,7 +62,8 @@ class Outline:
         self.lines = range(site.node.lineno, self.last.node.end_lineno + 1)
         self.has_loop = has_loop(*self.statements)
         bound = bound_names(*self.statements)
-        self._assigned = flow.mask(bound)
+        self._by_closures = flow.mask(_nonlocals(self.statements))
+        self._assigned = flow.mask(bound) | self._by_closures
         self._globals = sorted(set(bound) - set(flow.names(self._assigned)))
         self.assigned = flow.names(self._assigned)
         self.deleted = flow.names(flow.mask(deleted_names(*self.statements)))
@@ -120,7 +128,9 @@ class Outline:
         if isinstance(last, ast.Assign | ast.AugAssign):
             targets = last.targets if isinstance(last, ast.Assign) else [last.target]
             if all(isinstance(target, ast.Name) for target in targets):
-                return self.structure.flow.mask(bound_names(*others, last.value))
+                return (
+                    self.structure.flow.mask(bound_names(*others, last.value)) | self._by_closures
+                )
         return self._assigned
 
     def _function(self) -> FunctionType:
