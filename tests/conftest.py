@@ -1,6 +1,7 @@
 """Settings for all Python tests, under Bazel and under plain pytest."""
 
 import os
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -12,6 +13,9 @@ hypothesis.settings.load_profile("numfuse")
 
 # Before numfuse is imported, so that no test, or process that it starts, uses the user's cache.
 os.environ["NUMFUSE_CACHE_DIR"] = ""
+
+# A shell starts its background jobs with Ctrl-C ignored, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):
