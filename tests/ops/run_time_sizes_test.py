@@ -202,3 +202,12 @@ def test_lists_of_run_time_length():
         """,
         a=numbers((40, 3)),
     )
+
+
+def test_a_product_of_varying_sizes_is_compared_by_its_value():
+    def fn(a):
+        return a.size > 0, a.size == 12, a.size < 2**70, bool(a.size), 1 / a.size, 100 // -a.size
+
+    twin = nf.jit(fn, strict=True)
+    for shape in [(2, 3), (4, 5), (3, 4), (6, 7)]:
+        assert twin(np.ones(shape)) == fn(np.ones(shape))

@@ -119,7 +119,7 @@ def absolute(x: Index) -> Index:
 
 def compare(name: str, x: Index, y: Index) -> Value:
     """One of the comparing primitives. A constant may be of any size."""
-    if not (within(x) and within(y)):
+    if any(isinstance(e, int) and not within(e) for e in (x, y)):
         function = {"less": operator.lt, "less_equal": operator.le, "equal": operator.eq}
         sides = [e if isinstance(e, int) else 0 for e in (x, y)]
         return builder().constant(function.get(name, operator.ne)(*sides))
