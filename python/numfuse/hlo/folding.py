@@ -48,6 +48,13 @@ def index_of(x: Value) -> Index:
     return x.symbol.expr if value is None else int(value)
 
 
+def conjuncts(x: Value) -> tuple[Value, ...]:
+    """The two booleans that `x` is the `and` of, if it is."""
+    if x.op and x.opcode == "select" and constant_of(x.op.operands[2]) is np.False_:
+        return x.op.operands[:2]
+    return x.op.operands if x.op and x.opcode == "bit_and" else ()
+
+
 def is_static(indices: Sequence[Index]) -> bool:
     return all(isinstance(e, int) for e in indices)
 

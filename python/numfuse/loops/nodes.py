@@ -142,6 +142,8 @@ def primitive(kind: str, dtype: DType, *args: Node, quiet: bool = False) -> Node
     first = args[0]
     if kind == "select" and first in (TRUE, FALSE):
         return args[1] if first is TRUE else args[2]
+    if kind == "select" and args[1] is args[2]:
+        return args[1]
     if kind == "bit_not" and first in (TRUE, FALSE):
         return FALSE if first is TRUE else TRUE
     if kind == "add" and dtype.kind in "iu" and args[1].value == 0:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from numfuse.hlo.algebra import Symbol
 from numfuse.hlo.ir import BOOL
 from numfuse.hlo.primitives import ANY_FLAG
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, For, Program, Store
 from numfuse.loops.nodes import Buffer, Node
-from numfuse.loops.rewriting import Replacement
+from numfuse.loops.rewriting import Replacement, Substitution
 
 _MIN_TRIPS = 8
 
@@ -49,14 +50,17 @@ def _overrunning(loop: For) -> For:
     *body, last = loop.body
     assert isinstance(last, ir.Continue)
     values = _final_values(tuple(body))
-    carried = {
-        nodes.load(variable): x for variable, x in values.items() if variable in loop.written
-    }
     proceed = _after(values, last.condition)
-    for running in (old for old, new in carried.items() if new is proceed):
-        idle = Replacement({running: nodes.FALSE}).node
-        if all(idle(new) is idle(old) for old, new in carried.items()):
-            return replace(loop, body=(*body, replace(last, optional=True)))
+    falsehood, known = proceed.args if proceed.kind == "bit_not" else (), {proceed: nodes.FALSE}
+    idle = Replacement(known | dict.fromkeys(falsehood, nodes.TRUE)).node
+    later = Substitution({loop.var: Symbol(None, loop.var.low, loop.var.high).expr}).node
+
+    def on_next_trip(node: Node) -> Node:
+        return idle(idle(_after(values, later(node))))  # Folding can give the test again.
+
+    kept = (on_next_trip(new) is idle(new) for x, new in values.items() if x in loop.written)
+    if values and on_next_trip(proceed) is nodes.FALSE and all(kept):
+        return replace(loop, body=(*body, replace(last, optional=True)))
     return loop
 
 

@@ -10,6 +10,7 @@ from numfuse.hlo.algebra import Shape
 from numfuse.hlo.aliasing import Aliasing, root, written_refs
 from numfuse.hlo.ir import BOOL, Op, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES, identity, is_harmless
+from numfuse.passes.rewriter import Refused
 from numfuse.passes.sampling import defined_in
 
 # If one of these raises a flag its result is not finite, and then nor is any that follows from it.
@@ -40,10 +41,6 @@ class Tally(NamedTuple):
     @property
     def others(self) -> list[int]:
         return [k for k in range(len(self.op.operands[0].shape)) if k not in self.axes]
-
-
-class _Refused(Exception):
-    pass
 
 
 class Groups:
@@ -82,17 +79,17 @@ class Groups:
             try:
                 self._add(op, [x for x, place in parts if place == at], axes)
                 return
-            except _Refused:
+            except Refused:
                 continue
 
     def _add(self, op: Op, conjuncts: list[Value], axes: tuple[int, ...]) -> None:
         grouping, tests = self._grouping(conjuncts)
         shape = op.operands[0].shape
         if grouping.key.shape != tuple(shape[axis] for axis in axes):
-            raise _Refused
+            raise Refused
         is_sum = op.attrs["combiner"] == "add" and op.result.dtype.kind in "fc"
         if self.grouping not in (None, grouping) or op.attrs["combiner"] == "multiply":
-            raise _Refused
+            raise Refused
         self._require(grouping.key, False, frozenset(), set())
         for bound in (grouping.start, grouping.end):
             self._require(bound, True, frozenset(), None)
@@ -120,7 +117,7 @@ class Groups:
             if key in ends:
                 end, below, second = ends[key]
                 return Grouping(key, start, end, above, below), frozenset((first, second))
-        raise _Refused
+        raise Refused
 
     def _require(
         self,
@@ -142,28 +139,28 @@ class Groups:
         if is_given:
             return
         if op is None or depth > _MAX_DEPTH or not self.local.isdisjoint(mentioned(x.shape)):
-            raise _Refused
+            raise Refused
         if op.opcode == "load":
             (ref,) = op.operands
             if root(ref) in self.local or any(
                 self._aliasing.may_alias(ref, other) for other in self._written
             ):
-                raise _Refused
+                raise Refused
             op = ref.op if ref in self.local else None
         if op is None:
             return
         if op.opcode in ("view", "reindex"):
             needs = self.local.intersection(mentioned(op.attrs["map"]))
             if needs - ({self.trip} if steady is None else set()):
-                raise _Refused
+                raise Refused
         if op.opcode in PRIMITIVES and not is_harmless(op):
             tells = op.opcode in _TELLING or (op.opcode == "divide" and steady is None)
             if not (may_signal and tells and x.dtype.kind in "fc"):
-                raise _Refused
+                raise Refused
         elif op.opcode in PRIMITIVES:
             may_signal &= x.dtype.kind in "fc" and op.opcode not in ("maximum", "minimum")
         elif op.opcode not in ("view", "reindex", "constant", "index", "assume"):
-            raise _Refused
+            raise Refused
         for y in () if op.opcode in ("view", "assume") else op.inputs:
             self._require(y, may_signal, tests, steady, deeper)
         if op.opcode == "assume":

@@ -12,6 +12,7 @@ import numpy as np
 from numfuse.hlo.ir import Module, Op, Region, Value
 from numfuse.hlo.primitives import ANY_FLAG
 from numfuse.passes.dead_code import remove_dead_code
+from numfuse.passes.idling import stop_by_element, tests_a_mask
 from numfuse.passes.magnitudes import square_given_magnitudes
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.rewriter import Rewriter, contains
@@ -25,13 +26,16 @@ def iterate_optimistically(module: Module) -> Module:
 
     If the call raises any floating-point flag or error, it runs again in Python.
     """
-    if not (contains(module, "loop") and contains(module, "compress")):
+    if not contains(module, "loop"):
         return module
     result = iterate_by_element(module)
-    if result is module and not _iterates_under_a_mask(module):
+    computes_on = result is not module or _iterates_under_a_mask(module)
+    if not (computes_on or tests_a_mask(module)):
         return module
-    result = remove_dead_code(predicate_masks(result, optimistic=True))
-    return _Watcher(square_given_magnitudes(result, optimistic=True)).finished()
+    result = remove_dead_code(predicate_masks(result, optimistic=computes_on))
+    result = remove_dead_code(square_given_magnitudes(result, optimistic=True))
+    separate = stop_by_element(result)
+    return _Watcher(separate).finished() if computes_on or separate is not result else module
 
 
 def _iterates_under_a_mask(module: Module) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,10 @@ from numfuse.hlo.blocks import EFFECTS, Block
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Module, Op, RefType, Region, TensorType, Value
 from numfuse.hlo.primitives import PRIMITIVES
+
+
+class Refused(Exception):
+    """A pass cannot handle what it has met."""
 
 
 class Rewriter(Builder):
@@ -64,6 +68,17 @@ class Rewriter(Builder):
         self.bind(region.params, arguments)
         results = self.inline(region)
         self._shares = shares
+        return results
+
+    def attempt(self, build: Callable[[], Sequence[Value]]) -> Sequence[Value] | None:
+        """Gives what `build` does, unless that is `Refused`: then nothing of it is kept."""
+        try:
+            with self.inside(self.block()) as block:
+                results = build()
+        except Refused:
+            return None
+        for made in block.ops:
+            self.append(made, made.key)
         return results
 
     # From the old module to the new.

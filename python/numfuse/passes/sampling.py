@@ -7,10 +7,12 @@ from collections.abc import Callable
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
-from numfuse.hlo.ir import Region, Value
+from numfuse.hlo.ir import Module, Op, Region, Value
 from numfuse.hlo.primitives import ELEMENTWISE
 from numfuse.passes.rewriter import Rewriter
 
+# Values in a body, which keeps the recursion over them shallow.
+MAX_VALUES = 400
 # Given a value, an index map into it and the map's shape: its elements, or None to compute them.
 Known = Callable[[Value, Shape, Shape], Value | None]
 
@@ -20,6 +22,22 @@ def defined_in(body: Region) -> set[Value]:
     regions = (body, *(inner for op in body.walk() for inner in op.regions))
     params = (x for region in regions for x in region.params)
     return {*params, *(x for op in body.walk() for x in op.results)}
+
+
+def is_given_away(module: Module, ref: Value, loop: Op) -> bool:
+    """Whether `ref` is new memory that only the loop uses from then on, under one name."""
+    owners = {inner: op for op in module.body.walk() for inner in op.regions}
+    apart: set[Op | Region] = set()  # What is over when the loop starts, or runs in its stead.
+    op = loop
+    while ref.op not in apart:
+        region = next(r for r in (module.body, *owners) if op in r.ops)
+        before = region.ops[: region.ops.index(op)]
+        apart.update(x for x in before if x.opcode in ("alloc", "load", "store"))
+        if ref.op not in apart:
+            if region not in owners or (op := owners[region]).opcode != "cond":
+                return False
+            apart.update(arm for arm in op.regions if arm is not region)
+    return ref.opcode == "alloc" and [x for x in module.body.users[ref] if x not in apart] == [loop]
 
 
 class Sampler:

@@ -16,13 +16,11 @@ from numfuse.hlo.ir import INT64, Module, Op, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES
 from numfuse.passes.index_checks import unwrapped
 from numfuse.passes.predication import CHEAP_UFUNCS
-from numfuse.passes.rewriter import Rewriter, contains
-from numfuse.passes.sampling import Sampler, defined_in
-from numfuse.passes.survivors import Level, Refused, Survivors
+from numfuse.passes.rewriter import Refused, Rewriter, contains
+from numfuse.passes.sampling import MAX_VALUES, Sampler, defined_in, is_given_away
+from numfuse.passes.survivors import Level, Survivors
 
 _MESSAGE = "the elements of a shrinking loop cannot run on their own"
-# Ops in a body, which keeps the recursion over them shallow.
-_MAX_OPS = 400
 _UINT64 = np.dtype(np.uint64)
 # An array that the loop scatters into, and the indices that each element has in it.
 _Cell: TypeAlias = tuple[Value, tuple[Value, ...]]
@@ -44,14 +42,8 @@ class _Unpacker(Rewriter):
             self.store(*self.all_new(op.operands))
             return None
         if op.opcode == "loop" and "compress" in op.regions[0].opcodes:
-            try:
-                with self.inside(self.block()) as block:
-                    results = _Elements(self, op).emit()
-            except Refused:
-                return self.copy(op)
-            for made in block.ops:
-                self.append(made, made.key)
-            return results
+            if results := self.attempt(lambda: _Elements(self, op).emit()):
+                return results
         return self.copy(op)
 
 
@@ -81,7 +73,7 @@ class _Elements:
     def _refuse_sharing(self) -> None:
         """Whatever the loop writes must have no other name in it, or after it."""
         loop, aliasing, users = self._loop, self._b.aliasing, self._b.module.body.users
-        if len(self._local) > _MAX_OPS or any(len(x.shape) != 1 for x in loop.operands):
+        if len(self._local) > MAX_VALUES or any(len(x.shape) != 1 for x in loop.operands):
             raise Refused
         if self._trip.leaves_midway and any(x in users for x in loop.results):
             raise Refused
@@ -91,10 +83,8 @@ class _Elements:
             if any(aliasing.may_alias(target, x) for x in others):
                 raise Refused
         for x, first in zip(self._trip.params, loop.operands, strict=True):
-            if x in self._trip.overwritten:
-                uses = [op for op in users[first] if getattr(op, "opcode", "") != "store"]
-                if first.opcode != "alloc" or uses != [loop]:
-                    raise Refused
+            if x in self._trip.overwritten and not is_given_away(self._b.module, first, loop):
+                raise Refused
 
     def _require(self, ok: Value) -> None:
         b, ok = self._b, folding.splat_of(ok) or ok

@@ -9,14 +9,11 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.aliasing import is_whole, root
 from numfuse.hlo.ir import Op, Region, Value
 from numfuse.passes.index_checks import checked_array
+from numfuse.passes.rewriter import Refused
 
 # The masks that have selected an array's elements from the carried ones, each with its truth.
 Level: TypeAlias = frozenset[tuple[Value, bool]]
 _ALL: Level = frozenset()
-
-
-class Refused(Exception):
-    """The elements of the loop may affect each other."""
 
 
 class Write(NamedTuple):

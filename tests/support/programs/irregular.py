@@ -170,6 +170,45 @@ def dwindling(w):
         w.line(f"{out}[at] = v.real")
 
 
+def idling(w):
+    """Masked steps that go on while any element is alive."""
+    choose = w.choose
+    _take(w, (names := choose.pick(["xy", "ab"])))
+    first, other = names
+    z = _new(w, choose.pick([f"{first} * 1"] * 3 + [first, f"{first} + 1j * {other}"]))
+    count, alive = _new(w, f"np.zeros({z}.shape, 'i4')"), _new(w, f"{z}.real < 3")
+    forms = [
+        f"{z}[{alive}] = {z}[{alive}] * 2 + {other}[{alive}]",
+        f"{z} = np.where({alive}, {z} + {other} + it, {z})",
+        f"{count}[{alive}] = it",
+        f"{count} += {alive}",
+        f"{other}[{alive}] -= 1",
+        f"{z} += 1",
+        f"{z}[{alive}] += {z}[::-1][{alive}]",
+        f"{count}[~{alive}] += 1",
+        f"{alive} |= {other} > it",
+    ]
+    tests = [
+        f"{alive} = abs({z}) < 6",
+        f"{alive} &= abs({z}) < 6",
+        f"{alive}[{z}.real > it] = False",
+        f"{alive}[{alive}] = abs({z}[{alive}]) < 6",
+        f"{alive} = {z}.real < it",
+    ]
+    lines = [choose.pick(forms[: choose.pick([5, 5, 9])]) for _ in range(choose.between(1, 3))]
+    lines.insert(choose.below(len(lines) + 1), choose.pick(tests))
+    heads = [f"while it < steps and {alive}.any():", f"while {alive}.any() and it < steps:"]
+    if head := choose.pick([*heads, "", "", ""]):
+        lines.append("it += 1")
+    else:
+        leave = choose.pick([f"not {alive}.any()", f"(~{alive}).all()", f"{alive}.all()"])
+        lines.insert(choose.below(len(lines) + 1), f"if {leave}: break")
+    w.line("it = 0")
+    with _loop(w, head or "for it in range(steps):", "it"):
+        for line in lines:
+            w.line(line)
+
+
 def pivoting(w):
     """Steps that update a whole array from one of its rows, columns or elements."""
     choose = w.choose
@@ -192,4 +231,4 @@ def pivoting(w):
 
 
 def irregular(w):
-    w.choose.pick([groups, bits, sparse, dwindling, pivoting])(w)
+    w.choose.pick([groups, bits, sparse, dwindling, idling, pivoting])(w)
