@@ -35,6 +35,12 @@ def extreme(e: Index, inner: Set[Atom], highest: bool) -> Index | None:
     return e
 
 
+def extremes(indices: Iterable[Index], inner: Set[Atom], highest: bool) -> list[Index] | None:
+    """The `extreme` of each, if all have one."""
+    found = [extreme(e, inner, highest) for e in indices]
+    return None if None in found else [e for e in found if e is not None]
+
+
 def _atom_extreme(atom: Atom, inner: Set[Atom], highest: bool) -> Index | None:
     if isinstance(atom, Symbol):
         return atom.high if highest else atom.low

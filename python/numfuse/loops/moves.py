@@ -71,7 +71,7 @@ def find(loop: For, among: Set[Buffer], local: Set[Buffer]) -> list[Statement | 
     result: list[Statement | Move] = []
     for k in range(len(body)):
         pair = whole_copy(body[k])
-        move = pair and among.issuperset(pair) and _as_move(loop, body, k, *pair, local)
+        move = pair and among >= set(pair) and _as_move(loop, body, k, *pair, local)
         result.append(move or body[k])
     return result
 

@@ -93,8 +93,8 @@ def _packed(program: Program, loop: For, buffer: Buffer) -> For:
 def _reach(loop: For, buffer: Buffer, uses: Sequence[Access], axis: int) -> tuple[Index, Index]:
     """The start and the length of a stretch of the axis that holds all these accesses."""
     places, inner = [a.index[axis] for a in uses if a.index], loop.bound
-    lows, highs = ([dependence.extreme(e, inner, top) for e in places] for top in (False, True))
-    if None in lows or None in highs:
+    lows, highs = (dependence.extremes(places, inner, top) for top in (False, True))
+    if lows is None or highs is None:
         return 0, buffer.shape[axis]
     low = algebra.maximum(functools.reduce(algebra.minimum, lows), 0)
     end = algebra.minimum(functools.reduce(algebra.maximum, highs) + 1, buffer.shape[axis])

@@ -76,14 +76,15 @@ def _grouped(program: Program, body: list[Statement], paired: set[Access]) -> Bo
     for k, s in enumerate(body):
         own = {}
         for node in nodes.loads(s.operands()):
-            if node.detail[0] in buffers and not meets(Access(*node.detail, False), body[:k]):
+            buffer, index = node.detail
+            if buffer in buffers and not meets(Access(buffer, index, False), body[:k]):
                 if node not in early:
                     early[node] = nodes.load(variable := nodes.temporary(node.dtype))
                     first += Alloc(variable), Store(variable, (), node)
                 own[node] = early[node]
         (new,) = Replacement(own).statement(s)
         if isinstance(new, Store) and new.buffer in buffers and not new.combiner:
-            if not meets(*new.own_accesses(), body[k + 1 :]):
+            if not meets(new.own_accesses()[0], body[k + 1 :]):
                 variable = nodes.temporary(new.buffer.dtype)
                 middle += Alloc(variable), Store(variable, (), new.value)
                 last.append(replace(new, value=nodes.load(variable)))

@@ -104,10 +104,12 @@ def _split(
             return None
     # What a step prepares for its rows is now kept for all steps.
     own = [s.buffer for s in loop.body if isinstance(s, Alloc) and s.buffer in far.buffers]
-    shapes = {b: [dependence.extreme(n, {loop.var}, True) for n in b.shape] for b in own}
-    if any(b.ref or b in far.written or None in shape for b, shape in shapes.items()):
-        return None
-    kept = {b: nodes.temporary(b.dtype, (loop.extent, *shape)) for b, shape in shapes.items()}
+    kept = {}
+    for b in own:
+        shape = dependence.extremes(b.shape, {loop.var}, True)
+        if b.ref or b in far.written or shape is None:
+            return None
+        kept[b] = nodes.temporary(b.dtype, (loop.extent, *shape))
     moved = {old: lambda at, new=new: (new, (loop.var.expr, *at)) for old, new in kept.items()}
     body = tuple(s for s in rest.body if not (isinstance(s, Alloc) and s.buffer in kept))
     steps = replace(loop, body=Substitution(buffers=moved).body(far.body))

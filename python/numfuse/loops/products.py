@@ -29,7 +29,8 @@ class Products(Arrays):
             into = self._temporary(op.result)
         k, by_terms = op.operands[0].shape[-1], self._goes_by_terms(op, left, right)
         nest = Nest((*batch, k, m, n) if by_terms else (*batch, m, k, n))
-        *outer, first, second, column = *nest.index[:-3], *(var.expr for var in nest.vars[-3:])
+        outer = list(nest.index[:-3])
+        first, second, column = (var.expr for var in nest.vars[-3:])
         row, term = (second, first) if by_terms else (first, second)
         product = ir.RowProduct(
             (nest.vars[-2], nest.vars[-1]),
