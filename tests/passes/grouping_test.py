@@ -31,7 +31,7 @@ def per_group(mask, *lines):
 
 def is_grouped(function, values):
     text = nf.jit(function, strict=True).compiler_ir(*values, stage="optimized_hlo")
-    return "the groups of a loop" in text
+    return "the groups of a loop" in text and "on some trip" not in text
 
 
 def restarts(function, values, rtol=0):
@@ -54,6 +54,10 @@ def restarts(function, values, rtol=0):
 def test_groups_are_reduced_in_one_pass(mask):
     function = per_group(mask, "out[k] = x[m].mean(), x[m].max(), m.sum()")
     assert not restarts(function, arguments().values())
+
+
+def test_a_mean_alone_needs_no_scan_for_empty_groups():
+    assert not restarts(per_group(RING, "out[k] = x[m].mean()"), arguments().values())
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ import numfuse as nf
 from numfuse.loops.segments import shorten_segments
 from tests.passes.checking import assert_optimized, first_loop
 from tests.support.compare import assert_same
-from tests.support.schedules import assert_scheduled, whole_numbers
+from tests.support.schedules import assert_scheduled, loops_of, whole_numbers
 
 
 def by_slices(starts, columns, values, x, y):
@@ -52,6 +54,17 @@ def test_an_index_that_was_read_before_its_array_changed_is_not_trusted():
     arguments = matrix([2, 0, 5, 1], np.int64)
     arguments[1][0] = -2
     assert_optimized(stale, *arguments)
+
+
+def test_a_row_of_a_dense_operand_runs_in_lanes():
+    def product(starts, columns, values, x, y):
+        for i in range(len(y)):
+            row = slice(starts[i], starts[i + 1])
+            y[i] = values[row] @ x[columns[row]]
+
+    arguments = *matrix([2, 0, 25, 1])[:3], whole_numbers(9, 16), np.zeros((4, 16))
+    assert re.search(r"range\(16\): .*lanes", loops_of(product, *arguments))
+    assert_same(product, *arguments)
 
 
 def test_sizes_may_vary():

@@ -63,6 +63,7 @@ TUNINGS = {
     ),
     "search blocks": (50, {"passes.expansion.SEARCH_BLOCK": 8}),
     "large carried arrays": (60, {"passes.carrying.MAX_CARRIED_BYTES": 0}),
+    "rounded indices": (80, {"passes.spreading._FEW_TRIPS": 0}),
     "tables": (80, {"passes.tabulation._MIN_ELEMENTS": 1}),
     "groups": (
         85,

@@ -48,11 +48,13 @@ def index_of(x: Value) -> Index:
     return x.symbol.expr if value is None else int(value)
 
 
-def conjuncts(x: Value) -> tuple[Value, ...]:
-    """The two booleans that `x` is the `and` of, if it is."""
-    if x.op and x.opcode == "select" and constant_of(x.op.operands[2]) is np.False_:
-        return x.op.operands[:2]
-    return x.op.operands if x.op and x.opcode == "bit_and" else ()
+def terms(x: Value, truth: bool) -> tuple[Value, ...]:
+    """Two booleans, if `x` is `truth` exactly when both are: it is their `and`, or their `or`."""
+    if x.op and x.opcode == "select":
+        condition, yes, no = x.op.operands
+        settled, other = (no, yes) if truth else (yes, no)
+        return (condition, other) if constant_of(settled) is np.bool_(not truth) else ()
+    return x.op.operands if x.op and x.opcode == ("bit_and" if truth else "bit_or") else ()
 
 
 def is_static(indices: Sequence[Index]) -> bool:

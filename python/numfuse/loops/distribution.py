@@ -59,7 +59,8 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
 
     @functools.cache
     def is_steady(load: Node) -> bool:
-        pairs = dependence.clashes(program, [ir.Access(*load.detail, False)], loop.accesses)
+        buffer, index = load.detail
+        pairs = dependence.clashes(program, [ir.Access(buffer, index, False)], loop.accesses)
         return all(dependence.disjoint(a, b, loop.bound) for a, b in pairs)
 
     body = _Regrouping(is_ahead).body(_with_values_inlined(loop, local, is_ahead))
@@ -72,7 +73,9 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
     chosen = sorted((n for n in found if costs[n] >= _MIN_COST), key=lambda n: -costs[n])[
         :_MAX_VALUES
     ]
-    if not chosen:
+    places = _places(body, always, chosen, lambda n: is_ahead(n) and loop.var in n.leaves)
+    places = places if cost.trips(loop) >= _BLOCK else []
+    if not (chosen := chosen + places):
         return loop
     assert loop.extent is not None
     block = ir.loop_variable(ceil_divide(loop.extent, _BLOCK))
@@ -90,7 +93,7 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
     vector, scalar = (
         lanes.best_schedule(machine, (replace(parts[0], independent=i),))[0] for i in (True, False)
     )
-    if vector + 2 * cost.trips(parts[0]) * len(chosen) > 0.8 * scalar:
+    if not places and vector + 2 * cost.trips(parts[0]) * len(chosen) > 0.8 * scalar:
         return loop
     return For(
         block,
@@ -98,6 +101,23 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
         (*map(Alloc, strips.values()), *parts),
         location=loop.location,
     )
+
+
+def _places(
+    body: Body, always: list[Node], chosen: list[Node], is_ahead: Callable[[Node], bool]
+) -> list[Node]:
+    """The floats that are rounded to choose an element to update, as in a histogram.
+
+    Some processors start no load until they know the addresses of all earlier stores.
+    """
+    statements = list(ir.walk(body))
+    named = {s.symbol for s in statements if isinstance(s, ir.Let)}
+    stores = (s for s in statements if isinstance(s, Store))
+    if all(named.isdisjoint(nodes.leaves_of(s.index)) for s in stores):
+        return []
+    left = set(nodes.walk(cost.operands_in(statements), chosen.__contains__)) - set(chosen)
+    casts = (n for n in nodes.walk(always) if n in left and n.kind == "convert" and n.buffers)
+    return [n for n in casts if n.args[0].dtype.kind + n.dtype.kind == "fi" and is_ahead(n)]
 
 
 class _Regrouping(Replacement):

@@ -146,9 +146,10 @@ def _legal(loop: For) -> Varying | None:
     if not loop.independent or loop.threaded or not loop.kinds.isdisjoint(_SCALAR_ONLY):
         return None
     # Rows of unlike lengths idle most lanes, and a short row of gathers gains nothing from them.
-    if any(isinstance(s, For) and s.ragged and ir.Let in s.kinds for s in ir.walk((loop,))):
-        return None
     varying, shared = Varying(loop), dependence.accumulated(loop)
+    rows = (s for s in ir.walk((loop,)) if isinstance(s, For) and s.ragged and ir.Let in s.kinds)
+    if any(s is loop or varying.indices(s.indices()) for s in rows):
+        return None
     for access in loop.accesses:
         moves = varying.indices(access.index or ())
         scatters = access.combiner and not any(s.bodies() for s in loop.body)

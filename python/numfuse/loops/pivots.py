@@ -62,7 +62,8 @@ def _pivot(program: Program, steps: For) -> tuple[Buffer, int, Index] | None:
     if any(b is not array and program.may_alias(b, array) for b in steps.buffers):
         return None
     axis, offset = dependence.rows(rows).get(array, (0, None))
-    reads = {a.index and a.index[axis] for s in leading for a in s.accesses if a.buffer is array}
+    uses = (a.index for s in leading for a in s.accesses if a.buffer is array)
+    reads = {index[axis] if index else None for index in uses}
     if offset != 0 or len(reads) != 1 or rows.extent != array.shape[axis]:
         return None
     (read,) = reads

@@ -53,7 +53,7 @@ def _trip_limits(body: Region, proceed: Value) -> Iterator[tuple[Value, Index]]:
         done, limit = map(folding.index_of, op.operands)
         if done == trip + 1 and defined_in(body).isdisjoint(mentioned(limit)):
             yield proceed, algebra.maximum(limit, 1)
-    for x in folding.conjuncts(proceed):
+    for x in folding.terms(proceed, True):
         yield from _trip_limits(body, x)
 
 
@@ -75,9 +75,9 @@ class _Loop:
         self.written = [
             *dict.fromkeys(x for x in map(root, written_refs(op)) if x not in self.local)
         ]
-        limits = _trip_limits(self.body, self.body.results[0]) if op.attrs["count"] is None else ()
-        # The new loop is counted instead of making that test.
-        self.limit, count = next(iter(limits), (None, op.attrs["count"]))
+        self.limit: Value | None = None  # A test that the new loop's count stands in for.
+        if (count := op.attrs["count"]) is None:
+            self.limit, count = next(_trip_limits(self.body, self.body.results[0]), (None, None))
         self._count = b.translate(count)
         if len(self.local) > MAX_VALUES or not self.local.isdisjoint(mentioned(self.shape)):
             raise Refused
@@ -221,9 +221,7 @@ class _Trip(Sampler):
         b, op = self._b, x.op if x in self._local else None
         if op and op.opcode == "bit_not":
             self._go_on_if(op.operands[0], not truth)
-        elif op and (
-            terms := folding.conjuncts(x) if truth else op.operands * (op.opcode == "bit_or")
-        ):
+        elif op and (terms := folding.terms(x, truth)):
             for y in terms:
                 self._go_on_if(y, truth)
         elif not (truth and x is self._loop.limit):

@@ -41,20 +41,21 @@ class _Hoister(Rewriter):
     ) -> tuple[Value, ...]:
         if body.count is not None and folding.constant_of(proceed):
             location = self.location
-            for check, always in self._decidable(body).items():
-                body.ops.remove(check)
-                self.location = check.location
+            for checks, always in self._decidable(body).items():
+                body.ops = [op for op in body.ops if op not in checks]
+                self.location = checks[0].location
                 idle = self.elementwise("less_equal", self.index(body.count), self.index(0))
                 self.check(self.elementwise("bit_or", idle, always.build()), None, _MESSAGE)
             self.location = location
         return super().loop(body, initial, proceed, updated)
 
-    def _decidable(self, body: Block) -> dict[Op, _Always]:
+    def _decidable(self, body: Block) -> dict[tuple[Op, ...], _Always]:
         """The checks to hoist. There are none if another that varies would stay."""
         local = {*body.params, *(x for op in body.ops for x in op.results)}
         varying = set(body.params)
-        found: dict[Op, _Always] = {}
-        spreader: Spreader | None = Spreader(self, body, local)
+        found: dict[tuple[Op, ...], _Always] = {}
+        spreader, may_spread = Spreader(self, body, local), True
+        spread: list[Op] = []  # These come last, and share one pass over the data.
         for op in body.ops:
             if any("check" in region.opcodes for region in op.regions):
                 return {}
@@ -62,15 +63,19 @@ class _Hoister(Rewriter):
             if op.opcode != "check":
                 varying.update(op.results if varies else ())
             elif always := self._always(op.operands[0], True, body, local):
-                found[op] = always
+                found[op,] = always
             elif not varies:
-                spreader = None  # This check stays, and the loads after it may rely on it.
-            elif spreader and (build := spreader.on_every_trip(op.operands[0])):
-                found[op] = _Always(build, True)
+                may_spread = False  # This check stays, and the loads after it may rely on it.
+            elif may_spread and spreader.accepts(op.operands[0]):
+                spread.append(op)
+            elif may_spread and (build := spreader.of_whole_array(op.operands[0])):
+                found[op,] = _Always(build, True)
             else:
                 return {}
+        if conditions := [op.operands[0] for op in spread]:
+            found[*spread,] = _Always(lambda: spreader.on_every_trip(conditions), True)
         # Invariant checks alone are left to `hoist_invariants`, which keeps their errors.
-        worthwhile = any(x.varies or op.attrs["error"] is None for op, x in found.items())
+        worthwhile = any(x.varies or ops[0].attrs["error"] is None for ops, x in found.items())
         return found if worthwhile else {}
 
     def _always(self, x: Value, truth: bool, body: Block, local: set[Value]) -> _Always | None:

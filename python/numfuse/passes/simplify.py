@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
 from numfuse.hlo import algebra, folding
+from numfuse.hlo.algebra import Index
 from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import BOOL, INT64, DType, Module, Op, Region, TensorType, Value, op_key
@@ -16,6 +17,8 @@ from numfuse.passes.rewriter import Rewriter
 
 # Scalar ops in an arm that cost less than a mispredicted jump. An estimate.
 _MAX_SPECULATED = 12
+# Conditions of branches that a comparison is tried against, which bounds compile time.
+_MAX_FACTS = 8
 
 
 def simplify(module: Module) -> Module:
@@ -29,6 +32,27 @@ class _Simplifier(Rewriter):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         self._ranges = Ranges()
+        # Expressions that are not negative: in the current block, and in each arm of a branch.
+        self._facts: tuple[Index, ...] = ()
+        self._arm_facts: dict[Region, tuple[Index, ...]] = {}
+
+    def inline(self, region: Region) -> list[Value]:
+        outer = self._facts
+        self._facts = (*outer, *self._arm_facts.pop(region, ()))[-_MAX_FACTS:]
+        results = super().inline(region)
+        self._facts = outer
+        return results
+
+    def _follows(self, name: str, operands: Sequence[Value]) -> bool | None:
+        """What a comparison of indices gives, if the branches around it tell."""
+        if not self._facts or (margin := _margin(name, operands)) is None:
+            return None
+        for fact in self._facts:
+            if not algebra.leaves(fact).isdisjoint(algebra.leaves(margin)):
+                for truth, e in ((True, margin), (False, -margin - 1)):
+                    if algebra.nonnegative(e - fact):
+                        return truth
+        return None
 
     def append(self, op: Op, key: Hashable) -> None:
         super().append(op, key)
@@ -37,7 +61,8 @@ class _Simplifier(Rewriter):
     def elementwise(
         self, name: str, *operands: Value, dtype: DType | None = None, quiet: bool = False
     ) -> Value:
-        if (known := self._ranges.decide(name, operands)) is not None:
+        known = self._ranges.decide(name, operands)
+        if known is not None or (known := self._follows(name, operands)) is not None:
             return self.broadcast(self.constant(known), operands[0].shape or operands[1].shape)
         first, last = operands[0], operands[-1]
         if (
@@ -101,6 +126,9 @@ class _Simplifier(Rewriter):
             if yes is not None and no is not None and yes.tobytes() == no.tobytes():
                 merged[k] = self.constant(yes)
         slots = [k for k in slots if k not in merged]
+        for arm, truth in zip(op.regions, (True, False), strict=True):
+            if "check" in arm.opcodes:
+                self._arm_facts[arm] = tuple(_facts(condition, truth))
         merged.update(zip(slots, self.copy_arms(op, slots), strict=True))
         return [merged.get(k) or self.new(x) for k, (x, _) in enumerate(pairs)]
 
@@ -162,6 +190,23 @@ class _Simplifier(Rewriter):
 
     def _advance(self, start: Value, step: int, trips: Value) -> Value:
         return self.elementwise("add", start, self.elementwise("multiply", trips, self.index(step)))
+
+
+def _margin(name: str, operands: Sequence[Value]) -> Index | None:
+    """For an ordering of int64 scalars: the expression that is >= 0 exactly if it holds."""
+    if name not in ("less", "less_equal") or any(x.shape or x.dtype != INT64 for x in operands):
+        return None
+    return folding.index_of(operands[1]) - folding.index_of(operands[0]) - (name == "less")
+
+
+def _facts(x: Value, truth: bool) -> Iterator[Index]:
+    """Expressions that are not negative if the boolean `x` is `truth`."""
+    if x.op and x.opcode == "bit_not":
+        yield from _facts(x.op.operands[0], not truth)
+    elif x.op and (margin := _margin(x.opcode, x.op.operands)) is not None:
+        yield margin if truth else -margin - 1
+    for term in folding.terms(x, truth):
+        yield from _facts(term, truth)
 
 
 def _when_true(x: Value, condition: Value) -> Value | None:

@@ -382,7 +382,7 @@ FAMILIES = {
     scalars: 5,
     rebinding: 4,
     idiomatic: 7,
-    irregular: 6,
+    irregular: 7,
 }
 
 

@@ -209,6 +209,26 @@ def idling(w):
             w.line(line)
 
 
+def binning(w):
+    """Scalar loops that round floats to indices, or guard their indices with branches."""
+    choose = w.choose
+    _take(w, "xyu")
+    out = _new(w, choose.pick(["np.zeros(n)", "np.zeros(n, int)", "y"]))
+    places = ["int(x[t] * f)", "int(y[t] / 2 + 2)", "min(int(x[t] * 3), n - 1)", "int(u[t]) + 1"]
+    places += ["t - 1", "t + steps", "2 * t", "max(int(1 / float(x[t])), 0) * 2"]
+    guards = ["0 <= at < n", "at < n", "at >= 0 and at < n - 1", "-n <= at <= n", "at > 0", "True"]
+    exits = ["at < 0 or at >= n", "at >= n", "not at < n - 1 or at < 1"]
+    updates = [f"{out}[at] += 1", f"{out}[at + 1] -= u[t]", f"{out}[t] += u[at] + u[at - 1]"]
+    with _loop(w, "for t in range(n):"):
+        w.line(f"at = {choose.pick(places)}")
+        if choose.chance(35):
+            w.line(f"if {choose.pick(exits)}: continue")
+        with w.block(f"if {choose.pick(guards)}:"):
+            w.line(choose.pick(updates))
+        if choose.chance(20):
+            w.line(f"else: {out}[-at] += 2")
+
+
 def pivoting(w):
     """Steps that update a whole array from one of its rows, columns or elements."""
     choose = w.choose
@@ -231,4 +251,4 @@ def pivoting(w):
 
 
 def irregular(w):
-    w.choose.pick([groups, bits, sparse, dwindling, idling, pivoting])(w)
+    w.choose.pick([groups, bits, sparse, dwindling, idling, binning, pivoting])(w)
