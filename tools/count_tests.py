@@ -1,6 +1,6 @@
-"""Prints `N passed, N failed` for the test cases of Bazel runs: count_tests.py EVENTS...
+"""Prints `N passed, N failed` for the test cases of one Bazel run: count_tests.py EVENTS
 
-EVENTS is a run's --build_event_json_file. Bazel's own summary counts targets, and its folder of
+EVENTS is the run's --build_event_json_file. Bazel's own summary counts targets, and its folder of
 test logs also holds results of tests that no longer exist.
 """
 
@@ -46,6 +46,5 @@ def count(events: Iterable[dict[str, Any]]) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    runs = (map(json.loads, Path(path).read_text().splitlines()) for path in sys.argv[1:])
-    counts = sum(map(count, runs), Counter[str]())
+    counts = count(map(json.loads, Path(sys.argv[1]).read_text().splitlines()))
     print(f"{counts['passed']} passed, {counts['failed']} failed")
