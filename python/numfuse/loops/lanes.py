@@ -96,6 +96,9 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
         {a for a in loop.accesses if a.combiner and not varying.indices(a.index or ())}
     )
     most = 8 if calls and size < 150 else 4 if size <= small and accumulators <= 2 else 2
+    carried = (buffer for s in inner if not s.independent for buffer in s.written)
+    if machine.registers <= 16 and any(b.dtype.kind == "c" and not b.shape for b in carried):
+        most = min(most, 2)  # Four registers for each part would spill.
     if accumulators > machine.registers // 3 or size > 1000:
         most = 1
     for lanes in (2**k for k in range(1, _MAX_LANES.bit_length())):

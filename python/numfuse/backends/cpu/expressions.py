@@ -134,7 +134,8 @@ class Expressions:
         pointer, offset = self.base(buffer, index)
         copies, dtype = self.storage[buffer].lanes, buffer.dtype
         if not self.varies(offset):
-            return Address(self._advance(pointer, buffer, offset), dtype, copies)
+            planar = copies > 1 and dtype.kind == "c" and not buffer.shape
+            return Address(self._advance(pointer, buffer, offset), dtype, copies, planar=planar)
         assert self.lane_var
         line = algebra.split_linear(offset, self.lane_var)
         if copies == 1 and line and not self.varies(line[0]) and not self.varies(line[1]):

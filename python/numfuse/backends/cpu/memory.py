@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from numfuse.backends.llvm_builder import I64, VOID, Function, Type, Value
 from numfuse.backends.primitives import Number, element_of
 from numfuse.hlo.ir import DType
@@ -17,6 +19,8 @@ class Address(NamedTuple):
     lanes: int = 1
     step: Value | int = 1
     offsets: Value | None = None
+    # Whether all the lanes' real parts come first. A variable then needs no shuffles.
+    planar: bool = False
 
     @property
     def element(self) -> str:
@@ -42,6 +46,8 @@ def lane_numbers(f: Function, lanes: int, element: str = "i64") -> Value:
 
 def read(at: Address, mask: Value | None = None) -> Number:
     """Lanes outside `mask` touch no memory, and get unspecified values."""
+    if at.planar:
+        return tuple(read(plane, mask)[0] for plane in _planes(at))
     parts = _read(at, mask if at.lanes > 1 else None)
     return (parts[0].ne(0),) if at.dtype.kind == "b" else parts
 
@@ -96,7 +102,10 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
     parts = [part.splat(lanes) for part in value]
     if at.dtype.kind == "b":
         parts = [parts[0].cast("zext", "i8")]
-    if lanes == 1:
+    if at.planar:
+        for plane, part in zip(_planes(at), parts, strict=True):
+            write(plane, (part,), mask)
+    elif lanes == 1:
         for k, part in enumerate(parts):
             f.store(part, f.offset(at.pointer, at.element, k) if k else at.pointer)
     elif at.offsets is None and isinstance(at.step, int) and at.step in (1, -1):
@@ -120,6 +129,11 @@ def write(at: Address, value: Number, mask: Value | None = None) -> None:
             f.call(
                 f"llvm.masked.scatter.{part.type.suffix}.v{lanes}p0", VOID, part, pointers, active
             )
+
+
+def _planes(at: Address) -> list[Address]:
+    part = np.finfo(at.dtype).dtype
+    return [Address(advance(at.pointer, part, k * at.lanes), part, at.lanes) for k in (0, 1)]
 
 
 def _interleaved(real: Value, imaginary: Value) -> Value:
