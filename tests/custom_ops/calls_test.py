@@ -197,6 +197,7 @@ def test_a_kernel_s_floating_point_state_stays_its_own(lib):
 
     assert add(X) == 1
     assert assert_same(add, X) is None
+    assert np.longdouble(1) + X[0] * 1e-40 == 1
 
 
 @pytest.mark.parametrize("interprets", [False, True])

@@ -60,13 +60,24 @@ inline void SetFpFlags(int32_t flags) {
 }
 
 // Rounding and the treatment of subnormals.
-using FpControl = uint32_t;
+struct FpControl {
+  uint32_t mxcsr;
+  uint16_t x87;  // For long double, and parts of libm.
+};
 
-inline FpControl GetFpControl() { return internal::Mxcsr(); }
+inline FpControl GetFpControl() {
+  FpControl control{internal::Mxcsr(), 0};
+  asm volatile("fnstcw %0" : "=m"(control.x87) : : "memory");
+  return control;
+}
 
 // Leaves the flags unspecified.
 inline void SetFpControl(FpControl control) {
-  if (control != internal::Mxcsr()) internal::SetMxcsr(control);
+  const FpControl old = GetFpControl();
+  if (control.mxcsr != old.mxcsr) internal::SetMxcsr(control.mxcsr);
+  if (control.x87 != old.x87) {
+    asm volatile("fldcw %0" : : "m"(control.x87) : "memory");
+  }
 }
 
 #else
