@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import numfuse as nf
+from numfuse.hlo.versions import NUMPY
 from tests.support.compare import assert_each, assert_expressions, assert_same
 
 rng = np.random.default_rng(0)
@@ -24,6 +25,7 @@ def test_eigenvalues_are_real_or_complex_as_in_numpy(a):
     )
 
 
+@pytest.mark.skipif(NUMPY >= (2, 5), reason="eigenvalues are always complex")
 def test_code_that_needs_real_eigenvalues_leaves_complex_ones_to_numpy():
     def fn(a, out):
         out[0] = np.linalg.eigvals(a).sum()
@@ -77,7 +79,7 @@ def test_more_distributions():
     )
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0", reason="NumPy warns")
+@pytest.mark.skipif(NUMPY >= (2, 5), reason="NumPy warns")
 def test_setting_the_shape_changes_every_name_for_the_array():
     assert_each(
         """
@@ -199,4 +201,28 @@ def test_orthogonal_series(name):
         f"f = np.polynomial.{name}; f(x, [0, 0, 0, 1]), f(x, x), f(x[0], [2.5]), f(0.3, x[:2])",
         rtol=1e-12,
         x=np.linspace(-1, 1, 9),
+    )
+
+
+def test_segments_reduced_side_by_side():
+    assert_each(
+        "s = np.arange(0, 3000, 50); "
+        "np.column_stack([np.maximum.reduceat(x, s), np.add.reduceat(k, s)])",
+        x=rng.normal(size=3000),
+        k=rng.integers(1, 9, 3000),
+    )
+
+
+def test_meanings_that_depend_on_numpys_release():
+    assert_expressions(
+        """
+        np.linspace(x[0], x[0], 3), np.linspace(x[1:], x[2], 4)
+        np.i0(x)
+        np.linalg.norm(x[1:], -2), np.linalg.norm(x[1:], -1)
+        np.logaddexp(x, np.nan)
+        np.unwrap(u), np.unwrap(u.transpose(2, 0, 1), axis=1)
+        """,
+        rtol=1e-14,
+        x=np.array([np.inf, 0, 712, 3]),
+        u=rng.integers(0, 99, (3, 4, 5), np.uint16),
     )

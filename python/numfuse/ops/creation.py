@@ -9,6 +9,7 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, MAX_SIZE, DType, Value
+from numfuse.hlo.versions import NUMPY
 from numfuse.ops import layout, python_ints
 from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import (
@@ -189,7 +190,12 @@ def linspace(
     start, stop = operand(start), operand(stop)
     working = result_type(start, stop, 1.0)
     start, stop = (asarray(end, working) for end in (start, stop))
-    delta = stop - start
+    if NUMPY >= (2, 6):  # Equal infinities have no distance.
+        differ = start != stop
+        delta = xp.subtract(xp.where(differ, stop, 0), xp.where(differ, start, 0))
+        delta = delta.copy("C")
+    else:
+        delta = stop - start
     gaps = count - int(bool(endpoint))
     divisor = from_index(larger(gaps, 1))
     step = delta / divisor

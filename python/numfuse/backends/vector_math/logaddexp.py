@@ -18,6 +18,7 @@ from numfuse.backends.vector_math.floats import (
 )
 from numfuse.backends.vector_math.logarithm import tail_factors
 from numfuse.backends.vector_math.slow_path import library_name, patch
+from numfuse.hlo.versions import NUMPY
 
 
 def logaddexp(x: Value, y: Value) -> Value:
@@ -73,7 +74,8 @@ def _write_numpys_formula(like: Value) -> None:
     x, y = f.params
     same = x.eq(y)  # Equal infinities have no difference.
     difference = same.select(0, x) - same.select(0, y)
-    # NumPy's comparisons raise the invalid flag for NaN. So does this root.
-    one_or_nan = sqrt(is_nan(difference).select(x.like(-1), 1))
-    e = f.call(library_name("exp", like), scalar, -abs(difference) * one_or_nan)
+    gap = -abs(difference)
+    if NUMPY < (2, 6):  # Its comparisons raise the invalid flag for NaN. So does this root.
+        gap = gap * sqrt(is_nan(difference).select(x.like(-1), 1))
+    e = f.call(library_name("exp", like), scalar, gap)
     f.leave((difference > 0).select(x, y) + f.call(library_name("log1p", like), scalar, e))

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo.ir import BOOL
-from numfuse.ops.array import Array
+from numfuse.hlo.versions import NUMPY
+from numfuse.ops import layout
+from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray, check_cast, operand, result_type, sizes_of
+from numfuse.ops.creation import copy_into
 from numfuse.ops.library.control import along, axis_in_shape
 from numfuse.ops.python_numbers import static_int
 from numfuse.ops.registry import implements, xp
@@ -130,8 +133,12 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
     phases, period = asarray(p), operand(period)
+    dtype, half = result_type(phases, period), period / 2
+    if NUMPY >= (2, 6):  # A gufunc, which converts first and puts its axis innermost.
+        k = to_axis(axis, phases.ndim)
+        order = (*(n for n in layout.named_order("K", phases.ndim, phases.ref) if n != k), k)
+        phases = copy_into(allocate(dtype, phases.sizes, order), phases)
     jumps = diff(phases, axis=axis)
-    dtype, half = result_type(jumps, period), period / 2
     if dtype.kind != "f" or sizes_of(period):
         raise Unsupported("np.unwrap compiles for real floats, and a number as the period")
     wrapped = xp.mod(jumps + half, period) - half

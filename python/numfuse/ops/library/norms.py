@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import folding
+from numfuse.hlo.versions import NUMPY
 from numfuse.ops.array import Array, Tensor
 from numfuse.ops.conversion import asarray, is_concrete, tensor
 from numfuse.ops.library import lapack
@@ -63,7 +64,10 @@ def _vector_norm(x: Array, order: Any, axis: int) -> Any:
         return size.sum(axis)
     if abs(order) == np.inf:
         return _greatest(size, axis) if order > 0 else size.min(axis)
-    size **= order
+    if order < 0 and NUMPY >= (2, 6):  # A zero gives infinity with no warning.
+        size = xp.where(size == 0, np.inf, xp.where(size == 0, 1, size) ** order)
+    else:
+        size **= order
     return size.sum(axis) ** np.reciprocal(order, dtype=size.dtype)
 
 

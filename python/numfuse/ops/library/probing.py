@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-import numpy as np
-
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, MAX_SIZE, Value
+from numfuse.hlo.versions import NUMPY
 from numfuse.ops.creation import positions
 from numfuse.ops.tracing import builder
 from numfuse.ops.values import prim, widened
@@ -20,7 +19,7 @@ from numfuse.ops.values import prim, widened
 # Whether the key belongs after an item.
 Passes: TypeAlias = Callable[[Value], Value]
 
-_SEARCHES_IN_BATCHES = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+_SEARCHES_IN_BATCHES = NUMPY >= (2, 5)
 # From NumPy's source of `interp`: how far it looks from its guess, and what it searches linearly.
 _NEARBY, _LINEAR = 8, 4
 

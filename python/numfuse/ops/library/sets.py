@@ -84,12 +84,16 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def _refuse_mixed_signs(name: str, a: Array, b: Array) -> None:
+    """NumPy may compare these exactly, although their common type is a float."""
+    if np.result_type(a.dtype, b.dtype).kind == "f" and {a.dtype.kind, b.dtype.kind} == {"i", "u"}:
+        raise Unsupported(f"np.{name} does not compile for uint64 beside signed integers")
+
+
 @implements(np.isin)
 def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
     keys, members = asarray(element), asarray(test_elements)
-    dtype = np.result_type(keys.dtype, members.dtype)
-    if dtype.kind == "f" and {keys.dtype.kind, members.dtype.kind} == {"i", "u"}:
-        raise Unsupported("np.isin does not compile for uint64 beside signed integers")
+    _refuse_mixed_signs("isin", keys, members)
     table = sort(members, None)
     leave_empty_to_numpy(table.sizes[0])
     nearest = table.take(xp.minimum(places_in_sorted(table, keys), table.size - 1))
@@ -105,6 +109,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any) -> Any:
+    _refuse_mixed_signs("intersect1d", asarray(ar1), asarray(ar2))
     both = sort(xp.concatenate((unique(ar1), unique(ar2))))
     return both[:-1][both[1:] == both[:-1]]
 

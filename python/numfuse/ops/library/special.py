@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.hlo.versions import NUMPY
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy, unwrapped, without_warnings
@@ -109,8 +110,13 @@ def i0(x: Any) -> Any:
     is_small = a <= 8
     small, large = xp.where(is_small, a, 8), xp.where(is_small, 8, a)
     near = xp.exp(small) * _chebyshev(small / 2.0 - 2, "_i0A")
-    far = xp.exp(large) * _chebyshev(32.0 / large - 2.0, "_i0B") / xp.sqrt(large)
-    return xp.where(is_small, near, far)
+    if NUMPY < (2, 6):
+        far = xp.exp(large) * _chebyshev(32.0 / large - 2.0, "_i0B") / xp.sqrt(large)
+        return xp.where(is_small, near, far)
+    large = xp.where(xp.isinf(large), 8, large)
+    half = xp.exp(0.5 * large)  # The whole would overflow before the result does.
+    far = half * (_chebyshev(32.0 / large - 2.0, "_i0B") / xp.sqrt(large)) * half
+    return xp.where(is_small, near, xp.where(xp.isinf(a), a, far))
 
 
 @implements(np.kaiser)
