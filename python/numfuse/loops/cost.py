@@ -115,7 +115,9 @@ def work(machine: Machine, statement: Statement) -> Index:
     if not statement.bound.isdisjoint(algebra.leaves(total)):
         highest = dependence.extreme(total, statement.bound, True)
         bounded = highest is not None and estimate(highest) <= 16 * estimate(total)
-        total = highest if highest is not None and bounded else estimate(total)
+        # A bound may name a symbol that nothing defines any more.
+        is_known = highest is not None and algebra.leaves(highest) <= statement.leaves
+        total = highest if highest is not None and bounded and is_known else estimate(total)
     if not isinstance(statement, For):
         return total
     extent = (
