@@ -44,6 +44,11 @@ BODIES = [
     "d = {}|for i in range(999):|    x += 1|    if i % 99 == 0:|        d[i] = x.copy()|return d",
     "d = {}|for i in range(40):|    d[i] = x[:i].copy()|return d",
     "if x[0] > 9:|    warnings.warn('large')|return np.isclose(x[0], float(x[1]) - np.inf)",
+    "a = x.reshape(5, 8)|it = np.nditer(a, flags=['multi_index'], op_flags=['readwrite'])"
+    "|while not it.finished:|    a[it.multi_index] += it.multi_index[0]|    it.iternext()",
+    "return ['abcdefghi', 'ABCDEFGHI'][k[0] % 2][k[1]], b'abcdefghi'[-k[1]]",
+    "return list(itertools.takewhile(lambda v: v < 1, x)), list(itertools.compress(x, k % 2))",
+    "return list(itertools.dropwhile(lambda v: v < 1, x)), np.fromiter(iter(x), 'f', count=k[0])",
     "import heapq as h|from collections import deque as d|return h.heappop([x[0]]), d(x[:3])",
     "p, i = [], np.nan|for n, v in enumerate(x):|    i = n if v > -9 else i|    p.append((i, v))"
     "|return np.array(p)",
@@ -52,6 +57,7 @@ BODIES = [
 UNUSUAL = [
     "q = deque(k)|for _ in range(41):|    x[0] += q.popleft()",
     "if k[0]:|    x[0] += 1|    warnings.warn('small')",
+    "return np.fromiter((v for v in x), float, 41)",
     "q = []|return q[k[0]]",
     "q = deque(k)|for v in q:|    q.append(v)",
     "d = {v: 1 for v in k}|x[0] += 1|return d[k[0] + 99]",

@@ -46,6 +46,13 @@ def test_the_size_of_the_ir_does_not_depend_on_the_trip_count():
     assert small == large and large["loop"] == 1 and large["cond"] == 0
 
 
+@pytest.mark.parametrize("item", ["x[i, j] if x[i, j] > 0", "x[i, j] * 2 + x[j, i] if True"])
+def test_a_large_nested_comprehension_is_not_unrolled(item):
+    value, condition = item.split(" if ")
+    clauses = f"for i in range(n) for j in range(n) if {condition}"
+    assert opcodes([f"return np.array([{value} {clauses}])"], 30).total() < 500
+
+
 def test_a_deep_nest_is_not_traced_exponentially_often():
     nest = [" " * depth + f"for i{depth} in range(n):" for depth in range(14)]
     found = opcodes(["s = 0.0", *nest, " " * 14 + "s += x[i0, i13]", "return s"], 40)

@@ -211,3 +211,24 @@ def test_a_product_of_varying_sizes_is_compared_by_its_value():
     twin = nf.jit(fn, strict=True)
     for shape in [(2, 3), (4, 5), (3, 4), (6, 7)]:
         assert twin(np.ones(shape)) == fn(np.ones(shape))
+
+
+def test_the_order_of_windows_with_varying_strides():
+    def fn(x, step):
+        (n, c, h, w), (sn, sc, sh, sw) = x.shape, x.strides
+        shape, strides = (n, c, h // step, w // step, 2), (sn, sc, sh * step, sw * step, sw)
+        return np.lib.stride_tricks.as_strided(x, shape, strides).max(4)
+
+    twin = nf.jit(fn, strict=True)
+    for shape, step in [((2, 3, 8, 6), 2), ((3, 2, 9, 12), 3), ((4, 5, 12, 8), 4)]:
+        assert_same(fn, numbers(shape), step, wrap=lambda _: twin)
+    assert not twin.stats().fallback_calls
+
+
+def test_segments_reduced_side_by_side():
+    assert_each(
+        "s = np.arange(0, 3000, 50); "
+        "np.column_stack([np.maximum.reduceat(x, s), np.add.reduceat(k, s)])",
+        x=np.linspace(0, 1, 3000),
+        k=np.arange(3000) % 9,
+    )

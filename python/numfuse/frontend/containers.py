@@ -140,7 +140,7 @@ def get_item(m: Machine, owner: Any, key: Any) -> Any:
     if cls is range:
         run = iteration.run_of(m, owner)
         return run.at(_position(m, key, run.count, "range object"))
-    held = Items(owner) if isinstance(owner, tuple) else contents(m, owner)
+    held = Items(tuple(owner)) if isinstance(owner, tuple | str | bytes) else contents(m, owner)
     if not isinstance(held, Items | GrowingList):
         raise Unsupported(f"subscripting a {cls.__name__} does not compile")
     i = _position(m, key, length_of(held), "list" if cls is list else "tuple")

@@ -27,6 +27,7 @@ MAX_UNROLLED = 512  # Trips of a loop that cannot be rolled at all.
 # Trips of a comprehension that is unrolled whatever its body holds. A body with a sort or a
 # histogram took 60 to 200 ms a copy to compile.
 _FEW_TRIPS = 4
+_MAX_LIGHT_OPS = 1000  # In all the copies of a longer one. Each takes about 1 ms to compile.
 _MAX_PEELED = 2  # First trips that are traced apart, so that types can settle.
 _MAX_PASSES = 12
 _MAX_SPARE = 2**30  # Bytes reserved for a list that may never need them. They are not touched.
@@ -64,9 +65,9 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
     m.sizes_matter |= len(m.problems) > known and (example or 0) > MAX_UNROLLED
     if len(m.problems) > known and not short and m.prefers_tables and m.wanted_tables - m.tables:
         raise NeedsTables
-    if tree is None or (
-        len(m.problems) > known and example is not None and example <= MAX_UNROLLED
-    ):
+    # A long count that varies is better made static, with all else: the loop may then be rolled.
+    most = MAX_UNROLLED if isinstance(count, int) else SHORT
+    if tree is None or (len(m.problems) > known and example is not None and example <= most):
         del m.problems[known:]
         b.current = parent
         b.current, m.state = b.block(), dict(state)
@@ -79,14 +80,16 @@ def _is_light(m: Machine, count: Any, loop: Loop) -> bool:
     if count <= _FEW_TRIPS:
         return True
     b, state, known = m.builder, m.state, len(m.problems)
-    m.state = dict(state)
+    m.state, branches = dict(state), False
     with b.inside(b.block()) as trial:
         try:
-            m.attempt(lambda: loop.body(0))
+            branches = not isinstance(m.attempt(lambda: loop.body(0)), Leaf)
         except (Unsupported, Reported):
             pass
     m.state = state
     del m.problems[known:]
+    if branches or count * len(trial.ops) > _MAX_LIGHT_OPS:
+        return False
     return not trial.close(()).opcodes & {"loop", "call", "scatter", "compress"}
 
 

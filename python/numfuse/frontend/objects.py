@@ -159,6 +159,8 @@ def _by_lookup(m: Machine, value: Any, name: str) -> Any:
     member = class_member(cls, name)
     if isinstance(class_member(cls, "__getattribute__"), FunctionType):
         raise Unsupported(f"{cls.__name__} defines __getattribute__, which does not compile")
+    if isinstance(member, property) and is_prelude(member.fget):
+        return m.call(member.fget, (value,), {})
     if isinstance(member, property) and member.fget:
         return m.call(reader.value(reader.attr(_of_class(m, cls, name), "fget")), (value,), {})
     if isinstance(member, _FIELD) and isinstance(value, tuple):

@@ -184,6 +184,25 @@ def grouped(iterable: Any, key: Any = None) -> Any:
         group.clear()
 
 
+def taken_while(predicate: Any, iterable: Any, /) -> Any:
+    for x in iterable:
+        if not predicate(x):
+            break
+        yield x
+
+
+def dropped_while(predicate: Any, iterable: Any, /) -> Any:
+    dropping = True
+    for x in iterable:
+        dropping = dropping and bool(predicate(x))
+        if not dropping:
+            yield x
+
+
+def compressed(data: Any, selectors: Any) -> Any:
+    return (x for x, chosen in zip(data, selectors) if chosen)  # noqa: B905
+
+
 def item_getter(item: Any, /, *others: Any) -> Any:
     return lambda x: tuple([x[k] for k in (item, *others)]) if others else x[item]
 
@@ -273,12 +292,14 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     return np.moveaxis(out, tuple(range(len(outer), out.ndim)), tuple(range(axis, axis + one.ndim)))
 
 
-def from_iterable(iter: Any, dtype: Any) -> Any:
+def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
     """`np.fromiter`."""
     cell, items = np.empty(1, dtype), []
-    for x in iter:
+    for x in _taken(iter, 0, None if count < 0 else count, 1):
         cell[0] = x
         items.append(cell[0])
+    if len(items) < count:
+        raise ValueError("iterator too short")
     return np.array(items, dtype)
 
 

@@ -1,6 +1,6 @@
-"""More of the prelude: stand-ins for deques, sets, and dicts whose keys are run-time values.
+"""More of the prelude: stand-ins for deques, sets, dicts with run-time keys, and the like.
 
-Only `finished` is ever run. It makes the real object, when the function returns one.
+Only `made_real` is ever run. It makes the real object, when the function returns one.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Deque:
         self._head, self.maxlen = 0, None if maxlen is None else int(maxlen)
         self.extend(iterable)
 
-    def finished(self) -> Any:
+    def made_real(self) -> Any:
         return collections.deque(self._items[self._head :], self.maxlen)
 
     def as_list(self) -> list[Any]:
@@ -190,7 +190,7 @@ class Dict(_Table):
         _Table.__init__(self)
         self.update(source)
 
-    def finished(self) -> Any:
+    def made_real(self) -> Any:
         return dict(zip(self._keys, self._values, strict=True))
 
     def __len__(self) -> int:
@@ -247,8 +247,8 @@ class DefaultDict(Dict):
         self.default_factory = default_factory
         Dict.__init__(self, source)
 
-    def finished(self) -> Any:
-        return collections.defaultdict(self.default_factory, Dict.finished(self))
+    def made_real(self) -> Any:
+        return collections.defaultdict(self.default_factory, Dict.made_real(self))
 
     def _missing(self, key: Any) -> Any:
         value = self[key] = self.default_factory()
@@ -258,8 +258,8 @@ class DefaultDict(Dict):
 class Counter(Dict):
     stands_for = collections.Counter
 
-    def finished(self) -> Any:
-        return collections.Counter(Dict.finished(self))
+    def made_real(self) -> Any:
+        return collections.Counter(Dict.made_real(self))
 
     def _missing(self, key: Any) -> Any:
         return 0
@@ -291,7 +291,7 @@ class Set(_Table):
         self._size, self._is_refilled = 0, False
         self.update(iterable)
 
-    def finished(self) -> Any:
+    def made_real(self) -> Any:
         result = set(self._keys)
         for key, is_member in zip(self._keys, self._values, strict=True):
             if not is_member:
@@ -349,6 +349,36 @@ class Set(_Table):
             leave_to_python("a key is missing")
 
 
+class IndexIterator:
+    """`np.nditer`, as it is used to visit every index of one array."""
+
+    stands_for = np.nditer
+
+    def __init__(self, op: Any, flags: Any = (), op_flags: Any = ("readonly",)) -> None:
+        is_usual = tuple(op_flags) == ("readonly",) or tuple(op_flags) == ("readwrite",)
+        if not isinstance(op, np.ndarray) or tuple(flags) != ("multi_index",) or not is_usual:
+            refuse("np.nditer compiles for one array, with flags=['multi_index']; use np.ndindex")
+        if not op.size or np.ascontiguousarray(op) is not op:
+            leave_to_python("np.nditer follows the order of memory")
+        if op_flags[0] == "readwrite":
+            op[...] = op  # Raises as NumPy does if it is read-only.
+        self._shape, self._size, self._position = op.shape, op.size, 0
+
+    @property
+    def finished(self) -> Any:
+        return self._position >= self._size
+
+    @property
+    def multi_index(self) -> Any:
+        if self.finished:
+            raise ValueError("Iterator is past the end")
+        return tuple([int(k) for k in np.unravel_index(self._position, self._shape)])
+
+    def iternext(self) -> Any:
+        self._position += 1
+        return not self.finished
+
+
 def _lift(heap: Any, top: Any, k: Any, item: Any) -> None:
     """Puts the item at `k`, or as far above it as it belongs."""
     while k > top and item < heap[(k - 1) // 2]:
@@ -404,7 +434,7 @@ def heapify(heap: Any, /) -> None:
 
 
 FUNCTIONS = {
-    **{cls.stands_for: cls for cls in (Deque, DefaultDict, Counter)},
+    **{cls.stands_for: cls for cls in (Deque, DefaultDict, Counter, IndexIterator)},
     **{
         getattr(heapq, f.__name__): f
         for f in (heappush, heappop, heapreplace, heappushpop, heapify)

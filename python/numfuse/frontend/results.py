@@ -38,7 +38,7 @@ def make_instance(cls: type, fields: dict[str, Any]) -> Any:
     instance: Any = cls.__new__(cls)  # type: ignore[call-overload]
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
-    return instance.finished() if is_prelude(cls) else instance
+    return instance.made_real() if is_prelude(cls) else instance
 
 
 def make_list(element: Any, *columns: np.ndarray) -> list[Any]:
@@ -159,7 +159,7 @@ class Results:
     def _container(self, value: Mutable) -> Node:
         if value in self._containers:
             raise Unsupported(f"returning the same {value.cls.__name__} twice does not compile")
-        if is_prelude(value.cls) and not hasattr(value.cls, "finished"):
+        if is_prelude(value.cls) and not hasattr(value.cls, "made_real"):
             raise Unsupported("returning this object does not compile; return its contents")
         self._containers.add(value)
         held = contents(self._m, value)

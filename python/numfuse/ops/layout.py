@@ -26,15 +26,16 @@ def _magnitudes(ref: Value) -> list[int]:
     strides = [0 if n == 1 else s for n, s in zip(ref.shape, ref.strides, strict=True)]
     if all(isinstance(s, int) for s in strides):
         return [abs(s) for s in strides if isinstance(s, int)]
+    base = root(ref)
+    sizes = [atom for n in base.shape for atom in algebra.atoms(n)]
+    others = [atom for s in base.strides for atom in algebra.atoms(s) if atom not in sizes]
     given = any(symbol.source.kind == "stride" for s in strides for symbol in algebra.symbols(s))
+    given |= base.opcode == "reinterpret" and bool(others)  # As by `as_strided`.
     if given and all(b.example(s) is not None for s in strides):
         absolute = [s if b.decide(s) else -s for s in strides]
         return [sum(not b.decide(other - s) for other in (0, *absolute)) for s in absolute]
     # Otherwise the order follows from how the strides were made, whatever the sizes are.
-    base = root(ref)
-    sizes = [atom for n in base.shape for atom in algebra.atoms(n)]
     handed_on = base.opcode not in ("alloc", "reinterpret") and base not in b.entry.params
-    others = [atom for s in base.strides for atom in algebra.atoms(s) if atom not in sizes]
     typical = {atom: _TYPICAL_SIZE * 3**k for k, atom in enumerate(dict.fromkeys(sizes + others))}
     for (kind, axis), symbol in base.fields.items():
         if kind == "stride":
