@@ -24,6 +24,8 @@ BODIES = [
     "q = []|for v in x:|    for i in range(k[0]):"
     "|        if x[i] > v:|            q.append(i)|return q",
     "q = []|for i in range(len(x)):|    for v in x[x > x[i]]:|        q.append(v)|return q",
+    "q, r = [], []|for c in np.unique(k):|    v = x[k == c]|    n = round(0.3 * len(v))"
+    "|    q.extend(v[:n])|    r.extend(v[n:])|return q, r",
     "q = list(p)|q[:] = p[1:]|p.clear()|return p, q",
     "return [{'step': i, 'loss': v} for i, v in enumerate(x)]",
     "return sum(u * v for u, v in itertools.combinations(p, 2))",

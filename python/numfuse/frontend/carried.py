@@ -99,9 +99,10 @@ def revised(guess: Carried, trip: Trip) -> Carried:
         return guess if counter == guess else counter
     if isinstance(form, Int | Union) and (guess.trend or guess.trusted):
         return Carried(_widened(join_all([trip.ends[0][1].form_of(trip.start), *ends]), 0), None, 1)
-    if form == guess.form and not guess.trend:
+    wider = _widened(form, guess.revisions)
+    if guess.form in (form, wider) and not guess.trend:
         return guess
-    return Carried(_widened(form, guess.revisions), None, guess.revisions + 1)
+    return Carried(wider, None, guess.revisions + 1)
 
 
 def _trend(guess: Carried, trip: Trip, numbers: list[Any]) -> tuple[Index, Index] | None:

@@ -265,6 +265,6 @@ class Outlook(Horizon):
         self.met.add(id(value))
         contents = self.form_of(self.state[value])
         self.met.remove(id(value))
-        holders = sum(r is value for held in self.state.values() for r in _references(held))
-        shared = value.frozen or value.serial < self.time or holders > 1
+        holders = (r is value for held in self.state.values() for r in _references(held))
+        shared = value.frozen or value.serial < self.time or sum(holders) > 1
         return Boxed(value.cls, (), (), shared)._with(iter([contents]))
