@@ -67,6 +67,16 @@ def test_a_row_of_a_dense_operand_runs_in_lanes():
     assert_same(product, *arguments)
 
 
+def test_a_shift_is_not_taken_for_the_start_of_a_row():
+    def shifted(shifts, x):
+        for shift in shifts:
+            x[shift:] += 1
+
+    twin = nf.jit(shifted, strict=True)
+    assert_same(shifted, np.array([3, -2, 40]), whole_numbers(9), wrap=lambda _: twin)
+    assert not twin.stats().fallback_calls
+
+
 def test_sizes_may_vary():
     twin = nf.jit(by_slices, strict=True)
     for lengths in ([2, 3, 4], [1, 0, 7, 2], [5, 5, 0, 0, 9], [3, 3]):

@@ -64,8 +64,10 @@ class _Survey:
         elif op.opcode == "check" and op.attrs["error"] is IndexError and len(op.operands) == 3:
             self._note_index(op.operands[1], folding.index_of(op.operands[2]))
         elif op.opcode == "view" and len(op.operands[0].shape) == 1 and op.result.shape:
-            for x in mentioned(op.attrs["map"] + op.result.shape):
-                self._note_start(unwrapped(x), op.operands[0].shape[0])
+            ends = list(map(unwrapped, mentioned(op.attrs["map"] + op.result.shape)))
+            # A slice with only one such end, as in `best[weights[i]:]`, is no row.
+            for x in ends if sum(map(self._is_start, ends)) > 1 else ():
+                self._note_start(x, op.operands[0].shape[0])
 
     def _is_start(self, x: Value) -> bool:
         """Whether `x` is this trip's element of a vector that the loop seems to walk through."""
