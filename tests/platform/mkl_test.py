@@ -8,7 +8,7 @@ import pytest
 
 import numfuse as nf
 from numfuse import _native
-from tests.support.processes import output_of, write_script
+from tests.support.processes import finish, output_of, start, write_script
 
 HAS_MKL = nf.build_info()["mkl"]
 needs_mkl = pytest.mark.skipif(not HAS_MKL, reason="needs --config=mkl")
@@ -36,6 +36,8 @@ def test_the_build_chooses_the_default_library():
 def test_asking_for_a_missing_mkl_says_how_to_get_it():
     with pytest.raises(ValueError, match="xla_cpu_use_mkl_dnn.*--config=mkl"):
         nf.flags.xla_cpu_use_mkl_dnn = True
+    process = start("-c", "import numfuse", NUMFUSE_FLAGS="--xla_cpu_use_mkl_dnn")
+    assert "--config=mkl" in finish(process, 1)[1]
 
 
 @needs_mkl

@@ -95,7 +95,7 @@ std::pair<const FlagSpec&, FlagValue> Interpret(const Token& token,
   }
   const FlagSpec& spec = FindFlag(specs, name);
   if (token.value) return {spec, ParseFlagValue(spec, *token.value)};
-  if (IsBool(&spec)) return {spec, true};
+  if (IsBool(&spec)) return {spec, ParseFlagValue(spec, "true")};
   throw FlagError(spec.name + " needs a value: write --" + spec.name + "=...");
 }
 
