@@ -1,5 +1,7 @@
 #include "python/bindings/entry.h"
 
+#include <pybind11/stl.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -49,7 +51,8 @@ void SupportGarbageCollection(PyHeapTypeObject* heap_type) {
 Entry::Entry(int positional, int64_t flags_id, uintptr_t address,
              py::object keywords, py::object keepalive, py::object steps,
              py::object snapshot, py::object outputs, py::object result,
-             py::object on_error, std::string name, py::object fallback,
+             py::object on_error, std::string name,
+             std::vector<std::string> warning_places, py::object fallback,
              py::object before_run, py::object after_run)
     : positional_(NotNegative(positional)),
       keywords_(std::move(keywords)),
@@ -61,6 +64,7 @@ Entry::Entry(int positional, int64_t flags_id, uintptr_t address,
       results_(std::move(outputs), result, steps_.frame_size().registers),
       on_error_(std::move(on_error)),
       name_(std::move(name)),
+      warning_places_(std::move(warning_places)),
       fallback_(std::move(fallback)),
       before_run_(std::move(before_run)),
       after_run_(std::move(after_run)) {
@@ -139,8 +143,11 @@ Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
 py::object Entry::Finish(xla::Status status, int32_t fp_flags,
                          const xla::Context& context, const int64_t* slots,
                          const Frame& frame) const {
-  if (fp_flags != 0) {
-    Checked(PyUFunc_GiveFloatingpointErrors(name_.c_str(), fp_flags));
+  for (size_t bit = 0; fp_flags >> bit != 0; ++bit) {
+    if ((fp_flags >> bit & 1) == 0) continue;
+    const std::string& place =
+        bit < warning_places_.size() ? warning_places_[bit] : name_;
+    Checked(PyUFunc_GiveFloatingpointErrors(place.c_str(), 1 << bit));
   }
   if (status == xla::kOk) return results_.Build(slots, frame);
   if (status == xla::kOutOfMemory) {
@@ -211,14 +218,15 @@ void BindEntry(py::module_& module) {
   py::class_<Entry>(module, "Entry", py::is_final(),
                     py::custom_type_setup(SupportGarbageCollection))
       .def(py::init<int, int64_t, uintptr_t, object, object, object, object,
-                    object, object, object, std::string, object, object,
-                    object>(),
+                    object, object, object, std::string,
+                    std::vector<std::string>, object, object, object>(),
            py::kw_only(), "positional"_a, "flags_id"_a, "address"_a,
            "keywords"_a = py::tuple(), "keepalive"_a = py::none(),
            "steps"_a = py::tuple(), "snapshot"_a = py::tuple(),
            "outputs"_a = py::tuple(),
            "result"_a = py::make_tuple("constant", py::none()),
            "on_error"_a = py::none(), "name"_a = "compiled function",
+           "warning_places"_a = std::vector<std::string>(),
            "fallback"_a = py::none(), "before_run"_a = py::none(),
            "after_run"_a = py::none())
       .def_readonly("calls", &Entry::calls)

@@ -35,7 +35,8 @@ class Entry {
   Entry(int positional, int64_t flags_id, uintptr_t address,
         py::object keywords, py::object keepalive, py::object steps,
         py::object snapshot, py::object outputs, py::object result,
-        py::object on_error, std::string name, py::object fallback,
+        py::object on_error, std::string name,
+        std::vector<std::string> warning_places, py::object fallback,
         py::object before_run, py::object after_run);
 
   // Runs the code if the guards hold. On kDone, `result` is the call's value,
@@ -81,6 +82,7 @@ class Entry {
   Results results_;
   py::object on_error_;
   std::string name_;
+  std::vector<std::string> warning_places_;
   py::object fallback_;
   py::object before_run_;
   py::object after_run_;

@@ -108,7 +108,9 @@ class Entry:
         keepalive: Held for as long as the entry lives or runs.
         snapshot: Registers of passed arrays to copy before the call and restore on a restart.
         on_error: Given a failed check's number and four details, returns the exception to raise.
-        name: Stands for the ufunc in floating-point warnings.
+        name: For messages.
+        warning_places: For each bit of NumPy's floating-point flags, what stands for the ufunc in
+            its warning. By default, the name.
         fallback: With address 0, is called in place of the Python function.
         before_run: Is given the registers before the code runs. What it raises ends the call.
         after_run: Likewise, is given the registers and the result after the code has succeeded.
@@ -141,6 +143,7 @@ class Entry:
         result: tuple[Any, ...] = ("constant", None),
         on_error: Callable[[int, tuple[int, ...]], BaseException] | None = None,
         name: str = "compiled function",
+        warning_places: Sequence[str] = (),
         fallback: Callable[..., Any] | None = None,
         before_run: Callable[[tuple[Any, ...]], None] | None = None,
         after_run: Callable[[tuple[Any, ...], Any], None] | None = None,

@@ -205,3 +205,16 @@ def test_importing_leaves_the_compiler_alone():
     check = "import sys, numfuse; print(*sorted(sys.modules))"
     heavy = {"llvmlite.binding", "absl", "numfuse.frontend", "numfuse.backends"}
     assert not heavy.intersection(output_of("-c", check).split())
+
+
+def test_a_warning_starts_with_numpys_text():
+    def ratio(x):
+        return np.exp(x) + x / x, 1 / x
+
+    with pytest.warns(RuntimeWarning) as given:
+        nf.jit(ratio, strict=True)(np.array([0.0, 1000.0]))
+    assert [str(each.message).partition(" or elsewhere in ")[0] for each in given] == [
+        "divide by zero encountered in divide",
+        "overflow encountered in exp",
+        "invalid value encountered in divide",
+    ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from numfuse import flags
 from numfuse.frontend import Trace
-from numfuse.jit import failures
+from numfuse.jit import failures, suspects
 from numfuse.jit.executable import Built
 from numfuse.jit.guards import Signature
 from numfuse.jit.review import Trial
@@ -45,6 +45,7 @@ def link(
         result=trace.result,
         on_error=functools.partial(failures.exception, executable.failures),
         name=name,
+        warning_places=suspects.warning_places(trace.module, name),
         before_run=before,
         after_run=after_run if watched else None,
     )
