@@ -140,7 +140,7 @@ def test_the_random_module_goes_on_with_its_stream(draw):
     assert run.stats().fallback_calls == 2 * ("99" in draw)
 
 
-def test_one_draw_from_the_random_module_is_left_to_python_unless_strict():
-    x, k = arguments()
-    report = nf.jit(function_for("return x * random.random()")).explain(x, k)
-    assert [fallback.reason for fallback in report.fallbacks] == ["one draw is as quick in Python"]
+@pytest.mark.parametrize("chore", ["random.randint(1, 6)", "len({k[0], k[1]})"])
+def test_small_chores_are_left_to_python_unless_strict(chore):
+    report = nf.jit(function_for(f"return x * {chore}")).explain(*arguments())
+    assert "without a loop, this is as quick in Python" in {f.reason for f in report.fallbacks}

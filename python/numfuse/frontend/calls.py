@@ -31,7 +31,7 @@ from numfuse.frontend.values import (
     type_of,
 )
 from numfuse.ops import registry
-from numfuse.ops.tracing import Traced, Unsupported, is_in_loop
+from numfuse.ops.tracing import Traced, Unsupported
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -129,7 +129,7 @@ def _random_method(m: Machine, method: Outside) -> Partial | None:
     reader.check("is", owner, owner.obj)
     state = reader.value(reader.constant(prelude_random.state_of(owner.obj)))
     if is_builtin:
-        m.draws.append((m.builder.location, is_in_loop()))
+        m.chores.append(m.builder.location)
         return Partial(prelude_random.METHODS[identity.obj], (state,))
     return Partial(prelude_random.seed, (state, owner))
 
@@ -209,6 +209,8 @@ def _construct(m: Machine, cls: Any, args: Sequence[Any], kwargs: Mapping[str, A
     plain = cls.__new__ is object.__new__ and type(cls).__call__ is type.__call__
     if not plain or hasattr(cls, "__del__") or inspect.isabstract(cls):
         raise Unsupported(f"making a {cls.__name__} does not compile")
+    if is_prelude(cls):
+        m.chores.append(m.builder.location)
     instance = m.new(cls, {})
     initialise = objects.class_member(cls, "__init__")
     if hasattr(cls, "__dataclass_fields__") and _is_generated(initialise):

@@ -66,6 +66,10 @@ class Expressions:
         own = Frame(function.obj.__code__.co_filename, node.lineno, self.name)
         self.m.builder.location = (*self.callers, own) if function.register >= 0 else self.callers
 
+    def note_loop(self) -> None:
+        function = self.scope.function
+        self.m.has_own_loop |= function.register >= 0 and function.obj.__module__ != "random"
+
     def value(self, node: ast.expr) -> Any:
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
@@ -370,6 +374,7 @@ class Expressions:
         for name in assigned(clause.target):
             m.state.pop(self.scope.cells[name], None)
         self.at(clause.iter)
+        self.note_loop()
         return iteration.each(m, source, trip, clause, eager=True)
 
     def _generatorexp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Any:

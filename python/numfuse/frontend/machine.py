@@ -45,7 +45,8 @@ class Machine:
         self.tables: frozenset[Location] = frozenset()  # Where a dict is made as a hash table.
         self.wanted_tables: set[Location] = set()  # Where that might avoid a problem.
         self.prefers_tables = False  # To unrolling a long loop.
-        self.draws: list[tuple[Location, bool]] = []  # From `random`; whether each is in a loop.
+        self.chores: list[Location] = []  # Draws from `random`, and the making of stand-ins.
+        self.has_own_loop = False  # Whether the user's code, and not only a library's, loops.
         self.last_return: Location = ()
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.
         self.loop_hints: dict[Hashable, Any] = {}

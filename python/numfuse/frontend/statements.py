@@ -299,6 +299,7 @@ class _Frame(Expressions):
 
     def _for_statement(self, node: ast.For) -> Tree:
         m, token = self.m, object()
+        self.note_loop()
         source = iteration.source_of(m, self.value(node.iter))
         if not isinstance(source, Stream):  # A generator may still read the variables.
             self.prune(m.here(), self.facts.again[node])
@@ -331,6 +332,7 @@ class _Frame(Expressions):
 
     def _while_statement(self, node: ast.While) -> Tree:
         m, token = self.m, object()
+        self.note_loop()
         if (count := self._trips(node)) is not None:
             self.prune(m.here(), self.facts.again[node])
             run, steps = Run(count, from_index, True), self._counters(node)

@@ -33,7 +33,7 @@ class Trace:
     `changes` are the lines that assign to outside objects. If there are any, `result` is a call
     that does so and hands on its first argument. `detours` are the `try` statements in which an
     error restarts the call, although the function would go on, and the calls of
-    `warnings.warn`. `lone_draws` are the draws from the `random` module, if none is in a loop.
+    `warnings.warn`. `chores` draw from `random` or make a table or deque, in code with no loop.
     """
 
     module: Module
@@ -44,7 +44,7 @@ class Trace:
     arguments: list[Any]
     changes: tuple[Location, ...]
     detours: tuple[Location, ...]
-    lone_draws: tuple[Location, ...]
+    chores: tuple[Location, ...]
 
 
 def trace(
@@ -153,8 +153,8 @@ def _trace(
     module = b.finish(name, results.values)  # Now with the guards on written arrays.
     changed = tuple(place.location for place in m.changes.places.values())
     detours = tuple(dict.fromkeys(b.detours))
-    lone = () if any(looped for _, looped in m.draws) else tuple(dict(m.draws))
+    chores = () if m.has_own_loop else tuple(dict.fromkeys(m.chores))
     passed = reader.registers, reader.arguments
     return Trace(
-        module, reader.steps, results.outputs, template[0], *passed, changed, detours, lone
+        module, reader.steps, results.outputs, template[0], *passed, changed, detours, chores
     )

@@ -130,7 +130,7 @@ def check_flags(trace: Trace) -> None:
     """Raises UncompilableError for an excluded op, too many ops, or what should not wait."""
     restart = "an error or a warning here would restart the call; move it outside the function"
     problems = [Problem(at, restart) for at in trace.detours]
-    problems += [Problem(at, "one draw is as quick in Python") for at in trace.lone_draws]
+    problems += [Problem(at, "without a loop, this is as quick in Python") for at in trace.chores]
     if problems:
         raise UncompilableError(trace.module.name, problems, trace.steps)
     if trace.changes:
