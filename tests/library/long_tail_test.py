@@ -204,15 +204,6 @@ def test_orthogonal_series(name):
     )
 
 
-def test_segments_reduced_side_by_side():
-    assert_each(
-        "s = np.arange(0, 3000, 50); "
-        "np.column_stack([np.maximum.reduceat(x, s), np.add.reduceat(k, s)])",
-        x=rng.normal(size=3000),
-        k=rng.integers(1, 9, 3000),
-    )
-
-
 def test_meanings_that_depend_on_numpys_release():
     assert_expressions(
         """

@@ -28,7 +28,7 @@ from numfuse.hlo.ir import INT64, DType, Op, RefType, TensorType, Type, Value
 from numfuse.ops import python_numbers as numbers
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_ints import EXACT_IN_FLOAT, FLOAT64, is_simple
-from numfuse.ops.tracing import TracedNumber, builder
+from numfuse.ops.tracing import TracedNumber, Unsupported, builder
 
 Slots: TypeAlias = "list[Value | None]"
 
@@ -318,7 +318,10 @@ class Union(Form):
     def flatten(self, value: Any, at: Horizon) -> Slots:
         b, kinds = builder(), [option.kind for option in self.members]
         given = value.options if isinstance(value, Choice) else {0: value}
-        places = {k: kinds.index(at.form_of(option).kind) for k, option in given.items()}
+        found = {k: at.form_of(option).kind for k, option in given.items()}
+        if any(kind not in kinds for kind in found.values()):
+            raise Unsupported("a list of run-time length and mixed types needs arrays in C order")
+        places = {k: kinds.index(kind) for k, kind in found.items()}
 
         def pick(values: dict[int, Value]) -> Value | None:
             result = None
