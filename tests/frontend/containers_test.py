@@ -101,7 +101,6 @@ def test_errors_and_rare_cases_match(body):
         "try:|    return 1 / x|finally:|    x[0] = 1",
         "return [list(g) for _, g in list(itertools.groupby((1, 1, 2)))]",
         "warnings.warn('always')",
-        "q = []|for v in x[x > 0]:|    q.append(x.reshape(5, 8).T)|    q.append(v)|return len(q)",
         "return {v: 1 for v in k}.keys()",
         "return list({v for v in x})",
         "d = defaultdict(list)|for v in k:|    d[v].append(1)|return len(d[1])",

@@ -26,6 +26,9 @@ BODIES = [
     "q = []|for i in range(len(x)):|    for v in x[x > x[i]]:|        q.append(v)|return q",
     "q, r = [], []|for c in np.unique(k):|    v = x[k == c]|    n = round(0.3 * len(v))"
     "|    q.extend(v[:n])|    r.extend(v[n:])|return q, r",
+    "q = [x.reshape(5, 8).T * v for v in p]|return q, q[-1] * 2, np.array(q)",
+    "a, q = x.reshape(5, 8).T, []|for v in p:|    q += [a * v, a.copy()]|return np.array(q), q",
+    "q = []|for v in p:|    q += [x.reshape(5, 8).T * v, v]|return q",
     "q = list(p)|q[:] = p[1:]|p.clear()|return p, q",
     "return [{'step': i, 'loss': v} for i, v in enumerate(x)]",
     "return sum(u * v for u, v in itertools.combinations(p, 2))",

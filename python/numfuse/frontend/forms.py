@@ -249,7 +249,7 @@ class Ref(Form):
     def detached(self) -> Form:
         if None in self.shape:
             return Gone(Lost("a list that grows at run time needs arrays of one shape"))
-        orders = frozenset([tuple(range(len(self.shape)))])
+        orders = frozenset([min(self.orders, default=tuple(range(len(self.shape))))])
         return Ref(self.dtype, self.shape, (None,) * len(self.shape), orders, True)
 
     def joined(self, other: Ref) -> Form:
@@ -320,7 +320,7 @@ class Union(Form):
         given = value.options if isinstance(value, Choice) else {0: value}
         found = {k: at.form_of(option).kind for k, option in given.items()}
         if any(kind not in kinds for kind in found.values()):
-            raise Unsupported("a list of run-time length and mixed types needs arrays in C order")
+            raise Unsupported("a list of run-time length and mixed types cannot hold this array")
         places = {k: kinds.index(kind) for k, kind in found.items()}
 
         def pick(values: dict[int, Value]) -> Value | None:

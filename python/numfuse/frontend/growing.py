@@ -33,6 +33,7 @@ from numfuse.hlo.ir import INT64, DType, TensorType, Type, Value
 from numfuse.ops import python_ints as ints
 from numfuse.ops.array import Array, new_array
 from numfuse.ops.python_numbers import to_index
+from numfuse.ops.rearranging import placed
 from numfuse.ops.tracing import Traced, Unsupported, builder
 
 # Elements that a list has room for when its final length cannot be foreseen (an estimate).
@@ -96,11 +97,11 @@ class GrowingList(Traced):
                 b.store(_part(column, i), slot)
 
     def get(self, i: Index, at: Horizon) -> Any:
-        b, slots = builder(), []
+        b, slots, orders = builder(), [], _orders(self.element)
         for column, declared in zip(self.columns, self.element.types(), strict=True):
             slot = b.load(_part(column, i))
             if not isinstance(declared, TensorType):
-                slot = new_array(slot).ref
+                slot = new_array(slot, next(orders)).ref
                 at.copies[b.current.ops[-1]] = slot
             slots.append(slot)
         return build(self.element, iter(slots), at.state)
@@ -145,6 +146,14 @@ class GrowingList(Traced):
         return new_array(value)
 
 
+def _orders(form: Form) -> Iterator[tuple[int, ...]]:
+    """The memory order of each array in an element. The columns themselves are in C order."""
+    if isinstance(form, Ref):
+        yield min(form.orders)
+    for part in form.members if isinstance(form, Union) else getattr(form, "parts", ()):
+        yield from _orders(part)
+
+
 def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Value:
     """The whole array is `surely` at least as wide as that dtype."""
     b = builder()
@@ -167,6 +176,14 @@ def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Valu
         result = b.convert(options[0], dtype)
         for mask, option in zip(chosen[1:], options[1:], strict=True):
             result = b.elementwise("select", mask, b.convert(option, dtype), result)
+        return result
+    if isinstance(form, Union) and all(isinstance(o, Ref) for o in form.members):
+        tag, result, *others = (next(columns) for _ in form.types())
+        for k, other in enumerate(others, 1):
+            if other.type != result.type:
+                raise Unsupported("this list must hold arrays of one shape and dtype")
+            mask = placed(b.elementwise("equal", tag, b.index(k)), 0, result.shape)
+            result = b.elementwise("select", mask, other, result)
         return result
     parts = getattr(form, "parts", ())
     kinds = [{getattr(option, "dtype", None) for option in part.options} for part in parts]

@@ -53,6 +53,9 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
             return list(columns[k].tolist())
         case ("numpy", k):
             return list(columns[k]) if columns[k].ndim == 1 else [x.copy() for x in columns[k]]
+        case ("ordered", k, order):
+            dense = columns[k].transpose(0, *(axis + 1 for axis in order)).copy()
+            return [x.transpose(np.argsort(order)).copy("K") for x in dense]
         case ("choice", k, options):
             tags = columns[k]
             chosen = [
@@ -71,6 +74,8 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
 
 
 def _recipe(form: Any, start: int) -> Any:
+    if isinstance(form, Ref) and list(order := min(form.orders)) != sorted(order):
+        return "ordered", start, order
     if isinstance(form, Number | Int | Ref):
         return "python" if getattr(form, "python", False) else "numpy", start
     if isinstance(form, Union):
