@@ -29,6 +29,7 @@ BODIES = [
     "q = [x.reshape(5, 8).T * v for v in p]|return q, q[-1] * 2, np.array(q)",
     "a, q = x.reshape(5, 8).T, []|for v in p:|    q += [a * v, a.copy()]|return np.array(q), q",
     "q = []|for v in p:|    q += [x.reshape(5, 8).T * v, v]|return q",
+    "return [np.copy(v) for v in p]",
     "q = list(p)|q[:] = p[1:]|p.clear()|return p, q",
     "return [{'step': i, 'loss': v} for i, v in enumerate(x)]",
     "return sum(u * v for u, v in itertools.combinations(p, 2))",

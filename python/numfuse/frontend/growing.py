@@ -178,8 +178,8 @@ def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Valu
             result = b.elementwise("select", mask, b.convert(option, dtype), result)
         return result
     if isinstance(form, Union) and all(isinstance(o, Ref) for o in form.members):
-        tag, result, *others = (next(columns) for _ in form.types())
-        for k, other in enumerate(others, 1):
+        tag, result, *later = (next(columns) for _ in form.types())
+        for k, other in enumerate(later, 1):
             if other.type != result.type:
                 raise Unsupported("this list must hold arrays of one shape and dtype")
             mask = placed(b.elementwise("equal", tag, b.index(k)), 0, result.shape)

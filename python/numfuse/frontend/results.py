@@ -26,7 +26,7 @@ from numfuse.frontend.values import (
     tag_is,
     type_of,
 )
-from numfuse.hlo.ir import Value
+from numfuse.hlo.ir import RefType, Value
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.tracing import TracedNumber, Unsupported
@@ -52,7 +52,9 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
         case ("python", k):
             return list(columns[k].tolist())
         case ("numpy", k):
-            return list(columns[k]) if columns[k].ndim == 1 else [x.copy() for x in columns[k]]
+            return list(columns[k])
+        case ("array", k):
+            return [np.array(x) for x in columns[k]]
         case ("ordered", k, order):
             dense = columns[k].transpose(0, *(axis + 1 for axis in order)).copy()
             return [x.transpose(np.argsort(order)).copy("K") for x in dense]
@@ -74,10 +76,11 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
 
 
 def _recipe(form: Any, start: int) -> Any:
-    if isinstance(form, Ref) and list(order := min(form.orders)) != sorted(order):
-        return "ordered", start, order
-    if isinstance(form, Number | Int | Ref):
-        return "python" if getattr(form, "python", False) else "numpy", start
+    if isinstance(form, Ref):
+        order = min(form.orders)
+        return ("array", start) if list(order) == sorted(order) else ("ordered", start, order)
+    if isinstance(form, Number | Int):
+        return "python" if form.python else "numpy", start
     if isinstance(form, Union):
         options, position = [], start + 1 + bool(form.blend)
         for option in form.members:
@@ -179,6 +182,6 @@ class Results:
             )
         if not isinstance(held, GrowingList) or not held.columns:
             raise Unsupported(f"returning this {value.cls.__name__} does not compile")
-        self.lists_arrays |= any(t.shape for t in held.element.types())
+        self.lists_arrays |= any(isinstance(t, RefType) for t in held.element.types())
         columns = [Array(column)[: from_index(held.length)] for column in held.columns]
         return "call", functools.partial(make_list, _recipe(held.element, 0)), self._nodes(columns)
