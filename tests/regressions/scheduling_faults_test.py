@@ -153,3 +153,17 @@ def test_an_index_that_becomes_a_constant_when_computing_ahead():
 
     with tuned("computing ahead"):
         assert_same(fn, ramp(24, 4, dtype=np.float32), 1)
+
+
+def test_no_prefetch_from_an_array_that_the_trip_has_yet_to_receive():
+    def fn(a, h, u):
+        for i in range(1, len(u), 2):
+            h[:, :i] -= h[::-1, :i]
+            if a[i, 2] >= 200:
+                u = u - u
+            else:
+                a = h[i % 2]
+        return u
+
+    with tuned("tiny cache"):
+        assert assert_same(fn, ramp(33, 17), ramp(2, 33, 17), ramp(33)) is None

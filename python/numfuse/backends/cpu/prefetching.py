@@ -5,7 +5,7 @@ from __future__ import annotations
 from numfuse.backends.cpu import memory
 from numfuse.backends.cpu.expressions import Expressions
 from numfuse.backends.llvm_builder import VOID, Value
-from numfuse.loops import cost, lanes, nodes
+from numfuse.loops import cost, ir, lanes, nodes
 from numfuse.loops.ir import Body, For
 from numfuse.loops.nests import slope
 from numfuse.loops.nodes import Buffer
@@ -18,8 +18,9 @@ def later_columns(emitter: Expressions, loop: For, body: Body) -> None:
     """Before the inner loops of a trip: the elements of columns that follow them."""
     first_loop = next((k for k, s in enumerate(body) if isinstance(s, For)), len(body))
     later = (a for s in body[first_loop:] if not s.bodies() for a in s.accesses if a.index)
+    local = {name for s in ir.walk(body) for name in s.defines()}
     for buffer, index in dict.fromkeys((a.buffer, a.index or ()) for a in later):
-        is_known = buffer in loop.buffers and loop.bound & nodes.leaves_of(index) == {loop.var}
+        is_known = buffer not in local and loop.bound & nodes.leaves_of(index) == {loop.var}
         if is_known and _is_large(emitter, buffer):
             if lanes.is_far(slope(buffer.offset(index), loop.var), buffer.dtype.itemsize):
                 _fetch(emitter.address(buffer, index).pointer)
