@@ -124,3 +124,9 @@ def test_other_loops_scan_for_each_group(mask, lines):
     function, values = per_group(mask, *lines), arguments().values()
     assert not is_grouped(function, values)
     assert_same(function, *values, rtol=1e-12)
+
+
+def test_a_loop_over_the_labels_of_the_elements_is_not_grouped():
+    function = per_group("label == label[k]", "out[k] = x[m].sum()")
+    assert not is_grouped(function, arguments().values())
+    assert_same(function, *arguments().values(), wrap=lambda f: nf.jit(f, strict=True))

@@ -109,6 +109,8 @@ class Groups:
             for key, bound in (x.op.operands, x.op.operands[::-1]):
                 if bound.shape or bound not in self._varying or bound in self._stages:
                     continue
+                if _source(bound) is _source(key):  # As in `labels == labels[i]`: groups recur.
+                    continue
                 if key.shape and key not in self._varying and key.dtype != BOOL:
                     side = starts if bound is x.op.operands[0] else ends
                     for found in (starts, ends) if x.opcode == "equal" else (side,):
@@ -165,6 +167,13 @@ class Groups:
             self._require(y, may_signal, tests, steady, deeper)
         if op.opcode == "assume":
             self._require(op.operands[0], may_signal, tests, steady, deeper)
+
+
+def _source(x: Value) -> Value:
+    """The array that `x` is read from, if any."""
+    if x.op and x.opcode in ("reindex", "load"):
+        return root(x.op.operands[0]) if x.opcode == "load" else _source(x.op.operands[0])
+    return x
 
 
 def _spans(x: Value, tests: frozenset[Value]) -> bool:
