@@ -23,13 +23,16 @@ Index: TypeAlias = "int | Expr"
 Shape: TypeAlias = "tuple[Index, ...]"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 _serials = itertools.count()
+_era = 0  # Another starts whenever the bounds of a symbol change.
 
 
 class Atom:
     """A factor of a monomial. `key` orders atoms; `lows` and `highs` all bound it."""
 
-    __slots__ = ("_expr", "key")
+    __slots__ = ("_era", "_expr", "_interval", "key")
     key: tuple[Any, ...]
+    _era: int  # In which `_interval` was found.
+    _interval: tuple[int, int]
 
     def __lt__(self, other: Atom) -> bool:
         return self.key < other.key
@@ -50,7 +53,12 @@ class Symbol(Atom):
 
     def __init__(self, source: Any, low: Index = INT64_MIN, high: Index = INT64_MAX) -> None:
         self.source, self.low, self.high = source, low, high
-        self.key = (next(_serials), "")
+        self.key, self._era = (next(_serials), ""), -1
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        global _era
+        _era += name in ("low", "high") and hasattr(self, name)
+        object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         return f"s{self.key[0]}"
@@ -63,7 +71,7 @@ class Apply(Atom):
 
     def __init__(self, kind: str, a: Index, b: Index) -> None:
         self.kind, self.a, self.b = kind, a, b
-        self._hash = hash((kind, a, b))
+        self._hash, self._era = hash((kind, a, b)), -1
         inner = [atom.key[0] for part in (a, b) for atom in atoms(part)]
         newest = math.inf if kind == "dim" else max(inner)
         self.key = (newest, kind, _key(a), _key(b))
@@ -303,7 +311,10 @@ def interval(e: Index) -> tuple[int, int]:
     for monomial, c in e.terms.items():
         lo = hi = c
         for atom in monomial:
-            corners = [x * y for y in _atom_interval(atom) for x in (lo, hi)]
+            if atom._era != _era:
+                atom._interval, atom._era = _atom_interval(atom), _era
+            x, y = atom._interval
+            corners = x * lo, x * hi, y * lo, y * hi
             lo, hi = min(corners), max(corners)
         low, high = low + lo, high + hi
     return low, high

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from numfuse.hlo import algebra
@@ -47,9 +48,12 @@ def fuse(program: Program, machine: Machine) -> Program:
 def fuse_body(program: Program, body: Body) -> Body:
     done: list[Statement] = []
     pending = list(body)[::-1]
+    precedes = functools.cache(functools.partial(dependence.must_precede, program))
     while pending:
         statement = pending.pop()
-        merged = _merge_guards(done, statement) or _merge_upwards(program, done, statement)
+        merged = _merge_guards(done, statement) or _merge_upwards(
+            program, done, statement, precedes
+        )
         if merged:
             pending += merged[::-1]
         else:
@@ -76,7 +80,12 @@ def _merge_guards(done: list[Statement], second: Statement) -> Body:
     return (If(first.condition, first.then + second.then, first.otherwise + second.otherwise),)
 
 
-def _merge_upwards(program: Program, done: list[Statement], second: Statement) -> Body:
+def _merge_upwards(
+    program: Program,
+    done: list[Statement],
+    second: Statement,
+    precedes: Callable[[Statement, Statement], bool],
+) -> Body:
     """Takes a partner for `second` out of `done`; gives the merged loop and what must follow it."""
     if not isinstance(second, For | ir.Store) or not is_movable(second):
         return ()
@@ -90,10 +99,10 @@ def _merge_upwards(program: Program, done: list[Statement], second: Statement) -
         if arrays.isdisjoint(first.buffers) or not _may_align(first, second):
             continue
         for between in reversed(done[k + 1 : examined]):
-            if any(dependence.must_precede(program, between, s) for s in needed):
+            if any(precedes(between, s) for s in needed):
                 needed.append(between)
         examined = k + 1
-        blocked = any(dependence.must_precede(program, first, s) for s in needed[1:])
+        blocked = any(precedes(first, s) for s in needed[1:])
         if not blocked and (merged := _merge(program, first, second)):
             below = [s for s in done[k + 1 :] if s not in needed]
             done[k:] = [s for s in done[k + 1 :] if s in needed]
