@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numfuse.frontend.budget import Budget
 from numfuse.frontend.outside import Reader
 from numfuse.frontend.values import UNBOUND, Cell, Choice, Outside, State
 from numfuse.hlo import folding
 from numfuse.hlo.builder import Builder
-from numfuse.hlo.ir import Location, Value
+from numfuse.hlo.ir import Location, Op, Value
 from numfuse.ops.array import Array
 from numfuse.ops.tracing import Unsupported
 
@@ -39,6 +40,14 @@ class UndoingBuilder(Builder):
     undoes = False
     handlers: tuple[Handler, ...] = ()
     detours: tuple[Location, ...] = ()  # Lines that restart a call which Python would finish.
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__()
+        self.budget = budget
+
+    def emit(self, *args: Any, **kwargs: Any) -> Op:
+        self.budget.steps += 1
+        return super().emit(*args, **kwargs)
 
     def check(
         self, ok: Value, error: type[BaseException] | None, message: str, *details: Value

@@ -38,6 +38,8 @@ class UncompilableError(Exception):
     `problems` lists each offending line. The refusal holds for calls that pass the guards `steps`.
     """
 
+    is_over_budget = False  # Whether the compiler's limit on its own work was reached.
+
     def __init__(
         self, name: str, problems: Sequence[Problem], steps: Sequence[tuple[Any, ...]] = ()
     ) -> None:
@@ -58,6 +60,10 @@ class Reported(Exception):
 
 class LimitReached(Exception):
     """The function is too large to go on with."""
+
+
+class OverBudget(LimitReached):
+    """So much work has been done, or is ahead, that no other way of tracing is to be tried."""
 
 
 class NeedsTables(Exception):

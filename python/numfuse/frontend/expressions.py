@@ -71,6 +71,7 @@ class Expressions:
         self.m.has_own_loop |= function.register >= 0 and function.obj.__module__ != "random"
 
     def value(self, node: ast.expr) -> Any:
+        self.m.budget.spend()
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
             self.at(node)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from types import GeneratorType
 from typing import Any
 
@@ -14,6 +16,7 @@ from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.growing import GrowingList, length_of
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.number_sets import NumberSet
+from numfuse.frontend.number_tables import tabulated
 from numfuse.frontend.objects import special_method
 from numfuse.frontend.regions import Tree
 from numfuse.frontend.values import Cell, Choice, Items, Lost, Mutable, Run, Stream, type_of
@@ -26,6 +29,7 @@ from numfuse.ops.python_numbers import from_index, static_int, to_index
 from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported, builder
 
 _SPENT = Lost("an iterator is used a second time; make a list of it")
+_ITEMS_PER_STEP = 256  # Of a list that is copied to append to it, for the budget. An estimate.
 
 
 def iterator(m: Machine, source: Run | Stream, cls: type = GeneratorType) -> Mutable:
@@ -88,7 +92,7 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
     if method := special_method(m, value, "__iter__"):
         return source_of(m, m.call(method, (), {}))
     if isinstance(value, tuple | str | bytes):
-        return Run(len(value), value.__getitem__, False)
+        return _rollable(m, Run(len(value), value.__getitem__, False), lambda: tuple(value))
     held = contents(m, value)
     if isinstance(held, Run | Stream):
         m.state[value] = _SPENT
@@ -116,7 +120,39 @@ def _over_list(m: Machine, value: Any, held: Items | GrowingList) -> Run:
     def finish() -> None:
         current()
 
-    return Run(length_of(held), at, isinstance(held, GrowingList), finish=finish)
+    run = Run(length_of(held), at, isinstance(held, GrowingList), finish=finish)
+    return run if run.rolled else _rollable(m, run, lambda: getattr(current(), "values", ()))
+
+
+def _rollable(m: Machine, run: Run, items: Callable[[], Sequence[Any]]) -> Run:
+    """`run`, which is over these items, with a way to take them from memory."""
+
+    def in_memory() -> Run | None:
+        before = items()
+        if (get := tabulated(m, before)) is None:
+            return None
+
+        def at(i: Index) -> Any:
+            if isinstance(i, int):
+                return run.at(i)
+            if len(found := items()) != len(before) or any(map(operator.is_not, found, before)):
+                raise Unsupported("a list changes while it is iterated over")
+            return get(i)
+
+        return replace(run, at=at, rolled=True)
+
+    return replace(run, in_memory=in_memory)
+
+
+def _derived(make: Callable[..., Run], *runs: Run) -> Run:
+    """`make(*runs)`, which can be rolled if all of them can."""
+
+    def in_memory() -> Run | None:
+        parts = [run if run.rolled else run.in_memory and run.in_memory() for run in runs]
+        return make(*parts) if all(parts) else None
+
+    possible = all(run.rolled or run.in_memory for run in runs)
+    return replace(make(*runs), in_memory=in_memory if possible else None)
 
 
 def over_dict(m: Machine, value: Any, pick: Callable[[Any, Any], Any]) -> Run:
@@ -147,11 +183,16 @@ def each(
         return tree
     location = m.builder.location
 
-    def trip(i: Index) -> Tree:
-        m.builder.location = location
-        return body(source.at(i))
+    def loop_over(run: Run) -> loops.Loop:
+        def trip(i: Index) -> Tree:
+            m.builder.location = location
+            return body(run.at(i))
 
-    return loops.run_through(m, source, loops.Loop(trip, key, counters or {}), eager)
+        return loops.Loop(trip, key, counters or {})
+
+    if not source.rolled and source.in_memory:
+        return loops.run_through_objects(m, source, loop_over)
+    return loops.run_through(m, source, loop_over(source), eager)
 
 
 def collect(m: Machine, value: Any) -> Mutable:
@@ -168,6 +209,7 @@ def collect(m: Machine, value: Any) -> Mutable:
 
 def appended(m: Machine, held: Items | GrowingList, item: Any) -> Items | GrowingList:
     if isinstance(held, Items):
+        m.budget.spend(len(held.values) // _ITEMS_PER_STEP)
         return Items((*held.values, item))
     return held.appended(item, m.outlook())
 
@@ -217,15 +259,23 @@ def zipped(m: Machine, *values: Any, strict: bool = False) -> Mutable:
                 sizes.require(ok, ValueError, f"zip() argument {k + 1} is {word} than {others}")
 
     count = functools.reduce(algebra.minimum, counts) if runs else 0
-    rolled = all(run.rolled for run in runs)
-    return iterator(m, Run(count, lambda i: tuple(r.at(i) for r in runs), rolled, zip, finish), zip)
+
+    def together(*parts: Run) -> Run:
+        rolled = all(part.rolled for part in parts)
+        return Run(count, lambda i: tuple(part.at(i) for part in parts), rolled, zip, finish)
+
+    return iterator(m, _derived(together, *runs), zip)
 
 
 def enumerated(m: Machine, iterable: Any, start: Any = 0) -> Mutable:
     source, first = source_of(m, iterable), to_index(choices.as_index(start))
+
+    def counted(run: Run) -> Run:
+        pairs = lambda i: (from_index(ints.add(first, i)), run.at(i))  # noqa: E731
+        return Run(run.count, pairs, run.rolled, finish=run.finish)
+
     if isinstance(source, Run):
-        pairs = lambda i: (from_index(ints.add(first, i)), source.at(i))  # noqa: E731
-        return iterator(m, Run(source.count, pairs, source.rolled, finish=source.finish), enumerate)
+        return iterator(m, _derived(counted, source), enumerate)
 
     def drive(body: Callable[[Any], Tree]) -> Any:
         position = Cell()
@@ -244,10 +294,12 @@ def enumerated(m: Machine, iterable: Any, start: Any = 0) -> Mutable:
 def backwards(m: Machine, sequence: Any) -> Mutable:
     if isinstance(sequence, Mutable | NumberSet) and type_of(sequence) not in (list, dict):
         raise Unsupported(f"a {type_of(sequence).__name__} is not reversible")
-    run = run_of(m, sequence)
-    last = algebra.last_iteration(run.count)
-    turned = Run(run.count, lambda i: run.at(last - i), run.rolled, finish=run.finish)
-    return iterator(m, turned, reversed)
+
+    def turned(run: Run) -> Run:
+        last = algebra.last_iteration(run.count)
+        return Run(run.count, lambda i: run.at(last - i), run.rolled, finish=run.finish)
+
+    return iterator(m, _derived(turned, run_of(m, sequence)), reversed)
 
 
 def product(m: Machine, *values: Any, repeat: Any = 1) -> Mutable:

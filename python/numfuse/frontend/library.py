@@ -288,7 +288,7 @@ def _next(m: Machine, iterator: Any, *default: Any) -> Any:
     run = m.state.get(iterator)
     if isinstance(run, Run) and m.builder.decide(run.count - 1):
         m.state[iterator] = replace(
-            run, count=run.count - 1, at=lambda i: run.at(i + 1), serial=now()
+            run, count=run.count - 1, at=lambda i: run.at(i + 1), in_memory=None, serial=now()
         )
         return run.at(0)
     return m.call(prelude.first, (iterator, *default), {})

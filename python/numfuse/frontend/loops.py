@@ -28,6 +28,9 @@ MAX_UNROLLED = 512  # Trips of a loop that cannot be rolled at all.
 # histogram took 60 to 200 ms a copy to compile.
 _FEW_TRIPS = 4
 _MAX_LIGHT_OPS = 1000  # In all the copies of a longer one. Each takes about 1 ms to compile.
+# Steps of the budget past which a loop over a list of numbers is rolled: about half a second of
+# compiling. Putting an item in memory takes some steps too. Both are estimates.
+_MAX_UNROLLED_STEPS, _STEPS_PER_ITEM = 2000, 16
 _MAX_PEELED = 2  # First trips that are traced apart, so that types can settle.
 _MAX_PASSES = 12
 _MAX_SPARE = 2**30  # Bytes reserved for a list that may never need them. They are not touched.
@@ -75,6 +78,30 @@ def run_through(m: Machine, run: Run, loop: Loop, eager: bool = False) -> Tree:
     return m.then(regions.spliced(tree, parent), lambda: _finish(m, run))
 
 
+def run_through_objects(m: Machine, run: Run, loop_over: Callable[[Run], Loop]) -> Tree:
+    """Unrolls a loop over a tuple or list, unless that is costly and its items fit in memory."""
+    b, count, loop = m.builder, run.count, loop_over(run)
+    if m.unroll_objects or not isinstance(count, int) or not _MAX_PEELED < count <= MAX_UNROLLED:
+        return run_through(m, run, loop)
+    parent, state, location, known = b.current, m.state, b.location, len(m.problems)
+    key, first = (loop.key, location, count), None
+    if key not in m.heavy_loops:
+        b.current, m.state, steps = b.block(), dict(state), m.budget.steps
+        first = m.attempt(lambda: loop.body(0))
+        cost = (m.budget.steps - steps - _STEPS_PER_ITEM) * (count - 1)
+        if cost > _MAX_UNROLLED_STEPS and len(m.problems) == known:
+            m.heavy_loops.add(key)
+    if key in m.heavy_loops:
+        b.current, b.location, m.state = parent, location, state
+        if rolled := run.in_memory and run.in_memory():
+            m.rolled_objects = True
+            return run_through(m, rolled, loop_over(rolled))
+        return run_through(m, run, loop)
+    assert first is not None
+    tree = _continued(m, regions.spliced(first, parent), range(1, count), loop, known)
+    return m.then(tree, lambda: _finish(m, run))
+
+
 def _is_light(m: Machine, count: Any, loop: Loop) -> bool:
     """Whether so many copies of the body compile quickly, judging by a trace that is dropped."""
     if count <= _FEW_TRIPS:
@@ -117,8 +144,12 @@ def _unrolled(m: Machine, count: Index, loop: Loop) -> Tree:
     if trips > MAX_UNROLLED:
         m.sizes_matter = True
         raise Unsupported(f"this loop cannot be rolled, and has more than {MAX_UNROLLED} trips")
-    tree: Tree = m.here()
-    for k in range(trips):
+    return _continued(m, m.here(), range(trips), loop, known)
+
+
+def _continued(m: Machine, tree: Tree, trips: range, loop: Loop, known: int) -> Tree:
+    """Traces these trips after `tree`, for as long as there are only `known` problems."""
+    for k in trips:
         if NEXT in tree.kinds and len(m.problems) == known:
             tree = m.then(tree, lambda: loop.body(k))  # noqa: B023
     return tree

@@ -24,6 +24,7 @@ from numfuse.hlo.ir import INT64, Location, Op, TensorType, Type, Value
 from numfuse.ops.tracing import AlwaysRaises
 
 Step: TypeAlias = Callable[[], Tree]
+_CELLS_PER_STEP = 32  # That a merge compares in about the time of one step of the budget.
 
 
 class Machine:
@@ -35,11 +36,13 @@ class Machine:
         self, builder: UndoingBuilder, reader: Reader, changes: Changes, unroll_short_loops: bool
     ) -> None:
         self.builder, self.reader, self.changes = builder, reader, changes
+        self.budget = builder.budget
         self.unroll_short_loops = unroll_short_loops
         self.state = changes.initial_state()
         self.problems: list[Problem] = []
         self.copies: dict[Op, Value] = {}
         self.rolled_a_short_loop = False
+        self.unroll_objects = self.rolled_objects = False  # Of loops over tuples and lists.
         self.only_usual_types = self.took_unusual_type = False  # See `Either`.
         self.sizes_matter = False  # Whether other sizes might avoid the problems.
         self.tables: frozenset[Location] = frozenset()  # Where a dict is made as a hash table.
@@ -50,6 +53,7 @@ class Machine:
         self.last_return: Location = ()
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.
         self.loop_hints: dict[Hashable, Any] = {}
+        self.heavy_loops: set[Hashable] = set()  # Over Python objects, and too costly to unroll.
         self.statements = 0
         self.patience = 0.0  # Statements that may still be traced while there is a problem.
         self.depth = 0
@@ -163,6 +167,7 @@ class Machine:
     ) -> Tree:
         """Takes the leaves of `tree` out to where the state was `before`, by way of `leave`."""
         b = self.builder
+        self.budget.spend(len(before) // _CELLS_PER_STEP)
         kinds = sorted(dict.fromkeys(leaf.kind for leaf in leaves(tree)), key=lambda k: k != first)
         types: list[Type] = [TensorType(INT64)]
         slots: dict[Leaf, Slots] = {}

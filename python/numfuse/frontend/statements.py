@@ -42,6 +42,7 @@ def run_function(
 ) -> Any:
     """Inlines a call, and gives its result."""
     callers = m.builder.location
+    m.budget.allow_for(node)
 
     def run(consumer: Callable[[Any], Tree] | None) -> tuple[Tree, Cell]:
         if m.depth >= MAX_DEPTH:

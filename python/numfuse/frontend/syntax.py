@@ -79,6 +79,7 @@ class Analysis:
         self.name = getattr(node, "name", "<lambda>")
         self.body = body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
         nodes = list(own_nodes(*self.body))
+        self.size = len(nodes)
         self.globals = frozenset(n for s in nodes if isinstance(s, ast.Global) for n in s.names)
         self.nonlocals = frozenset(n for s in nodes if isinstance(s, ast.Nonlocal) for n in s.names)
         bound = dict.fromkeys([*parameters(node.args), *sorted(assigned(*self.body))])

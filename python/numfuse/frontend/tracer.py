@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from numfuse.frontend import calls
+from numfuse.frontend.budget import Budget
 from numfuse.frontend.changes import Changes, UndoingBuilder
 from numfuse.frontend.copies import shared_copies, stale_copies
 from numfuse.frontend.errors import LimitReached, NeedsTables, Problem, Reported, UncompilableError
@@ -53,10 +54,12 @@ def trace(
     kwargs: Mapping[str, Any],
     history: History,
     patience: float = math.inf,
+    share: float = 1.0,
 ) -> Trace:
     """Compiles `function(*args, **kwargs)` to HLO, without running it or changing anything.
 
-    After a problem, it looks for others in `patience` more statements.
+    After a problem, it looks for others in `patience` more statements. It may do this `share` of
+    the work that `budget` allows.
 
     Raises:
         UncompilableError: Some line does not compile.
@@ -64,16 +67,17 @@ def trace(
     history.begin()
     name = getattr(function, "__name__", type(function).__name__)
     refusal: UncompilableError | None = None
+    budget = Budget(share)
     # What fails in general may still compile with short loops unrolled, or for these very numbers.
-    static = unroll = usual = False
+    static = unroll = usual = objects = False
     # So may dicts that are given run-time keys, as hash tables. If not, long loops are unrolled.
     tables, wanted, prefer = frozenset[Location](), set[Location](), True
     while True:
-        reader = Reader(b := UndoingBuilder(), history, len(args) + len(kwargs), static)
+        reader = Reader(b := UndoingBuilder(budget), history, len(args) + len(kwargs), static)
         changes = Changes(reader)
         while True:
             m = Machine(b, reader, changes, unroll)
-            m.patience, m.only_usual_types = patience, usual
+            m.patience, m.only_usual_types, m.unroll_objects = patience, usual, objects
             m.tables, m.wanted_tables, m.prefers_tables = tables, wanted, prefer
             m.call = functools.partial(calls.call, m)
             try:
@@ -82,21 +86,31 @@ def trace(
             except NeedsTables:
                 tables = frozenset(wanted)
                 break
-            if changes.are_all_known():
+            if changes.are_all_known() or budget.is_spent:
                 break
             b.start_again()
         if tables != m.tables:
             continue
         problems = list(dict.fromkeys(m.problems))
         steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
+        if budget.is_spent:
+            earlier = refusal.problems if refusal else ()
+            refusal = UncompilableError(name, list(dict.fromkeys([*earlier, *problems])), steps)
+            refusal.is_over_budget = True
+            raise refusal
         if m.took_unusual_type:
             usual = True
+            continue
+        if m.rolled_objects and wanted == tables:
+            objects = True
             continue
         refusal = refusal or UncompilableError(name, problems, steps)
         if reader.generalised:
             static = True
         elif m.rolled_a_short_loop and not unroll:
             unroll = True
+        elif m.rolled_objects and not (prefer and wanted):
+            objects = True
         elif prefer and wanted:
             prefer = wanted != tables
             tables, static, unroll = frozenset(wanted if prefer else ()), False, False
@@ -135,6 +149,7 @@ def _trace(
         if not m.problems and m.changes.are_all_known():
             b.location = ()
             module = b.finish(name, results.values)
+            m.budget.admit(module)
             aliasing = Aliasing(module)
             if m.copies:
                 found = [*stale_copies(module, aliasing, m.copies)]

@@ -166,6 +166,7 @@ class Run:
     rolled: bool
     cls: type = object
     finish: Callable[[], None] = lambda: None  # Runs when the last item has been passed.
+    in_memory: Callable[[], Run | None] | None = None  # Makes a rolled one, at some cost.
     serial: int = field(default_factory=now)
 
 

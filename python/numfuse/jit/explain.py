@@ -53,6 +53,7 @@ def explain(
         limits.check_flags(trace)
     except UncompilableError as refusal:
         workshop = jitted.workshops.get(flags.codegen_id()) or Workshop(jitted.label, function)
+        workshop.overruns.count = max(workshop.overruns.count, refusal.is_over_budget)
         if not _Survey(report, workshop).call(callee, args, kwargs, refusal.problems):
             for problem in refusal.problems:
                 report.add_fallback(problem)
@@ -116,7 +117,10 @@ class _Walk:
         self, survey: _Survey, plan: Plan, listing: Listing, values: dict[str, Any]
     ) -> None:
         self._survey, self._report, self._plan, self._listing = survey, survey.report, plan, listing
-        self._structure, self.search = plan.structure, Search(plan.structure)
+        self._structure, self.search = (
+            plan.structure,
+            Search(plan.structure, survey.workshop.overruns),
+        )
         self._values = values
         self._assumed: set[str] = set()
 

@@ -254,6 +254,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             if self.strict:
                 raise
             self._note_fruitless_trace()
+            self._policy.overruns += refusal.is_over_budget
             driver = self.refused(refusal, call)
             if driver and hasattr(self, "__code__"):
                 self.fallback = _while_unchanged(self.__wrapped__, driver)

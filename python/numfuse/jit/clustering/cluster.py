@@ -46,7 +46,7 @@ class Cluster(JittedFunction[..., Any]):
     def traced(self, call: Call, history: History) -> Trace:
         trace, self._first = self._first, None
         if not trace or not matches(Signature.of(call)._replace(steps=trace.steps).entry(), call):
-            trace = self.outline.trace(call.args, history)
+            trace = self.plan.workshop.overruns.trace(self.outline, call.args, history)
         self.module = trace.module
         self.has_effects |= limits.has_effects(trace)
         pinned = {(step[1], repr(step[2])) for step in trace.steps if step[0] == "equal"}

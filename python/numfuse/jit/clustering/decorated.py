@@ -85,6 +85,7 @@ def driver_after(
     if flags.codegen_id() not in jitted.workshops:
         jitted.workshops[flags.codegen_id()] = DecoratedWorkshop(jitted, function)
     workshop: DecoratedWorkshop = jitted.workshops[flags.codegen_id()]
+    workshop.overruns.count += refusal.is_over_budget
     plan = workshop.plan_for(function)
     if plan is None:
         return None

@@ -180,9 +180,9 @@ class Outline:
         module = trees.compiled([self.syntax()], self.scope.code.co_filename)
         return FunctionType(next(trees.inner_codes(module)), self.scope.namespace)
 
-    def trace(self, args: Sequence[Any], history: History) -> Trace:
+    def trace(self, args: Sequence[Any], history: History, share: float) -> Trace:
         """Raises UncompilableError unless it may be compiled for these arguments."""
-        trace = frontend.trace(self.function, args, {}, history, patience=0)
+        trace = frontend.trace(self.function, args, {}, history, patience=0, share=share)
         nowhere = (Frame(self.scope.code.co_filename, NO_LINE, self.scope.code.co_name),)
         if trace.changes and (self.prints or self.appended):
             clash = "this changes an object from outside, beside a `print` or an `append`"

@@ -46,7 +46,7 @@ class Plan:
     def __init__(self, workshop: Workshop, scope: Scope) -> None:
         self.workshop, self.scope = workshop, scope
         self.structure = Structure(scope, functools.partial(workshop.may_be_helper, scope))
-        self.search = Search(self.structure)
+        self.search = Search(self.structure, workshop.overruns)
         self.table = self._new_table()
         self.functions: WeakSet[FunctionType] = WeakSet()
         self.clusters: dict[Site, Cluster] = {}  # The longest at each site.

@@ -13,6 +13,7 @@ from numfuse.frontend import History, Problem, Trace, UncompilableError
 from numfuse.jit.clustering import limits, prints
 from numfuse.jit.clustering.flow import bound_names, deleted_names
 from numfuse.jit.clustering.outlining import NO_LINE, Outline
+from numfuse.jit.clustering.overruns import Overruns
 from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
 
 # A first trace takes this many statements, and each later one this many times more. So a site costs
@@ -40,8 +41,8 @@ class Finding:
 class Search:
     """Remembers the statements that were refused, so that later runs end before them."""
 
-    def __init__(self, structure: Structure) -> None:
-        self._structure = structure
+    def __init__(self, structure: Structure, overruns: Overruns) -> None:
+        self._structure, self._overruns = structure, overruns
         self._cuts: set[Site] = set()
         self._too_light: set[Site] = set()  # Prints that it did not pay to go past.
         self.kept_out: set[Site] = set()  # Statements that no cluster may hold.
@@ -60,13 +61,15 @@ class Search:
     def find(self, site: Site, values: Mapping[str, Any], limit: int | None = None) -> Finding:
         """A run from `site` that ends no later than the position `limit`."""
         finding, start = Finding(), site.position
+        if self._overruns.are_too_many():
+            return finding
         if site.kind is Kind.OPERAND:
             self._attempt(finding, site, start + 1, values)
             return finding
         limit = site.limit if limit is None else limit
         good, bad = start, limit + 1  # The longest end that compiles, and the shortest that fails.
         end = self._reach(site, 1 if site in self._cuts else _FIRST_WINDOW, limit)
-        while good < end < bad:
+        while good < end < bad and not self._overruns.are_too_many():
             problems = self._attempt(finding, site, end, values)
             if not problems:
                 good = end
@@ -125,7 +128,7 @@ class Search:
     ) -> tuple[Problem, ...]:
         outline, history = Outline(self._structure, site, end, values, printing), History()
         try:
-            finding.trace = outline.trace(outline.arguments(values), history)
+            finding.trace = self._overruns.trace(outline, outline.arguments(values), history)
         except UncompilableError as refusal:
             finding.problems += refusal.problems
             return refusal.problems

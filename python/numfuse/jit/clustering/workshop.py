@@ -15,6 +15,7 @@ from numfuse.frontend import Problem, source
 from numfuse.jit import activity, executable, faults
 from numfuse.jit.clustering import limits
 from numfuse.jit.clustering.cluster import Cluster
+from numfuse.jit.clustering.overruns import Overruns
 from numfuse.jit.clustering.plan import Plan, State
 from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.structure import Site
@@ -54,6 +55,7 @@ class Workshop:
         self.found_work = False  # Whether any part compiles, even if it is too small.
         self._plans: dict[tuple[int, int], tuple[CodeType, dict[str, Any], Plan | None]] = {}
         self._announced = 0
+        self.overruns = Overruns()
         self.has_failed = False
 
     def plan_for(self, function: FunctionType) -> Plan | None:

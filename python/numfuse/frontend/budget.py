@@ -1,0 +1,43 @@
+"""Bounds the work of compiling one function, by counts that are the same on every machine."""
+
+from __future__ import annotations
+
+from numfuse.frontend.errors import OverBudget
+from numfuse.frontend.syntax import Function, analyse
+from numfuse.hlo.ir import Module
+
+# A step traces an expression or makes an op, and took 40 to 100 microseconds on Zen 3.
+MAX_STEPS = 60_000
+MAX_OPS = 10_000  # Each took 0.3 to 2 ms to become machine code.
+# What each node of the source adds to the two, so that only unrolling and inlining can reach them.
+_STEPS_PER_NODE, _OPS_PER_NODE = 6, 1
+_ADVICE = "loop over ranges and arrays, or split the function"
+
+
+class Budget:
+    """Lasts through all the attempts to trace one call. `share` scales the two fixed limits."""
+
+    def __init__(self, share: float = 1.0) -> None:
+        self.steps = 0
+        self.is_spent = False
+        self._most_steps, self._most_ops = int(share * MAX_STEPS), int(share * MAX_OPS)
+        self._seen: set[Function] = set()
+
+    def allow_for(self, node: Function) -> None:
+        if node not in self._seen:
+            self._seen.add(node)
+            self._most_steps += _STEPS_PER_NODE * analyse(node).size
+            self._most_ops += _OPS_PER_NODE * analyse(node).size
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > self._most_steps:
+            raise self._refusal(f"takes over {self._most_steps} steps to inline and unroll")
+
+    def admit(self, module: Module) -> None:
+        if sum(1 for _ in module.body.walk()) > self._most_ops:
+            raise self._refusal(f"inlines and unrolls to over {self._most_ops} ops")
+
+    def _refusal(self, reason: str) -> OverBudget:
+        self.is_spent = True
+        return OverBudget(f"this {reason}, which is too slow to compile; {_ADVICE}")
