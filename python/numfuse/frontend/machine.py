@@ -222,9 +222,14 @@ def _compare(
 ) -> tuple[State, dict[Cell, Form]]:
     """The cells that no leaf has changed, and the forms of the others."""
     kept, forms = {}, {}
-    for cell in next(iter(group)).state:
-        if cell.serial < time and all(cell in leaf.state for leaf in group):
-            if cell in before and all(leaf.state[cell] is before[cell] for leaf in group):
+    states = [leaf.state for leaf in group]
+    everywhere = set(states[0]).intersection(*states[1:])
+    changed = {
+        c for state in states for c, v in state.items() if c not in before or before[c] is not v
+    }
+    for cell in states[0]:
+        if cell.serial < time and cell in everywhere:
+            if cell not in changed:
                 kept[cell] = before[cell]
             else:
                 forms[cell] = join_all([at.form_of(at.state[cell]) for at in group.values()])

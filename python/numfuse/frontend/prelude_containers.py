@@ -129,7 +129,8 @@ class _Table:
         self._slots = np.full(_FIRST_SLOTS, -1)
 
     def _first_slot(self, code: Any) -> Any:
-        return code * _GOLDEN % 2**32 * len(self._slots) // 2**32
+        """Counted from the end, so that a search wraps around by counting up through zero."""
+        return code * _GOLDEN % 2**32 * len(self._slots) // 2**32 - len(self._slots)
 
     def _find(self, key: Any) -> Any:
         """The position of the key, or -1."""
@@ -138,7 +139,7 @@ class _Table:
         while (k := int(self._slots[slot])) >= 0:
             if self._hashes[k] == code and self._keys[k] == key:
                 break
-            slot = slot + 1 if slot + 1 < len(self._slots) else 0
+            slot += 1
         return k
 
     def _add(self, key: Any, value: Any) -> None:
@@ -152,7 +153,7 @@ class _Table:
         for k in range(first, len(self._hashes)):
             slot = self._first_slot(self._hashes[k])
             while self._slots[slot] >= 0:
-                slot = slot + 1 if slot + 1 < len(self._slots) else 0
+                slot += 1
             self._slots[slot] = k
 
 
