@@ -167,3 +167,14 @@ def test_no_prefetch_from_an_array_that_the_trip_has_yet_to_receive():
 
     with tuned("tiny cache"):
         assert assert_same(fn, ramp(33, 17), ramp(2, 33, 17), ramp(33)) is None
+
+
+def test_narrow_stores_beside_a_block_of_wide_ones_are_kept():
+    def fn(a, b):
+        sums = (b[..., None] + np.arange(3.0)).sum(axis=2)
+        picked = np.where(sums < 0, b, sums + b)
+        a[...] = sums * picked
+        return sums, picked
+
+    a, b = np.zeros((16, 3), np.float32, order="F"), ramp(16, 3, dtype=np.float32)
+    assert assert_same(fn, a, b) is None

@@ -78,7 +78,7 @@ class Statements(Expressions):
         stores = (s for s in run if isinstance(s, ir.Store) and not s.combiner)
         values = {nodes.load(s.buffer, s.index): s.value for s in stores}
         block = next(neighbours.blocks(values), None)
-        if block is None or self.storage[first.buffer].lanes > 1:
+        if block is None or len(block) < len(run) or self.storage[first.buffer].lanes > 1:
             return ()
         if any(writes_any(self.unit.program, first, value.buffers) for value in values.values()):
             return ()
