@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import numfuse as nf
 from tests.ops.samples import numbers, special_values
 from tests.support.compare import assert_each, assert_expressions, assert_same, function_from
 
@@ -129,3 +130,13 @@ def test_loosely_typed_arguments_that_numpy_takes():
         a=np.arange(5.0),
         n=4.0,
     )
+
+
+@pytest.mark.parametrize("steps", [(1, 2), (2, 1), (3, 2), (-2, -1), (-1, -3)], ids=str)
+def test_a_vector_moved_to_another_step_within_its_array(steps):
+    fn = function_from("arij", ["a[0, i::{}][:4] = a[r, j::{}][:4]".format(*steps)])
+    twin = nf.jit(fn, strict=True)
+    for row in (0, 1):
+        for i in range(10, 30):
+            assert_same(fn, np.arange(80.0).reshape(2, 40), row, i, 20, wrap=lambda _: twin)
+    assert twin.stats().compiled_calls >= 25

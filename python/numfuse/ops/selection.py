@@ -28,6 +28,7 @@ from numfuse.ops.conversion import (
     wrapped_value,
 )
 from numfuse.ops.creation import copy_into, positions
+from numfuse.ops.overlap import leave_uncopied_overlap_to_numpy
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.rearranging import flattened, placed, reshaped
 from numfuse.ops.registry import attribute, implements, lookup, xp
@@ -296,6 +297,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
     check_cast(result_type(x, target) if weak_type(x) else x.dtype, target.dtype, casting)
     mask = to_mask(where)
     if mask is None:
+        leave_uncopied_overlap_to_numpy(target, x)
         copy_into(target, x)
         return
     selected = stretch(mask.read(), target.sizes)

@@ -13,6 +13,7 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, new_array, refs_of
 from numfuse.ops.conversion import SEQUENCES, asarray, assigned_value, is_scalar, tensor
 from numfuse.ops.indexing import Selection, bounds_message, select
+from numfuse.ops.overlap import leave_uncopied_overlap_to_numpy
 from numfuse.ops.rearranging import placed
 from numfuse.ops.registry import METHODS
 from numfuse.ops.sizes import (
@@ -171,6 +172,7 @@ def setitem(a: Array, key: Any, value: Any) -> None:
     if not selection.advanced:
         if isinstance(value, SEQUENCES) and len(x.shape) > view.ndim:
             fail(ValueError("setting an array element with a sequence"))
+        leave_uncopied_overlap_to_numpy(view, value)
         view.write(without_leading_ones(x, view.ndim))
     elif single := _single_mask(selection):
         _write_masked(view, *single, x)
