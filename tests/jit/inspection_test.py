@@ -61,6 +61,7 @@ def test_max_isa_caps_the_instructions():
 
 
 @X86
+@pytest.mark.skipif(nf.build_info()["debug"], reason="bounds checks part the product from the sum")
 def test_only_fast_math_contracts():
     assert "fmadd" not in ir("asm")
     assert "fmadd" in ir("asm", xla_cpu_enable_fast_math=True)
