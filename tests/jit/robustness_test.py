@@ -72,7 +72,9 @@ def test_a_thread_with_a_small_stack_compiles_a_long_function(tmp_path):
             return x
         threading.stack_size(256 * 1024)
         x = np.arange(99)
-        threading.Thread(target=lambda: print((chain(x) == chain.__wrapped__(x)).all())).start()
+        thread = threading.Thread(target=lambda: print((chain(x) == chain.__wrapped__(x)).all()))
+        thread.start()
+        thread.join()
     """
     assert output_of(write_script(tmp_path / "script.py", script)) == "True"
 
