@@ -289,7 +289,7 @@ class Set(_Table):
 
     def __init__(self, iterable: Any = (), /) -> None:
         _Table.__init__(self)
-        self._size, self._is_refilled = 0, False
+        self._removed, self._is_refilled = 0, False
         self.update(iterable)
 
     def made_real(self) -> Any:
@@ -304,7 +304,7 @@ class Set(_Table):
         return [self._keys[k] for k in range(len(self._keys)) if self._values[k]]
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._keys) - self._removed
 
     def __contains__(self, key: Any) -> Any:
         k = self._find(key)
@@ -312,7 +312,7 @@ class Set(_Table):
 
     def __iter__(self) -> Any:
         """Small integers lie in CPython's table at their own values."""
-        size, ordered = self._size, sorted(self.members())
+        size, ordered = len(self), sorted(self.members())
         for key in self._keys:
             if not isinstance(key, (int, np.integer)):
                 refuse("the order of this set depends on its hash table; use sorted()")
@@ -320,18 +320,17 @@ class Set(_Table):
                 leave_to_python("the order of a set depends on its hash table")
         for key in ordered:
             yield key
-            if self._size != size or self._is_refilled:
+            if len(self) != size or self._is_refilled:
                 leave_to_python("a set changes while it is iterated over")
 
     def add(self, key: Any, /) -> None:
         k = self._find(key)
-        if k < 0 or not self._values[k]:
-            self._is_refilled = self._is_refilled or self._size != len(self._keys)
-            self._size += 1
-            if k < 0:
-                self._add(key, True)
-            else:
-                self._keys[k], self._values[k] = key, True
+        if k < 0:
+            self._is_refilled = self._is_refilled or self._removed != 0
+            self._add(key, True)
+        elif self._removed and not self._values[k]:
+            self._keys[k], self._values[k], self._is_refilled = key, True, True
+            self._removed -= 1
 
     def update(self, iterable: Any, /) -> None:
         for key in iterable:
@@ -341,12 +340,12 @@ class Set(_Table):
         k = self._find(key)
         if k >= 0 and self._values[k]:
             self._values[k] = False
-            self._size -= 1
+            self._removed += 1
 
     def remove(self, key: Any, /) -> None:
-        size = self._size
+        size = len(self)
         self.discard(key)
-        if self._size == size:
+        if len(self) == size:
             leave_to_python("a key is missing")
 
 
