@@ -21,25 +21,27 @@ def leave_uncopied_overlap_to_numpy(target: Array, source: Any) -> None:
     n = target.sizes[0]
     if root(source.ref) is not root(target.ref) or 1 in (n, source.sizes[0]):
         return
+    lines = list(zip(_lines(target), _lines(source), strict=True))
+    steps = [(into[0], out_of[0]) for into, out_of in lines]
+    if all(a == b for a, b in steps) or not all(_go_together(a, b) for a, b in steps):
+        return
     reasons = [at_most_value(n, 1)]
-    has_other_step = False
-    for into, out_of in zip(*map(_lines, (target, source)), strict=True):
-        (step, start), (source_step, source_start) = into, out_of
-        if step == source_step == 0:
+    for (step, start), (source_step, source_start) in lines:
+        if step == 0:
             reasons.append(prim.bit_not(equal_value(start, source_start)))
-        elif isinstance(step, int) and isinstance(source_step, int) and step * source_step > 0:
-            has_other_step |= step != source_step
-            low, high = _extent(*into, n)
-            source_low, source_high = _extent(*out_of, n)
-            # NumPy goes backwards if the source starts lower, which is right for a shorter step.
-            if abs(source_step) < abs(step):
-                reasons += at_most_value(source_low + 1, low), at_most_value(high + 1, source_low)
-            else:
-                reasons += at_most_value(low, source_low), at_most_value(source_high + 1, low)
+            continue
+        low, high = _extent(step, start, n)
+        source_low, source_high = _extent(source_step, source_start, n)
+        # NumPy goes backwards if the source starts lower, which is right for a shorter step.
+        if algebra.nonnegative(step * step - source_step * source_step - 1):
+            reasons += at_most_value(source_low + 1, low), at_most_value(high + 1, source_low)
         else:
-            return
-    if has_other_step:
-        run_in_python_unless(any_of(*reasons), "NumPy does not copy this overlapping source")
+            reasons += at_most_value(low, source_low), at_most_value(source_high + 1, low)
+    run_in_python_unless(any_of(*reasons), "NumPy does not copy this overlapping source")
+
+
+def _go_together(a: Index, b: Index) -> bool:
+    return isinstance(a, int) and isinstance(b, int) and (a == b == 0 or a * b > 0)
 
 
 def _lines(vector: Array) -> list[tuple[Index, Index]]:
