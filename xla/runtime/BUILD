@@ -175,6 +175,7 @@ xla_cc_library(
     hdrs = ["mkl_matmul.h"],
     deps = [
         ":cpu_info",
+        ":fp_state",
         ":matmul",
         ":matmul_kernels",
         ":parallel",

@@ -7,6 +7,8 @@
 #include <type_traits>
 
 #include "xla/runtime/cpu_info.h"
+#include "xla/runtime/fp_scope.h"
+#include "xla/runtime/fp_state.h"
 #include "xla/runtime/matrix.h"
 #include "xla/runtime/parallel.h"
 #include "xla/runtime/routine.h"
@@ -136,9 +138,14 @@ Status MultiplyOperands(Context* context, const int64_t* words, int max_threads,
     return Product<T>{MatrixAt<T>(lhs, i), MatrixAt<T>(rhs, i),
                       MatrixAt<T>(out, i)};
   };
-  return count > 0 && SuitsMkl(item(0))
-             ? Multiply(context, count, max_threads, item)
-             : stand_in(context, nullptr, words);
+  if (count > 0 && SuitsMkl(item(0))) {
+    const FpScope keeps_flags;
+    SetFpFlags(0);
+    const Status status = Multiply(context, count, max_threads, item);
+    // MKL's padding raises flags too, as in 0 * inf. Only ours are exact.
+    if (status != kOk || (FpFlags() & ~kFpUnderflow) == 0) return status;
+  }
+  return stand_in(context, nullptr, words);
 }
 
 template <typename T>
