@@ -113,7 +113,7 @@ Entry::Outcome Entry::Run(const Frame& frame, py::object& result) const {
   xla::Context context(&interpreter);
   xla::SetFpFlags(0);
   const xla::Status status = code_(&context, frame.slots(), slots.data());
-  const int32_t fp_flags = xla::FpFlags() & kReportedFlags;
+  const int32_t fp_flags = warns ? xla::FpFlags() & kReportedFlags : 0;
   interpreter.HoldGil();
   interpreter.generators().Release(/*undo=*/status == xla::kRestart);
 
@@ -232,6 +232,7 @@ void BindEntry(py::module_& module) {
       .def_readonly("calls", &Entry::calls)
       .def_readonly("restarts", &Entry::restarts)
       .def_readwrite("review_at", &Entry::review_at)
+      .def_readwrite("warns", &Entry::warns)
       .def("registers", &Entry::Registers, "args"_a, "kwargs"_a)
       .def("first_failure", &Entry::FirstFailure, "args"_a, "kwargs"_a);
 }

@@ -58,6 +58,7 @@ class Entry {
   mutable int64_t calls = 0;
   mutable int64_t restarts = 0;
   mutable int64_t review_at = -1;
+  bool warns = true;
 
  private:
   using Code = xla::Status (*)(xla::Context*, int64_t* args, int64_t* results);

@@ -2,6 +2,7 @@
 #
 #   cli -> jit
 #   jit -> frontend -> ops -> hlo
+#   jit -> xla_import -> ops
 #   jit -> passes -> hlo
 #   jit -> backends -> loops -> hlo
 
@@ -22,6 +23,7 @@ py_library(
         "//python/numfuse/cli",
         "//python/numfuse/jit",
         "//python/numfuse/ops",
+        "//python/numfuse/xla_import",
     ],
 )
 

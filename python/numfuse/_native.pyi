@@ -124,6 +124,8 @@ class Entry:
         """How often the code has run, restarts included."""
     @property
     def restarts(self) -> int: ...
+    warns: bool
+    """Whether floating-point flags become NumPy's warnings, as they do at first."""
     review_at: int
     """Unless it is -1, the next match after so many `calls`, or after a restart, sets it to -1 and
     calls the dispatcher's method ``_on_review(args, kwargs, entry)``. The search then starts again.

@@ -6,5 +6,6 @@ xla_py_library(
     deps = [
         "//python/numfuse:base",
         "//python/numfuse/jit",
+        "//python/numfuse/xla_import",
     ],
 )

@@ -20,6 +20,8 @@ usage: numfuse [FLAGS] COMMAND [FLAGS] [ARGUMENTS]
 
   run [--report] SCRIPT [ARGUMENTS]   Runs a script, and compiles its hot functions and loops.
   run [--report] -m MODULE [...]      The same for a module, as `python -m` finds it.
+  run-hlo FILE... [OPTIONS]           Runs XLA's HLO text, and checks the results.
+  opt FILE [OPTIONS]                  Prints XLA's HLO text at one stage of compilation.
   cache info                          Shows where the disk cache is, and how full.
   cache clear                         Empties it.
   flags                               Lists the flags, with their present values.
@@ -28,9 +30,8 @@ Any of those flags may be given here, as in --xla_dump_to=dumps. -v 1 logs what 
 """
 
 
-def _run(arguments: Sequence[str]) -> int | None:
-    status: int | None = importlib.import_module("numfuse.cli.run").main(list(arguments))
-    return status
+def _in_module(name: str) -> Callable[[Sequence[str]], int | None]:
+    return lambda arguments: importlib.import_module(f"numfuse.cli.{name}").main(list(arguments))
 
 
 def _cache(arguments: Sequence[str]) -> int | None:
@@ -66,7 +67,9 @@ def _flags(arguments: Sequence[str]) -> None:
 
 
 _COMMANDS: dict[str, Callable[[Sequence[str]], int | None]] = {
-    "run": _run,
+    "run": _in_module("run"),
+    "run-hlo": _in_module("run_hlo"),
+    "opt": _in_module("opt"),
     "cache": _cache,
     "flags": _flags,
 }
@@ -75,7 +78,8 @@ _COMMANDS: dict[str, Callable[[Sequence[str]], int | None]] = {
 def _parse(argv: list[str]) -> list[str]:
     """The command and its arguments. Those of `run` may be a script's, so they stay as they are."""
     words = flag_parsing.parse_leading(argv[1:])
-    if not {"-h", "--help"}.isdisjoint(words[:2]):
+    has_own_help = words[:1] in (["run-hlo"], ["opt"])
+    if not has_own_help and not {"-h", "--help"}.isdisjoint(words[:2]):
         print(_USAGE, end="")
         sys.exit(0)
     if not words or words[0] not in _COMMANDS:

@@ -9,6 +9,7 @@ xla_py_library(
         "//python/numfuse/loops:__pkg__",
         "//python/numfuse/ops:__pkg__",
         "//python/numfuse/passes:__pkg__",
+        "//python/numfuse/xla_import:__pkg__",
     ],
     deps = ["//python/numfuse:base"],
 )

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Index
 from numfuse.hlo.ir import Module, Op, RefType, Region, Value
-from numfuse.hlo.primitives import COMBINERS, ELEMENTWISE, FLAGS, PRIMITIVES, identity
+from numfuse.hlo.primitives import COMBINERS, ELEMENTWISE, ERF, FLAGS, PRIMITIVES, identity
 
 _ATOMS: dict[str, Callable[[Any, Any], Any]] = {
     "div": lambda a, b: a // np.maximum(b, 1),
@@ -48,6 +48,8 @@ def interpret(module: Module, arguments: Sequence[Any]) -> list[Any]:
 def evaluate(op: Op, operands: Sequence[Any]) -> list[Any]:
     """The results of a primitive or a `ufunc`, for operands of any shapes that broadcast."""
     with np.errstate(all="ignore") if op.attrs.get("quiet") else contextlib.nullcontext():
+        if op.attrs.get("ufunc") is ERF:
+            return [np.asarray(ERF(*operands), op.result.dtype)]
         if op.opcode == "ufunc":
             signature = tuple(x.dtype for x in op.operands + op.results)
             results = op.attrs["ufunc"](*operands, signature=signature)

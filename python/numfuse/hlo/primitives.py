@@ -7,6 +7,7 @@ primitives raise the IEEE flags, except that comparisons, `maximum` and `minimum
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ FLAGS = {"divide": 1, "over": 2, "invalid": 8}
 # Fails if one of them is raised. A module that calls it then restarts, and so may raise needless
 # flags. The interpreter cannot tell, since NumPy reports its flags at once.
 ANY_FLAG = Routine("xla_fp_raised", "xla_fp_raised", lambda: None)
+# The error function of float32 and float64, for which NumPy has no ufunc. Backends inline it.
+ERF = np.frompyfunc(math.erf, 1, 1)
 
 
 def result_dtype(name: str, operand: DType) -> DType:

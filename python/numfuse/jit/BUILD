@@ -14,5 +14,6 @@ xla_py_library(
         "//python/numfuse/loops",
         "//python/numfuse/ops",
         "//python/numfuse/passes",
+        "//python/numfuse/xla_import",
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from numfuse import _native, flags
@@ -23,10 +24,33 @@ STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm")
 _SPECULATIVE = frozenset(p.__name__ for p in pipeline.SPECULATIVE)
 
 
-class Compilation:
-    """With `dump_as`, the stages are dumped under that name if the flags ask for it."""
+def _all_passes() -> list[pipeline.Pass]:
+    return [
+        *custom_passes.at_stage("before_optimizations"),
+        *pipeline.PIPELINE,
+        *custom_passes.at_stage("after_optimizations"),
+    ]
 
-    def __init__(self, module: Module, dump_as: str | None = None, speculate: bool = True) -> None:
+
+def pass_names() -> list[str]:
+    """Of the passes that never speculate, in the order in which each first runs."""
+    return list(dict.fromkeys(p.__name__ for p in _all_passes() if p.__name__ not in _SPECULATIVE))
+
+
+class Compilation:
+    """With `dump_as`, the stages are dumped under that name if the flags ask for it.
+
+    With `only`, the passes with those names run, in that order, in place of the pipeline.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        dump_as: str | None = None,
+        speculate: bool = True,
+        only: Sequence[str] | None = None,
+    ) -> None:
+        self._only = only
         self.module, self._speculate, self._speculated = module, speculate, False
         self.target = host.target()
         self.machine = host.machine(self.target)
@@ -35,16 +59,13 @@ class Compilation:
 
     @cached_property
     def optimized(self) -> Module:
-        passes = [
-            *custom_passes.at_stage("before_optimizations"),
-            *pipeline.PIPELINE,
-            *custom_passes.at_stage("after_optimizations"),
-        ]
+        passes = _all_passes()
         with reaching_caller():
-            optional = dict.fromkeys(p.__name__ for p in passes if p not in pipeline.REQUIRED)
-            flags.checked_items("xla_disable_hlo_passes", optional)
+            pipeline.disabled_passes(passes)
         self._dump.hlo("before_optimizations", self.module)
         passes = [p for p in passes if self._speculate or p.__name__ not in _SPECULATIVE]
+        if self._only is not None:
+            passes = [{p.__name__: p for p in passes}[name] for name in self._only]
         verify = _native.build_info()["debug"]
         optimized = pipeline.optimize(self.module, self._observe, verify=verify, passes=passes)
         self._dump.hlo("cpu_after_optimizations", optimized)
@@ -56,7 +77,10 @@ class Compilation:
 
     @cached_property
     def program(self) -> Program:
-        program = loop_pipeline.schedule(self.optimized, self.machine)
+        module = self.optimized
+        if self._only is not None:
+            module = pipeline.optimize(module, passes=sorted(pipeline.REQUIRED, key=str))
+        program = loop_pipeline.schedule(module, self.machine)
         self._dump.write("loops.txt", lambda: loop_printer.to_text(program))
         return program
 

@@ -6,6 +6,7 @@ xla_py_library(
         "//python/numfuse:__pkg__",
         "//python/numfuse/frontend:__pkg__",
         "//python/numfuse/jit:__pkg__",
+        "//python/numfuse/xla_import:__pkg__",
     ],
     deps = [
         "//python/numfuse:base",

@@ -89,6 +89,10 @@ def _calling(symbol: str) -> Callable[..., int]:
     return lambda *operands: _native.RoutineCaller().call(symbol, 0, list(operands))
 
 
+def conv2d_routine(symbol: str) -> Routine:
+    return Routine(symbol, symbol, _calling(symbol), stateless=True)
+
+
 def run(x: Any, w: Any, *options: Any) -> np.ndarray[Any, Any]:
     x, w = np.asarray(x), np.asarray(w)
     try:
@@ -123,7 +127,7 @@ def conv2d(
     wide = working_dtype(plan.dtype)
     geometry = asarray([list(map(from_index, row)) for row in plan.geometry], INT64)
     out = allocate(wide, to_shape(tuple(map(from_index, plan.shape))))
-    routine = Routine(plan.symbol, plan.symbol, _calling(plan.symbol), stateless=True)
+    routine = conv2d_routine(plan.symbol)
     builder().call(
         routine, [a.ref for a in (in_memory(x, wide), in_memory(w, wide), geometry, out)], [3]
     )

@@ -69,6 +69,14 @@ SPECULATIVE: frozenset[Pass] = frozenset(
         hoist_range_checks,
     }
 )
+# `xla_disable_hlo_passes` may also name these, which happen while XLA's HLO is translated.
+IMPORT_STEPS = ("constant_folding",)
+
+
+def disabled_passes(passes: Sequence[Pass] = ()) -> tuple[str, ...]:
+    """What `xla_disable_hlo_passes` names. Raises ValueError unless it is ours or in `passes`."""
+    optional = (p.__name__ for p in (*PIPELINE, *passes) if p not in REQUIRED)
+    return flags.checked_items("xla_disable_hlo_passes", dict.fromkeys((*optional, *IMPORT_STEPS)))
 
 
 def optimize(
@@ -84,8 +92,7 @@ def optimize(
     The result has the very same parameters, and results of the same number and meaning.
     `observe(name, before, after)` follows each pass, and `seconds` sums the time of each by name.
     """
-    optional = dict.fromkeys(p.__name__ for p in (*PIPELINE, *passes) if p not in REQUIRED)
-    disabled = flags.checked_items("xla_disable_hlo_passes", optional)
+    disabled = disabled_passes(passes)
     if verify:
         _verify(module, "before the first pass")
     outputs: dict[Pass, Module] = {}

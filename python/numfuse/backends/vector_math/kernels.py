@@ -24,6 +24,7 @@ from numfuse.backends.vector_math import (
 )
 from numfuse.backends.vector_math.floats import constant_of
 from numfuse.backends.vector_math.sharing import kernel_scope, shared
+from numfuse.hlo.primitives import ERF
 
 # Narrower arguments are repeated to fill this many bits. As scalars, selections would become
 # branches that are hard to predict, and bit operations would move between register files.
@@ -147,7 +148,9 @@ def find(
     if ufunc is np.absolute and dtypes[0].kind == "c":  # The kernel takes the two parts.
         ufunc, dtypes = np.hypot, dtypes[1:]
     row = _NUMPY.get(ufunc)
-    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
+    if ufunc is ERF:
+        row = _SCIPY_SPECIAL["erf"]
+    elif getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
         row = _SCIPY_SPECIAL.get(ufunc.__name__)
     if all(d.kind == "c" for d in dtypes):
         row, dtypes = _COMPLEX.get(ufunc), tuple(np.finfo(d).dtype for d in dtypes)

@@ -37,7 +37,7 @@ def in_memory(x: Tensor, dtype: DType) -> Array:
 
 
 @functools.cache
-def _gufunc_routine(module: str, name: str, codes: str, may_fail: bool) -> Routine:
+def gufunc_routine(module: str, name: str, codes: str, may_fail: bool) -> Routine:
     gufunc, dtypes = private(module, name), tuple(map(np.dtype, codes))
     loop = _native.gufunc_loop(gufunc, dtypes, may_fail, threaded=module == FFT)
     if loop is None:
@@ -65,7 +65,7 @@ def call_gufunc(
 
     If it `may_fail`, the invalid flag means failure and no flag is reported, as in `np.linalg`.
     """
-    routine = _gufunc_routine(module, name, "".join(x.dtype.char for x in operands), may_fail)
+    routine = gufunc_routine(module, name, "".join(x.dtype.char for x in operands), may_fail)
     return prim.equal(builder().call(routine, [x.ref for x in operands], writes), 0)
 
 

@@ -33,7 +33,7 @@ def _kind(kind: Any, order: Any, stable: Any) -> str:
 
 
 @functools.cache
-def _routine(name: str, code: str, kind: str) -> Routine:
+def sort_routine(name: str, code: str, kind: str) -> Routine:
     def sort(keys: Any) -> None:
         keys.sort(kind=kind)
 
@@ -57,7 +57,7 @@ def _lines(a: Array, axis: int) -> Value:
 def sorted_lines(x: Value, kind: str = "quicksort") -> Array:
     """A new array in C order that holds `x` sorted along its last axis."""
     lines = new_array(x)
-    builder().call(_routine("sort", x.dtype.char, kind), [lines.ref], [0])
+    builder().call(sort_routine("sort", x.dtype.char, kind), [lines.ref], [0])
     return lines
 
 
@@ -91,7 +91,7 @@ def sort_in_place(
     target.check_writable()
     kind = _kind(kind, order, stable)
     if lines.ref.strides[-1] == 1:
-        builder().call(_routine("sort", a.dtype.char, kind), [lines.ref], [0])
+        builder().call(sort_routine("sort", a.dtype.char, kind), [lines.ref], [0])
     else:
         lines.write(sorted_lines(lines.read(), kind).read())
 
@@ -103,7 +103,7 @@ def argsort(
     a, axis = _with_axis(xp.atleast_1d(a), axis)
     lines = xp.moveaxis(a, axis, -1)
     keys = lines if lines.ref.strides[-1] == 1 else new_array(lines.read())
-    routine = _routine("argsort", a.dtype.char, _kind(kind, order, stable))
+    routine = sort_routine("argsort", a.dtype.char, _kind(kind, order, stable))
     positions = allocate(INT64, keys.sizes)
     builder().call(routine, [keys.ref, positions.ref], [1])
     return _in_order(positions, axis, layout.c_order(a.ndim))

@@ -1,0 +1,28 @@
+"""What the commands on HLO files share: their options, and reading a file."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from absl import app
+
+from numfuse.jit.hlo_function import HloFunction
+
+
+class Options(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str) -> None:
+        epilog = "Any flag that `numfuse flags` lists may be given too."
+        super().__init__(f"numfuse {command}", None, description, epilog, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise app.UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def load(path: str) -> HloFunction:
+    """`-` is standard input."""
+    if path == "-":
+        return HloFunction(sys.stdin.buffer.read(), "<stdin>")
+    return HloFunction(Path(path).read_bytes(), path)
