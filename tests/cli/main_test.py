@@ -46,7 +46,7 @@ def test_every_flag_is_accepted_and_listed(numfuse):
     ("words", "message"),
     [
         ([], "a command is needed"),
-        (["frobnicate"], "choose from run, cache, flags"),
+        (["frobnicate"], "choose from run, run-hlo, opt, cache, flags"),
         (["cache"], "cache info"),
         (["flags", "--xla_dumpto=d"], "the nearest is xla_dump_to"),
         (["flags", "--xla_hlo_profile=yes"], "true, false"),
