@@ -17,6 +17,7 @@ xla_py_library(
         "clustered",
         "compare",
         "conv2d",
+        "gradients",
         "hlo",
         "matmul",
         "publish",

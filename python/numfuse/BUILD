@@ -4,6 +4,7 @@
 #   jit -> frontend -> ops -> hlo
 #   jit -> xla_import -> ops
 #   jit -> passes -> hlo
+#   frontend -> autodiff -> ops, passes
 #   jit -> backends -> loops -> hlo
 
 py_library(

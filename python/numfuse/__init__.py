@@ -1,5 +1,6 @@
 """numfuse: an XLA-style compiler for ordinary NumPy code."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from numfuse import flags, sysconfig
@@ -15,7 +16,17 @@ from numfuse.op_library import load_op_library
 
 if TYPE_CHECKING:
     from numfuse.frontend import UncompilableError
+    from numfuse.jit.gradient_checks import check_grads
+    from numfuse.jit.gradients import grad, jvp, register_gradient, value_and_grad, vjp
     from numfuse.xla_import.errors import HloCheckError, HloError
+
+# By name, the modules that are imported only when needed: they take longer than all the rest.
+_LAZY = {
+    "UncompilableError": "frontend",
+    "check_grads": "jit.gradient_checks",
+    **dict.fromkeys(("grad", "jvp", "register_gradient", "value_and_grad", "vjp"), "jit.gradients"),
+    **dict.fromkeys(("HloCheckError", "HloError"), "xla_import.errors"),
+}
 
 __all__ = [
     "FallbackWarning",
@@ -24,30 +35,30 @@ __all__ = [
     "UncompilableError",
     "add_activity_listener",
     "build_info",
+    "check_grads",
     "conv2d",
     "flags",
     "get_num_threads",
+    "grad",
     "jit",
+    "jvp",
     "load_hlo",
     "load_op_library",
+    "register_gradient",
     "register_pass",
     "set_num_threads",
     "sysconfig",
+    "value_and_grad",
+    "vjp",
 ]
 
 _global_jit.install()
 
 
 def __getattr__(name: str) -> Any:
-    """Imports the frontend only when it is needed, since that takes longer than all the rest."""
-    if name == "UncompilableError":
-        from numfuse.frontend import UncompilableError
-
-        return UncompilableError
-    if name in ("HloCheckError", "HloError"):
-        from numfuse.xla_import import errors
-
-        return getattr(errors, name)
+    if name in _LAZY:
+        globals()[name] = getattr(importlib.import_module(f"numfuse.{_LAZY[name]}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'numfuse' has no attribute {name!r}")
 
 

@@ -5,6 +5,7 @@ xla_py_library(
     visibility = ["//python/numfuse/jit:__pkg__"],
     deps = [
         "//python/numfuse:base",
+        "//python/numfuse/autodiff",
         "//python/numfuse/hlo",
         "//python/numfuse/ops",
     ],

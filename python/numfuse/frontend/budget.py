@@ -29,6 +29,10 @@ class Budget:
             self._most_steps += _STEPS_PER_NODE * analyse(node).size
             self._most_ops += _OPS_PER_NODE * analyse(node).size
 
+    def allow_ops(self, count: int) -> None:
+        """For code that is made from code which has been admitted."""
+        self._most_ops += count
+
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
         if self.steps > self._most_steps:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from numfuse import _native
-from numfuse.frontend import choices, library, objects, prelude_random
+from numfuse.frontend import choices, intrinsics, library, objects, prelude_random
 from numfuse.frontend.bridge import call_ops, contents, evaluate, usable
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
@@ -31,10 +31,20 @@ from numfuse.frontend.values import (
     type_of,
 )
 from numfuse.ops import registry
+from numfuse.ops.gradients import derivative_order
 from numfuse.ops.tracing import Traced, Unsupported
 
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if derivative_order() and (rule := intrinsics.gradient_of(m, function)):
+        from numfuse.frontend.custom_gradients import call_with_rule
+
+        target = function.obj if isinstance(function, Outside) else function
+        return call_with_rule(m, target, functools.partial(_call, m, function), rule, args, kwargs)
+    return _call(m, function, args, kwargs)
+
+
+def _call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     match usable(function):
         case Choice():
             return choices.split(m, function, lambda option: call(m, option, args, kwargs))
@@ -92,6 +102,9 @@ def _call_outside(
         return m.reader.value(m.reader.attr(function, name))
 
     obj = function.obj
+    if handler := intrinsics.handler_of(obj):
+        m.reader.check("is", function, obj)
+        return handler(m, *args, **kwargs)
     if isinstance(obj, FunctionType):
         m.reader.check("is", m.reader.attr(function, "__code__"), obj.__code__)
         return _inline(m, function, args, kwargs)
@@ -107,7 +120,7 @@ def _call_outside(
         m.reader.check("is", m.reader.attr(function, "excluded"), obj.excluded)
         if not obj.cache:
             return call(m, library.vectorize(m, member("pyfunc"), member("otypes")), args, kwargs)
-    if type(obj) is functools.partial:
+    if isinstance(obj, functools.partial) and type(obj).__call__ is functools.partial.__call__:
         named = contents(m, member("keywords")) | dict(kwargs)
         return call(m, member("func"), (*member("args"), *args), named)
     if method := objects.special_method(m, function, "__call__"):

@@ -103,7 +103,8 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
         member = call_ops(m, getattr, (value, name))
         return Native(member, raw=False) if callable(member) and not is_atom(member) else member
     if isinstance(value, Outside) and isinstance(value.obj, ModuleType):
-        if name not in vars(value.obj):
+        is_lazy = value.obj.__name__ == "numfuse" and hasattr(value.obj, name)
+        if name not in vars(value.obj) and not is_lazy:
             raise Unsupported(f"the module {value.obj.__name__} has no attribute '{name}'")
         return m.reader.value(m.reader.attr(value, name))
     if isinstance(value, type) and is_user_class(value):

@@ -58,6 +58,9 @@ class ArrayParameters:
     def source_of(self, array: Array) -> Outside | None:
         return next((p.source for p in self._known.values() if p.array is array), None)
 
+    def source_of_ref(self, ref: Value) -> Outside | None:
+        return next((p.source for p in self._known.values() if p.array.ref is ref), None)
+
     def read(self, source: Outside) -> Array | Lost:
         reader, obj = self._reader, source.obj
         if id(obj) in self._known:

@@ -19,7 +19,9 @@ from numfuse.frontend.values import (
     Choice,
     Items,
     Mutable,
+    Native,
     Outside,
+    Partial,
     either,
     is_plain,
     is_prelude,
@@ -140,6 +142,8 @@ class Results:
                 return "register", value.register
             case Choice():
                 return self._choice(value)
+            case Partial(function=Native(exported=make)) if make:
+                return "call", make, self._nodes(value.args)
             case Mutable():
                 return self._container(value)
         if is_plain(value) or is_atom(value) or value is UNBOUND:

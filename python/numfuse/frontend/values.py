@@ -154,6 +154,8 @@ class Native:
 
     function: Callable[..., Any]
     raw: bool = True
+    # Makes, of the arguments that a `Partial` gives it, the real function that does the same.
+    exported: Callable[..., Any] | None = None
     serial: int = field(default_factory=now)
 
 

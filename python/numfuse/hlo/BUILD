@@ -3,6 +3,7 @@ load("//xla:xla.bzl", "xla_py_library")
 xla_py_library(
     name = "hlo",
     visibility = [
+        "//python/numfuse/autodiff:__pkg__",
         "//python/numfuse/backends:__pkg__",
         "//python/numfuse/frontend:__pkg__",
         "//python/numfuse/jit:__pkg__",

@@ -179,6 +179,8 @@ class Routine:
     data: int = field(default=0, compare=False)  # The address passed as the `data` argument.
     # Whether it touches only its operands, so that a call whose outputs nobody reads may go.
     stateless: bool = field(default=False, compare=False)
+    # The operand that holds the address of the random generator that it works on, if any.
+    generator: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from numfuse.jit import IMPORT_TIME
 
 _PACKAGE = Path(__file__).parents[1]
 # These make HLO or use the code, so no change in them can change the code of a given module.
-_BEFORE_HLO = frozenset(("cli", "frontend", "ops", "xla_import", "__pycache__"))
+_BEFORE_HLO = frozenset(("autodiff", "cli", "frontend", "ops", "xla_import", "__pycache__"))
 # The lines of /proc/cpuinfo that say what a processor can do, on x86-64 and AArch64.
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ", "cache size")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, DType, Routine
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
+from numfuse.ops.gradients import with_gradient
 from numfuse.ops.library.routines import in_memory
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import implements_foreign
@@ -131,4 +133,27 @@ def conv2d(
     builder().call(
         routine, [a.ref for a in (in_memory(x, wide), in_memory(w, wide), geometry, out)], [3]
     )
-    return in_memory(out, plan.dtype)
+    result: Array = with_gradient(
+        functools.partial(_gradient, plan), in_memory(out, plan.dtype), x, w
+    )
+    return result
+
+
+def _gradient(plan: _Plan, g: Array, out: Array, x: Array, w: Array) -> tuple[Array, Array]:
+    """Both are convolutions too, in which the strides and one of the dilations change places."""
+    by_x, by_w = [], []
+    for n, taps, size, row in zip(x.sizes[1:3], w.sizes, g.sizes[1:3], plan.geometry, strict=False):
+        stride, before, dilation, spacing = row
+        extent, window, reach = (
+            (n - 1) * spacing + 1,
+            (taps - 1) * dilation + 1,
+            (size - 1) * stride + 1,
+        )
+        by_x.append((from_index(window - 1 - before), from_index(extent + before - reach)))
+        by_w.append((from_index(before), from_index(window + reach - 1 - extent - before)))
+    strides, _, dilations, spacings = zip(*plan.geometry, strict=True)
+    flipped = w[::-1, ::-1].transpose(0, 1, 3, 2)
+    by_taps = conv2d(
+        x.transpose(3, 1, 2, 0), g.transpose(1, 2, 0, 3), dilations, by_w, strides, spacings
+    )
+    return conv2d(g, flipped, spacings, by_x, dilations, strides), by_taps.transpose(1, 2, 0, 3)

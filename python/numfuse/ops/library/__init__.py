@@ -23,5 +23,6 @@ from numfuse.ops.library import (  # noqa: F401
     solving,
     sorting,
     special,
+    special_derivatives,
     tensors,
 )

@@ -13,7 +13,8 @@ from numfuse.hlo import algebra
 from numfuse.hlo.ir import INT64
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray, tensor
-from numfuse.ops.library import lapack
+from numfuse.ops.gradients import derivative_order, with_gradient
+from numfuse.ops.library import lapack, matrix_gradients
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all
 from numfuse.ops.library.routines import in_memory, private
 from numfuse.ops.python_numbers import from_index
@@ -50,21 +51,32 @@ def _triangle(name: str) -> str:
 def eigh(a: Any, UPLO: str = "L") -> Any:
     name, a = f"eigh_{_triangle(UPLO)}", lapack.square_matrices(a)
     outputs = (FLOAT64, a.sizes[-1:]), (None, a.sizes[-2:])
-    return _named("EighResult", *_decomposed(name, a, _NO_EIGENVALUES, *outputs))
+    gradient = functools.partial(matrix_gradients.eigh, name == "eigh_up")
+    parts = with_gradient(gradient, _decomposed(name, a, _NO_EIGENVALUES, *outputs), a)
+    return _named("EighResult", *parts)
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     name, a = f"eigvalsh_{_triangle(UPLO)}", lapack.square_matrices(a)
-    return _decomposed(name, a, _NO_EIGENVALUES, (FLOAT64, a.sizes[-1:]))[0]
+
+    def gradient(g: Any, values: Any, a: Array) -> Any:
+        return matrix_gradients.eigh(name == "eigvalsh_up", [g, None], list(eigh(a, UPLO)), a)
+
+    values = _decomposed(name, a, _NO_EIGENVALUES, (FLOAT64, a.sizes[-1:]))[0]
+    return with_gradient(gradient, values, a)
 
 
 def _eigen(name: str, obj: Any, ranks: tuple[int, ...], finish: Callable[..., Any]) -> Any:
     a = lapack.square_matrices(obj)
     require_all(xp.isfinite(a), LinAlgError, "Array must not contain infs or NaNs")
     working, result = lapack.dtypes_of(a)
+    count = len(ranks)
+    if derivative_order():  # The gradient needs the vectors, in the order of these very values.
+        name, ranks = "eig", (1, 2)
     parts = [lapack.output(_COMPLEX128, a.sizes[-rank:], a) for rank in ranks]
     lapack.run(name, [in_memory(a, working)], parts, _NO_EIGENVALUES)
+    parts = with_gradient(matrix_gradients.eig, parts, a)[:count]
 
     def given(real: bool) -> Any:
         return finish(*(lapack.narrowed(part.real if real else part, result) for part in parts))
@@ -105,10 +117,17 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     m, n = a.sizes[-2:]
     k = smaller(m, n)
     if not compute_uv:
-        return _decomposed("svd", a, failure, (FLOAT64, (k,)))[0]
+        return with_gradient(
+            _by_singular_values, _decomposed("svd", a, failure, (FLOAT64, (k,)))[0], a
+        )
     name, left, right = ("svd_f", m, n) if full_matrices else ("svd_s", k, k)
     outputs = (None, (m, left)), (FLOAT64, (k,)), (None, (right, n))
-    return _named("SVDResult", *_decomposed(name, a, failure, *outputs))
+    parts = with_gradient(matrix_gradients.svd, _decomposed(name, a, failure, *outputs), a)
+    return _named("SVDResult", *parts)
+
+
+def _by_singular_values(g: Any, values: Any, a: Array) -> Any:
+    return matrix_gradients.svd([None, g, None], list(svd(a, full_matrices=False)), a)
 
 
 @implements(np.linalg.svdvals)
@@ -130,11 +149,12 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     lapack.run("qr_r_raw", [packed], [scales], _QR_FAILED, writes_input=True)
     k = scales.sizes[-1] if is_square else m
     r = lapack.narrowed(xp.triu(packed[..., : from_index(k), :]), result)
-    if mode == "r":
+    if mode == "r" and not derivative_order():
         return r
     q = lapack.output(working, (m, k), a)
     lapack.run("qr_reduced" if is_square else "qr_complete", [packed, scales], [q], _QR_FAILED)
-    return _named("QRResult", lapack.narrowed(q, result), r)
+    parts = with_gradient(matrix_gradients.qr, [lapack.narrowed(q, result), r], a)
+    return parts[1] if mode == "r" else _named("QRResult", *parts)
 
 
 @implements(np.linalg.lstsq)
@@ -155,6 +175,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     rank, values = allocate(np.dtype(np.intc), ()), allocate(FLOAT64, (smaller(m, n),))
     failure = "SVD did not converge in Linear Least Squares"
     lapack.run("lstsq", inputs, [x, residuals, rank, values], failure)
+    x, residuals, values = with_gradient(matrix_gradients.lstsq, [x, residuals, values], *inputs)
     is_full = prim.equal(cast(rank.read(), INT64), builder().index(n))
     count = prim.select(prim.bit_and(is_full, at_most_value(n + 1, m)), builder().index(columns), 0)
     shape = (builder().assume(count, 0, columns),)
@@ -170,7 +191,8 @@ def pinv(a: Any, rcond: Any = None) -> Any:
     u, s, vh = svd(a.conj(), full_matrices=False)
     cutoff = asarray(1e-15 if rcond is None else rcond)[..., None] * s.max(-1, keepdims=True)
     kept = s > cutoff
-    return vh.mT @ (xp.where(kept, 1 / xp.where(kept, s, 1), 0)[..., None] * u.mT)
+    result = vh.mT @ (xp.where(kept, 1 / xp.where(kept, s, 1), 0)[..., None] * u.mT)
+    return with_gradient(matrix_gradients.pinv, result, a)
 
 
 @implements(np.linalg.matrix_rank)

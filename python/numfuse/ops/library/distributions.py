@@ -12,8 +12,10 @@ from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import INT64, DType
 from numfuse.ops.array import Array, Scalar, Tensor, allocate, new_array
 from numfuse.ops.conversion import asarray, check_cast, tensor
+from numfuse.ops.gradients import derivative_order
 from numfuse.ops.library.control import require_all
 from numfuse.ops.library.draws import Source, method_named, per_element
+from numfuse.ops.python_numbers import from_index
 from numfuse.ops.registry import xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, stretch, to_shape
 from numfuse.ops.tracing import Unsupported, builder
@@ -67,6 +69,17 @@ _ROWS: dict[str, tuple[DType, tuple[_Parameter, ...]]] = {
     ),
     "poisson": (INT64, (_Parameter("lam", 1.0, "is negative, too large or NaN"),)),
     "geometric": (INT64, (_Parameter("p", rule="is outside (0, 1] or NaN"),)),
+}
+# Under differentiation: the standard parameters to draw with (None keeps one), and the transform
+# that then gives NumPy's numbers as a function of the real ones.
+_TRANSFORMS: dict[str, tuple[tuple[float | None, ...], Callable[..., Any]]] = {
+    **dict.fromkeys(
+        ("normal", "laplace", "gumbel", "logistic"),
+        ((0.0, 1.0), lambda z, place, scale: place + scale * z),
+    ),
+    **dict.fromkeys(("exponential", "rayleigh"), ((1.0,), lambda z, scale: scale * z)),
+    "gamma": ((None, 1.0), lambda z, shape, scale: scale * z),
+    "lognormal": ((0.0, 1.0), lambda z, mean, sigma: xp.exp(mean + sigma * xp.log(z))),
 }
 
 _LEGACY_ROUTINES = frozenset(
@@ -141,6 +154,15 @@ def _from_row(name: str) -> Callable[..., Any]:
         bound.apply_defaults()
         source, *given, size = bound.args
         values = [_checked(x, p.name, p.rule) for x, p in zip(given, parameters, strict=True)]
+        if derivative_order() and name in _TRANSFORMS:
+            standard, transform = _TRANSFORMS[name]
+            fixed = [x if s is None else tensor(s) for x, s in zip(values, standard, strict=True)]
+            shape = tuple(map(from_index, _shape_for(values, size)))
+            base = draw(source, fixed, shape)
+            return _delivered(asarray(transform(base, *values)), size)
+        return draw(source, values, size)
+
+    def draw(source: Source, values: Sequence[Tensor], size: Any) -> Any:
         if source.is_legacy and name not in ("laplace", "gumbel", "logistic", "poisson"):
             return _delivered(_legacy(source, name, values, size), size)
         return _drawn(source, name, dtype, values, size, method_named(name))
@@ -176,6 +198,9 @@ def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -
     require_all(xp.isfinite(width), OverflowError, "Range exceeds valid bounds")
     if not source.is_legacy:
         _checked(width, "high - low", "< 0")
+    if derivative_order():
+        fractions = source.fractions(_shape_for([start, width], size))
+        return _delivered(asarray(start + width * fractions), size)
     return _drawn(source, "uniform", FLOAT64, [start, width], size, _uniform_from_width)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from numfuse import _native
 from numfuse.hlo.algebra import Shape
-from numfuse.hlo.ir import DType, Routine, Value
+from numfuse.hlo.ir import INT64, DType, Routine, Value
 from numfuse.ops.array import Array, Tensor, allocate, new_array
 from numfuse.ops.library.routines import call_back, in_memory, private
 from numfuse.ops.sizes import broadcast_map
@@ -73,7 +73,7 @@ class Source(Traced):
 
         data = ctypes.cast(c_function(function), ctypes.c_void_p).value if function else None
         name = f"{function or symbol}_{dtype.char}"
-        routine = Routine(name, f"numfuse_draw_{symbol}", evaluate, data or 0)
+        routine = Routine(name, f"numfuse_draw_{symbol}", evaluate, data or 0, generator=0)
         result = allocate(dtype, shape)
         builder().call(
             routine, [x.ref for x in (new_array(self.address), result, *parameters)], [1]
@@ -95,7 +95,36 @@ class Source(Traced):
             lambda address, *arrays: function(_generator_at(address), *arrays),
             [new_array(self.address), *operands],
             [k + 1 for k in writes],
+            on_generator=True,
         )
+
+
+def _save_state(address: Any, handle: Any) -> Any:
+    generator = _generator_at(address)
+    is_legacy = isinstance(generator, np.random.RandomState)
+    state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    handle[...] = id(state)
+    return state
+
+
+def _restore_state(address: Any, handle: Any) -> None:
+    generator, state = _generator_at(address), ctypes.cast(int(handle), ctypes.py_object).value
+    if isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
+def saved_state(address: Value) -> Value:
+    """A number that stands for the present state of a generator, until the call ends."""
+    handle = allocate(INT64, ())
+    call_back("save_state", _save_state, [new_array(address), handle], [1], on_generator=True)
+    return handle.read()
+
+
+def restore_state(address: Value, handle: Value) -> None:
+    operands = [new_array(address), new_array(handle)]
+    call_back("restore_state", _restore_state, operands, [], on_generator=True)
 
 
 _has_random_state = functools.cache(_native.can_draw_from_random_state)

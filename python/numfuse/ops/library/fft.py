@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, tensor
 from numfuse.ops.creation import positions
+from numfuse.ops.gradients import with_gradient
 from numfuse.ops.library.control import axis_in_shape
 from numfuse.ops.library.routines import FFT, call_gufunc, in_memory, private
 from numfuse.ops.python_numbers import from_index, to_index
@@ -21,6 +23,7 @@ from numfuse.ops.sizes import (
     larger,
     replaced,
     require,
+    smaller,
     to_axis,
     to_sequence,
     to_size,
@@ -81,6 +84,28 @@ def _transform(name: str, obj: Any, n: Any, axis: Any, norm: Any) -> Array:
         builder().branch(is_odd, lambda: run("rfft_n_odd"), lambda: run("rfft_n_even"))
     if target is not result:
         result.write(target.read())
+    gradient = functools.partial(_gradient, name, points, axis, _opposite(norm))
+    found: Array = with_gradient(gradient, result, a)
+    return found
+
+
+def _gradient(name: str, points: Index, axis: int, norm: str, g: Any, y: Any, a: Array) -> Any:
+    """The opposite transform. A real one counts twice each frequency that has a mirror image."""
+
+    def doubled(spectrum: Array) -> Any:
+        k = new_array(positions(spectrum.sizes, axis))
+        return xp.where((k == 0) | (2 * k == from_index(points)), 1, 2).astype(spectrum.real.dtype)
+
+    opposite = name[1:] if name[0] == "i" else f"i{name}"
+    found = _transform(
+        opposite, g / doubled(g) if name == "rfft" else g, from_index(points), axis, norm
+    )
+    found = found * doubled(found) if name == "irfft" else found
+    if found.sizes == a.sizes:
+        return found
+    result = xp.zeros(a.shape, found.dtype)
+    shared = (*[slice(None)] * axis, slice(from_index(smaller(found.sizes[axis], a.sizes[axis]))))
+    result[shared] = found[shared]
     return result
 
 

@@ -186,7 +186,10 @@ def _define_constructor(construct: Any, is_legacy: bool) -> None:
         if isinstance(seed, Generator) and not (is_legacy or seed.is_legacy):
             return seed
         # Each generator lives until the call ends, so a long loop would pile them up.
-        if builder().current is not builder().entry:
+        block = builder().current
+        while block.isolated and block.parent:
+            block = block.parent
+        if block is not builder().entry:
             raise Unsupported("create the generator outside of loops and branches")
         address = allocate(INT64, ())
         call_back(construct.__name__, create, [address, *_seed_of(seed)], [0])

@@ -76,12 +76,17 @@ _RETURNED: list[Any] = []
 
 
 def call_back(
-    name: str, function: Callable[..., Any], operands: Sequence[Array], writes: Sequence[int]
+    name: str,
+    function: Callable[..., Any],
+    operands: Sequence[Array],
+    writes: Sequence[int],
+    on_generator: bool = False,
 ) -> None:
     """Runs `function` on the operands, with the GIL. Equal names must mean equal functions.
 
     What it returns is kept alive until the compiled call ends. If it raises, the call restarts in
-    Python, so that the error comes from the user's line.
+    Python, so that the error comes from the user's line. If it works `on_generator`, the first
+    operand holds the address of that.
     """
 
     def guarded(succeeded: Any, *arrays: Any) -> Any:
@@ -98,6 +103,7 @@ def call_back(
     everything = [allocate(BOOL, ()), *operands]
     label = f"{name}_{''.join(x.dtype.char for x in operands)}"
     record = _CALLBACKS.setdefault(label, (guarded, *(x.dtype for x in everything)))
-    routine = Routine(label, "numfuse_callback", evaluate, id(record))
+    generator = 1 if on_generator else None
+    routine = Routine(label, "numfuse_callback", evaluate, id(record), generator=generator)
     builder().call(routine, [x.ref for x in everything], [0, *(k + 1 for k in writes)])
     run_in_python_unless(everything[0].read(), f"NumPy's {name} raises")

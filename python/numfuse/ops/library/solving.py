@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,8 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import Value
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
-from numfuse.ops.library import lapack
+from numfuse.ops.gradients import with_gradient
+from numfuse.ops.library import lapack, matrix_gradients
 from numfuse.ops.library.routines import in_memory, private
 from numfuse.ops.library.tiny_matrices import Elimination, Reader, inline_else, is_tiny
 from numfuse.ops.python_numbers import static_int
@@ -30,6 +32,7 @@ def _computed(
     core: Shape,
     inline: Callable[..., Value],
     failure: str | None,
+    gradient: Callable[..., Any],
 ) -> Any:
     """The one output of a gufunc, for which `inline` stands in when the matrices are tiny."""
     working, result_dtype = lapack.dtypes_of(*inputs)
@@ -40,10 +43,10 @@ def _computed(
         return result
 
     if not is_tiny(working, inputs[0].sizes[-1], *core):
-        return lapack.narrowed(library(), result_dtype)
+        return with_gradient(gradient, lapack.narrowed(library(), result_dtype), *inputs)
     result = lapack.output(working, core, inputs[0])
     inline_else(inputs, result, inline, library)
-    return lapack.narrowed(result, result_dtype)
+    return with_gradient(gradient, lapack.narrowed(result, result_dtype), *inputs)
 
 
 def _solve_inline(n: Any, columns: Any, a: Reader, b: Reader, result: Array) -> Value:
@@ -81,7 +84,8 @@ def solve(a: Any, b: Any) -> Any:
             return _solve_inline(n, 1, matrix, lambda i, j: right(i), result)
         return _solve_inline(n, core[-1], matrix, right, result)
 
-    return _computed("solve1" if is_vector else "solve", inputs, core, inline, SINGULAR)
+    name = "solve1" if is_vector else "solve"
+    return _computed(name, inputs, core, inline, SINGULAR, matrix_gradients.solve)
 
 
 @implements(np.linalg.inv)
@@ -95,7 +99,7 @@ def inv(a: Any) -> Any:
     def inline(matrix: Reader, result: Array) -> Value:
         return _solve_inline(n, n, matrix, identity, result)
 
-    return _computed("inv", [a], (n, n), inline, SINGULAR)
+    return _computed("inv", [a], (n, n), inline, SINGULAR, matrix_gradients.inv)
 
 
 @implements(np.linalg.det)
@@ -107,7 +111,7 @@ def det(a: Any) -> Any:
         result.write(work.triangulate())
         return work.plain
 
-    return _computed("det", [a], (), inline, None)
+    return _computed("det", [a], (), inline, None, matrix_gradients.det)
 
 
 @implements(np.linalg.slogdet)
@@ -117,7 +121,8 @@ def slogdet(a: Any) -> Any:
     outputs = [lapack.output(dtype, (), a) for dtype in (working, FLOAT64)]
     lapack.run("slogdet", [in_memory(a, working)], outputs)
     kind = private("numpy.linalg._linalg", "SlogdetResult")
-    return kind(*(lapack.narrowed(x, result) for x in outputs))
+    narrowed = [lapack.narrowed(x, result) for x in outputs]
+    return kind(*with_gradient(matrix_gradients.slogdet, narrowed, a))
 
 
 @implements(np.linalg.cholesky)
@@ -133,7 +138,8 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
         return work.plain
 
     name = "cholesky_up" if upper else "cholesky_lo"
-    return _computed(name, [a], a.sizes[-2:], inline, "Matrix is not positive definite")
+    gradient = functools.partial(matrix_gradients.cholesky, bool(upper))
+    return _computed(name, [a], a.sizes[-2:], inline, "Matrix is not positive definite", gradient)
 
 
 @implements(np.linalg.matrix_power)

@@ -12,6 +12,7 @@ from numfuse.hlo.ir import INT64, DType, Routine, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Tensor, allocate, new_array
 from numfuse.ops.conversion import asarray
+from numfuse.ops.gradients import derivative_order, detached, with_gradient
 from numfuse.ops.library.routines import call_back
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import require_equal, to_axis
@@ -58,7 +59,21 @@ def sorted_lines(x: Value, kind: str = "quicksort") -> Array:
     """A new array in C order that holds `x` sorted along its last axis."""
     lines = new_array(x)
     builder().call(sort_routine("sort", x.dtype.char, kind), [lines.ref], [0])
-    return lines
+    if not derivative_order():
+        return lines
+    result: Array = with_gradient(_sort_gradient, lines, new_array(x))
+    return result
+
+
+def _sort_gradient(g: Array, y: Array, x: Array) -> Any:
+    """Equal elements keep their order."""
+    result = xp.zeros_like(g)
+    xp.put_along_axis(result, argsort(x, kind="stable"), g, -1)
+    return result
+
+
+def _partition_gradient(g: Array, y: Array, x: Array) -> Any:
+    return _sort_gradient(xp.take_along_axis(g, argsort(y, kind="stable"), -1), y, x)
 
 
 def _in_order(lines: Array, axis: int, order: layout.Order) -> Array:
@@ -90,7 +105,7 @@ def sort_in_place(
     lines = xp.moveaxis(target, to_axis(axis, target.ndim), -1)
     target.check_writable()
     kind = _kind(kind, order, stable)
-    if lines.ref.strides[-1] == 1:
+    if lines.ref.strides[-1] == 1 and not derivative_order():
         builder().call(sort_routine("sort", a.dtype.char, kind), [lines.ref], [0])
     else:
         lines.write(sorted_lines(lines.read(), kind).read())
@@ -101,7 +116,7 @@ def argsort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
     a, axis = _with_axis(xp.atleast_1d(a), axis)
-    lines = xp.moveaxis(a, axis, -1)
+    lines = xp.moveaxis(detached(a), axis, -1)
     keys = lines if lines.ref.strides[-1] == 1 else new_array(lines.read())
     routine = sort_routine("argsort", a.dtype.char, _kind(kind, order, stable))
     positions = allocate(INT64, keys.sizes)
@@ -137,8 +152,11 @@ def _argpartition_lines(lines: Any, kth: Any, positions: Any) -> None:
 
 
 def _partition(a: Array, kth: Any, axis: int) -> None:
-    operands = [xp.moveaxis(a, axis, -1), asarray(kth)]
-    call_back("partition", _partition_lines, operands, [0])
+    lines = xp.moveaxis(a, axis, -1)
+    moved = lines.copy() if derivative_order() else lines
+    call_back("partition", _partition_lines, [moved, asarray(kth)], [0])
+    if moved is not lines:
+        lines.write(with_gradient(_partition_gradient, moved, lines).read())
 
 
 @implements(np.partition)
@@ -161,6 +179,6 @@ def partition_in_place(a: Tensor, kth: Any, axis: Any = -1) -> None:
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Array:
     a, axis = _with_axis(xp.atleast_1d(a), axis)
     positions = allocate(INT64, a.sizes)
-    operands = [xp.moveaxis(a, axis, -1), asarray(kth), xp.moveaxis(positions, axis, -1)]
+    operands = [xp.moveaxis(detached(a), axis, -1), asarray(kth), xp.moveaxis(positions, axis, -1)]
     call_back("argpartition", _argpartition_lines, operands, [2])
     return positions

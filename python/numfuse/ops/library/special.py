@@ -10,6 +10,7 @@ import numpy as np
 from numfuse.hlo.versions import NUMPY
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
+from numfuse.ops.gradients import detached, with_gradient
 from numfuse.ops.library.control import leave_empty_to_numpy, unwrapped, without_warnings
 from numfuse.ops.library.routines import private
 from numfuse.ops.python_numbers import from_index, to_index
@@ -42,20 +43,23 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     others = xp.exp(xp.where(is_top, float("-inf"), x) - xp.where(is_finite, top, 0))
     count = is_top.sum(axis, x.dtype, keepdims=True)
     result = xp.log1p(others.sum(axis, keepdims=True) / count) + xp.log(count) + top
+    result = with_gradient(
+        lambda g, y, x: g * xp.exp(xp.where(xp.isinf(y) & (g == 0), 0, x - y)), result, x
+    )
     return result if keepdims else unwrapped(result.squeeze(to_axes(axis, x.ndim)))
 
 
 @implements_foreign("scipy.special", "softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
     a = asarray(x)
-    terms = xp.exp(a - a.max(axis, keepdims=True))
+    terms = xp.exp(a - detached(a.max(axis, keepdims=True)))
     return terms / terms.sum(axis, keepdims=True)
 
 
 @implements_foreign("scipy.special", "log_softmax")
 def log_softmax(x: Any, axis: Any = None) -> Any:
     a = _floats(x)
-    top = a.max(axis, keepdims=True)
+    top = detached(a.max(axis, keepdims=True))
     shifted = a - xp.where(xp.isfinite(top), top, 0)
     total = xp.exp(shifted).sum(axis, keepdims=True)
     logarithm = xp.empty_like(total)

@@ -1,0 +1,1 @@
+"""Differentiates HLO. `docs/gradients.md` describes the method."""
