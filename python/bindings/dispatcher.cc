@@ -141,10 +141,26 @@ Entry::Outcome TryEntries(Dispatcher& self, const Call& call,
   return outcome;
 }
 
+// Asks whether the tool that traces this thread is to see the function's lines.
+// The question itself is hidden from it, or a debugger would step into that.
+[[gnu::noinline]] bool IsWatched(Dispatcher& self, const Call& call,
+                                 PyThreadState* thread) {
+  py::object ask = py::getattr(&self.base, "_is_watched", py::none());
+  if (ask.is_none()) return false;
+  PyThreadState_EnterTracing(thread);
+  const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> resume(
+      thread, PyThreadState_LeaveTracing);
+  return py::bool_(Report(std::move(ask), call));
+}
+
 Entry::Outcome TryCompiled(Dispatcher& self, const Call& call,
                            py::object& result) {
   if (self.function == nullptr) {
     throw py::type_error("Dispatcher.__init__ has not been called");
+  }
+  if (PyThreadState* thread = PyThreadState_Get();
+      thread->c_tracefunc != nullptr && IsWatched(self, call, thread)) {
+    return Entry::Outcome::kRunPython;
   }
   if (!ErrorStateAllowsCompiledCode()) return Entry::Outcome::kRunPython;
   py::object answer;

@@ -8,6 +8,7 @@ from numfuse._native import build_info, get_num_threads, set_num_threads
 from numfuse.convolution import conv2d
 from numfuse.hlo_loading import load_hlo
 from numfuse.jit import global_jit as _global_jit
+from numfuse.jit import thread_limits as _thread_limits
 from numfuse.jit.activity import add_activity_listener
 from numfuse.jit.custom_passes import register_pass
 from numfuse.jit.decorator import jit
@@ -53,6 +54,7 @@ __all__ = [
 ]
 
 _global_jit.install()
+_thread_limits.install()
 
 
 def __getattr__(name: str) -> Any:

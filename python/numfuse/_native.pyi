@@ -162,6 +162,7 @@ class Dispatcher:
     more. If it returns ``...``, they are tried and it may be asked again. By default it is the
     method ``_on_miss``, which unlike a bound method makes no reference cycle. While ``np.errstate``
     asks for more than a warning, or for anything on underflow, calls go straight to ``function``.
+    So do those of a thread with a trace function, if a method ``_is_watched(args, kwargs)`` agrees.
 
     A Python subclass is called just as fast, provided that it does not define ``__call__``.
     Instances have a ``__dict__``, can be weakly referenced, and bind as methods.

@@ -8,6 +8,7 @@ import operator
 import numpy as np
 import pytest
 
+import numfuse as nf
 from tests.support.compare import assert_same, compiled, function_from
 
 # Lines are parted by `|`. `p` is a list of run-time length.
@@ -93,3 +94,49 @@ def test_itertools_and_getters():
         )
 
     assert assert_same(fn, np.arange(8.0) % 5, range(1, 8, 3)) is None
+
+
+NESTED = [
+    "return np.array([[np.sum((u - v) ** 2) for v in y] for u in x])",
+    "return [[u[0] * v[1] for v in y] for u in x][::99]",
+    "return np.array([[u * v for v in y] for u in x])",
+    "return np.array([[(u[0], int(v[1]), 2) for v in y] for u in x])",
+    "return np.array([[[u[0] * v[1] + k for k in range(40)] for v in y] for u in x])",
+    "return np.array([[max(u[0] - v[0], 0) for v in y] for u in x if u[1] > 9])",
+    "t = [[u[0] - v[1] for v in y] for u in x]|return t[7][-2], [min(row) for row in t[1:]]",
+    "t = []|for u in x:| r = []| for v in y:|  r.append(u[1] > v[0])| t.append(r)|return t[:3]",
+]
+TALL, SHORTER = np.arange(1800.0).reshape(600, 3), np.arange(120.0).reshape(40, 3)
+
+
+@pytest.mark.parametrize("body", NESTED)
+def test_a_list_of_lists_of_one_length_stays_rolled(body):
+    """Over 512 trips cannot be unrolled."""
+    assert_same(function_from(["x", "y"], body.split("|")), TALL, SHORTER)
+
+
+@pytest.mark.parametrize("rows", [(5, 4), (6, 0), (0, 3)])
+def test_a_list_of_lists_whose_lengths_vary_between_calls(rows):
+    function = function_from(["x", "y"], NESTED[:1])
+    twin = nf.jit(function, strict=True)
+    twin(TALL, SHORTER), twin(TALL[1:], SHORTER[1:])
+    assert_same(function, TALL[: rows[0]], SHORTER[: rows[1]], wrap=lambda _: twin)
+
+
+@pytest.mark.parametrize(
+    "ending", ["t[3][2] = 5.0|return t", "t.append([1.0])|return t", "t[0].append(1)|return t[0]"]
+)
+def test_a_list_of_lists_that_changes_is_unrolled(ending):
+    lines = ["t = [[u[0] - v[1] for v in y] for u in x]", *ending.split("|")]
+    assert_same(function_from(["x", "y"], lines), TALL[:33], SHORTER)
+
+
+@pytest.mark.filterwarnings("ignore::numfuse.FallbackWarning")
+def test_a_list_that_is_returned_many_times_is_one_list():
+    def repeat(x):
+        row = [x[0, 0], x[0, 1]]
+        return [row for _ in x]
+
+    rows = nf.jit(repeat)(TALL)
+    assert rows == repeat(TALL)
+    assert rows[0] is rows[-1]

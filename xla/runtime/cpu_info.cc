@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 namespace xla {
@@ -34,6 +36,9 @@ std::optional<int> QuotaOf(const std::string& folder) {
   if (quota <= 0 || period <= 0) return std::nullopt;
   return (quota + period - 1) / period;
 }
+
+const std::optional<int> kThreadLimit =
+    ParseThreadLimit(std::getenv("OMP_NUM_THREADS"));
 
 }  // namespace
 
@@ -76,6 +81,20 @@ int UsableCpuCount() {
                         ? CPU_COUNT(&mask)
                         : std::thread::hardware_concurrency();
   return std::max(1, std::min(count, CgroupCpuQuota().value_or(count)));
+}
+
+int DefaultThreadCount() {
+  const int count = UsableCpuCount();
+  return std::min(count, kThreadLimit.value_or(count));
+}
+
+std::optional<int> ParseThreadLimit(const char* text) {
+  std::istringstream stream(text != nullptr ? text : "");
+  int limit = 0;
+  char next = ',';
+  if (!(stream >> limit) || limit < 1) return std::nullopt;
+  stream >> next;
+  return next == ',' ? std::optional(limit) : std::nullopt;
 }
 
 }  // namespace xla

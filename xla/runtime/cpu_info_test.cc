@@ -58,6 +58,15 @@ TEST(CpuInfoTest, ObeysAffinity) {
   }).join();
 }
 
+TEST(CpuInfoTest, ThreadLimitIsTheFirstOfAList) {
+  EXPECT_EQ(ParseThreadLimit("3"), 3);
+  EXPECT_EQ(ParseThreadLimit(" 4 , 2"), 4);
+  for (const char* text : {"", "0", "-2", "many", "2.5", "99999999999"}) {
+    EXPECT_EQ(ParseThreadLimit(text), std::nullopt) << text;
+  }
+  EXPECT_EQ(ParseThreadLimit(nullptr), std::nullopt);
+}
+
 #if defined(__x86_64__)
 TEST(CpuInfoTest, FlagCapsTheInstructionSet) {
   SetFlags({{"xla_cpu_max_isa", "SSE4_2"}});

@@ -367,7 +367,7 @@ int NumThreads() {
   if (!GetFlags().xla_cpu_multi_thread_eigen) return 1;
   if (int unset = 0; requested_threads.load() == unset) {
     requested_threads.compare_exchange_strong(
-        unset, std::min(UsableCpuCount(), kMaxThreads));
+        unset, std::min(DefaultThreadCount(), kMaxThreads));
   }
   return requested_threads.load();
 }

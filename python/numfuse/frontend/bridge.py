@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.errors import Dead, LimitReached, NeedsTables, NeedsUnrolling, Reported
 from numfuse.frontend.growing import GrowingList
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.prelude_containers import Deque
 from numfuse.frontend.values import (
     UNBOUND,
@@ -194,7 +194,7 @@ def _blended(value: Any) -> Any:
 def evaluate(m: Machine, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Runs a pure function on plain values. If that warns, NumPy scalars are traced instead."""
     try:
-        with np.errstate(all="raise", under="ignore"), warnings.catch_warnings(action="error"):
+        with np.errstate(all="raise", under="ignore"), own_warnings("error"):
             return lifted(m, function(*args, **kwargs))
     except (FloatingPointError, Warning):
         traced = [Scalar(builder().constant(a)) if isinstance(a, np.generic) else a for a in args]

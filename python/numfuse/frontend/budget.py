@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from numfuse.frontend.errors import OverBudget
 from numfuse.frontend.syntax import Function, analyse
 from numfuse.hlo.ir import Module
@@ -11,6 +13,10 @@ MAX_STEPS = 60_000
 MAX_OPS = 10_000  # Each took 0.3 to 2 ms to become machine code.
 # What each node of the source adds to the two, so that only unrolling and inlining can reach them.
 _STEPS_PER_NODE, _OPS_PER_NODE = 6, 1
+# The share of its steps that a trace takes before it is stopped for what lies ahead.
+_SHARE_BEFORE_FORECAST = 1 / 8
+# Loops and branches inside one another. The passes recurse, and Python stops at 1000 frames.
+MAX_NESTING = 120
 _ADVICE = "loop over ranges and arrays, or split the function"
 
 
@@ -36,11 +42,26 @@ class Budget:
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
         if self.steps > self._most_steps:
-            raise self._refusal(f"takes over {self._most_steps} steps to inline and unroll")
+            raise self._too_many_steps()
+
+    def foresee(self, costs: Sequence[int], trips: int) -> None:
+        """Stops a loop early whose trips so far had these costs, if so many more cannot fit."""
+        if len(costs) >= 2 and self.steps > _SHARE_BEFORE_FORECAST * self._most_steps:
+            if self.steps + min(costs) * trips > self._most_steps:
+                raise self._too_many_steps()
 
     def admit(self, module: Module) -> None:
-        if sum(1 for _ in module.body.walk()) > self._most_ops:
+        level, ops = list(module.body.ops), 0
+        for _ in range(MAX_NESTING + 1):
+            ops += len(level)
+            level = [inner for op in level for region in op.regions for inner in region.ops]
+        if level:
+            raise self._refusal(f"nests over {MAX_NESTING} branches, early exits and loops")
+        if ops > self._most_ops:
             raise self._refusal(f"inlines and unrolls to over {self._most_ops} ops")
+
+    def _too_many_steps(self) -> OverBudget:
+        return self._refusal(f"takes over {self._most_steps} steps to inline and unroll")
 
     def _refusal(self, reason: str) -> OverBudget:
         self.is_spent = True

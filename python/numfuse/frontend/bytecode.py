@@ -8,12 +8,12 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
-import warnings
 from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numfuse.frontend.instructions import Node, graph, representatives, same_code
+from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.stack_reading import Stack, Unit
 
 _MAX_STATEMENTS = 2000  # Code that two branches share is repeated, so this can grow quickly.
@@ -33,7 +33,7 @@ def read_back(code: CodeType) -> ast.FunctionDef | None:
         function = _definition(
             code, _Structure(representatives(nodes)).block(nodes[0], None, _Loop())
         )
-        with warnings.catch_warnings(action="ignore"):
+        with own_warnings("ignore"):
             again = _compiled(function, code)
     except (LookupError, ValueError, TypeError, AttributeError, SyntaxError, StopIteration):
         return None  # An operation, or a use of the stack, that is not understood.

@@ -38,6 +38,8 @@ from numfuse.ops.tracing import Traced, Unsupported, builder
 
 # Elements that a list has room for when its final length cannot be foreseen (an estimate).
 _FIRST_CAPACITY = 16
+_EMPTY = "an empty list makes an array of another type"
+_RAGGED = Gone(Lost("the lists in a list that grows at run time must have one length"))
 
 
 def _part(column: Value, start: Index, count: Index | None = None) -> Value:
@@ -142,7 +144,7 @@ class GrowingList(Traced):
         value = _stacked(self.element, columns, None)
         if value.dtype != np.float64 or len(value.shape) > 1:
             filled = ints.compare("less", 0, self.length)
-            b.check(filled, None, "an empty list makes an array of another type")
+            b.check(filled, None, _EMPTY)
         return new_array(value)
 
 
@@ -150,13 +152,26 @@ def _orders(form: Form) -> Iterator[tuple[int, ...]]:
     """The memory order of each array in an element. The columns themselves are in C order."""
     if isinstance(form, Ref):
         yield min(form.orders)
+    if isinstance(form, Row):
+        yield from (tuple(range(len(t.shape))) for t in form.types())
     for part in form.members if isinstance(form, Union) else getattr(form, "parts", ()):
         yield from _orders(part)
 
 
-def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Value:
-    """The whole array is `surely` at least as wide as that dtype."""
+def inner_forms(form: Form) -> Iterator[Form]:
+    """The form, and those of all that it holds."""
+    yield form
+    held = (form.element,) if isinstance(form, Growing | Row) else getattr(form, "parts", ())
+    for part in form.members if isinstance(form, Union) else held:
+        yield from inner_forms(part)
+
+
+def _stacked(form: Form, columns: Iterator[Value], surely: DType | None, depth: int = 1) -> Value:
+    """The whole array is `surely` at least as wide as that dtype. `depth` axes count items."""
     b = builder()
+    if isinstance(form, Row):
+        b.check(ints.compare("less", 0, form.length), None, _EMPTY)
+        return _stacked(form.element, columns, surely, depth + 1)
     if isinstance(form, Number | Int | Ref):
         return next(columns)
     if isinstance(form, Union) and all(isinstance(o, Number | Int) for o in form.members):
@@ -170,14 +185,15 @@ def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Valu
             raise Unsupported("the dtype of an array made from this list depends on its contents")
         if len(widest) < len(options) and (surely is None or not np.can_cast(dtype, surely)):
             found = functools.reduce(functools.partial(b.elementwise, "bit_or"), widest)
-            b.check(b.reduce(found, "bit_or", [0]), None, "this list makes a narrower array")
+            somewhere = b.reduce(found, "bit_or", list(range(depth)))
+            b.check(somewhere, None, "this list makes a narrower array")
         elif blend.dtype == dtype and form.blend:
             return blend
         result = b.convert(options[0], dtype)
         for mask, option in zip(chosen[1:], options[1:], strict=True):
             result = b.elementwise("select", mask, b.convert(option, dtype), result)
         return result
-    if isinstance(form, Union) and all(isinstance(o, Ref) for o in form.members):
+    if isinstance(form, Union) and depth == 1 and all(isinstance(o, Ref) for o in form.members):
         tag, result, *later = (next(columns) for _ in form.types())
         for k, other in enumerate(later, 1):
             if other.type != result.type:
@@ -188,16 +204,17 @@ def _stacked(form: Form, columns: Iterator[Value], surely: DType | None) -> Valu
     parts = getattr(form, "parts", ())
     kinds = [{getattr(option, "dtype", None) for option in part.options} for part in parts]
     fixed = [dtype for found in kinds if len(found) == 1 for dtype in found if dtype is not None]
-    rows = [_stacked(part, columns, np.result_type(*fixed) if fixed else surely) for part in parts]
+    surely = np.result_type(*fixed) if fixed else surely
+    rows = [_stacked(part, columns, surely, depth) for part in parts]
     if getattr(form, "is_wrapper", False):
         return rows[0]
     if not rows or not form.is_sequence or any(row.shape != rows[0].shape for row in rows):
         raise Unsupported("this list must hold numbers, or arrays of one shape")
-    count, *rest = rows[0].shape
-    table = b.alloc(np.result_type(*(row.dtype for row in rows)), (count, len(rows), *rest))
-    first, *others = algebra.dims(rows[0].shape)
+    shape, axes = rows[0].shape, algebra.dims(rows[0].shape)
+    dtype = np.result_type(*(row.dtype for row in rows))
+    table = b.alloc(dtype, (*shape[:depth], len(rows), *shape[depth:]))
     for k, row in enumerate(rows):
-        b.store(b.view(table, (first, k, *others), row.shape), b.convert(row, table.dtype))
+        b.store(b.view(table, (*axes[:depth], k, *axes[depth:]), shape), b.convert(row, dtype))
     return b.load(table)
 
 
@@ -220,7 +237,9 @@ class Growing(Form):
     absorbs = True
 
     def detached(self) -> Form:
-        return Gone(Lost("a list that grows at run time cannot hold another"))
+        if self.length.low != self.length.high or not self.element.types():
+            return _RAGGED
+        return Row(self.element, self.length.low)
 
     def with_zeros(self) -> Form:
         return replace(self, length=self.length.with_zeros())
@@ -255,3 +274,31 @@ class Growing(Form):
         if columns is None:
             columns = tuple(next(slots) for _ in self.element.types())
         return GrowingList(self.element, length, columns)
+
+
+@dataclass(frozen=True)
+class Row(Form):
+    """The contents of a list that is an item of a growing one. All the rows have one length."""
+
+    element: Form
+    length: Index
+    kind = "items"
+    absorbs = True
+
+    def joined(self, other: Any) -> Form:
+        if not isinstance(other, Row) or other.length != self.length:
+            return _RAGGED
+        element = element_form([self.element, other.element])
+        return element if isinstance(element, Gone) else Row(element, self.length)
+
+    def types(self) -> list[Type]:
+        return [ir.dense(t.dtype, (self.length, *t.shape)) for t in self.element.types()]
+
+    def flatten(self, value: GrowingList, at: Horizon) -> Slots:
+        if not isinstance(value, GrowingList) or value.element != self.element:
+            value = GrowingList.of(value, self.element, self.length, at)
+        return [_part(column, 0, self.length) for column in value.columns]
+
+    def build(self, slots: Iterator[Value], state: State, within: Any) -> Any:
+        columns = tuple(next(slots) for _ in self.element.types())
+        return GrowingList(self.element, self.length, columns)

@@ -19,6 +19,7 @@ from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.number_tables import tabulated
 from numfuse.frontend.objects import special_method
 from numfuse.frontend.regions import Tree
+from numfuse.frontend.structures import containers_in
 from numfuse.frontend.values import Cell, Choice, Items, Lost, Mutable, Run, Stream, type_of
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
@@ -211,6 +212,7 @@ def appended(m: Machine, held: Items | GrowingList, item: Any) -> Items | Growin
     if isinstance(held, Items):
         m.budget.spend(len(held.values) // _ITEMS_PER_STEP)
         return Items((*held.values, item))
+    m.repeats_a_container |= any(each.serial < m.loop_start for each in containers_in(item))
     return held.appended(item, m.outlook())
 
 

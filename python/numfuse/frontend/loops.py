@@ -10,7 +10,7 @@ from numfuse.frontend import regions
 from numfuse.frontend.carried import Carried, Trip, hinted, revised
 from numfuse.frontend.errors import NeedsTables, NeedsUnrolling, Problem, Reported
 from numfuse.frontend.forms import Form, Int, Number, Slots, build, join_all
-from numfuse.frontend.growing import Growing, GrowingList, length_of
+from numfuse.frontend.growing import Growing, GrowingList, Row, inner_forms, length_of
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.regions import NEXT, Leaf, Tree, leaves
 from numfuse.frontend.structures import Outlook, Same
@@ -149,9 +149,13 @@ def _unrolled(m: Machine, count: Index, loop: Loop) -> Tree:
 
 def _continued(m: Machine, tree: Tree, trips: range, loop: Loop, known: int) -> Tree:
     """Traces these trips after `tree`, for as long as there are only `known` problems."""
+    costs: list[int] = []
     for k in trips:
         if NEXT in tree.kinds and len(m.problems) == known:
+            m.budget.foresee(costs, trips.stop - k)
+            before = m.budget.steps
             tree = m.then(tree, lambda: loop.body(k))  # noqa: B023
+            costs.append(m.budget.steps - before)
     return tree
 
 
@@ -231,7 +235,11 @@ class _Attempt:
                 for _ in guess.form.types():
                     next(params)
         self.header = dict(m.state)
-        self.tree = m.attempt(lambda: self.loop.body(trip.expr + self.first))
+        outer, m.loop_start = m.loop_start, self.time
+        try:
+            self.tree = m.attempt(lambda: self.loop.body(trip.expr + self.first))
+        finally:
+            m.loop_start = outer
         self.outlooks = {leaf: m.outlook(self.time, leaf.state) for leaf in leaves(self.tree)}
         self.has_exits = any(leaf.kind != NEXT for leaf in self.outlooks)
 
@@ -315,6 +323,10 @@ class _Attempt:
             lost = dict.fromkeys(self.guesses, Lost())
             b.current, m.state = self.parent, self.entry | lost
             return m.here()
+        if any(isinstance(f, Row) for g in self.guesses.values() for f in inner_forms(g.form)):
+            if m.unroll_objects:
+                raise Unsupported("the lists in a list of run-time length can only be read")
+            m.rolled_objects = True
         outside = m.outlook(self.time, self.start)
         m.loop_hints[self.key] = {
             cell.name: (outside.form_of(self.start[cell]).kind, guess)

@@ -54,6 +54,8 @@ class Machine:
         self.short_loops: list[Symbol] = []  # The counters of open loops that could be unrolled.
         self.loop_hints: dict[Hashable, Any] = {}
         self.heavy_loops: set[Hashable] = set()  # Over Python objects, and too costly to unroll.
+        self.loop_start = 0  # The time at which the innermost rolled loop began.
+        self.repeats_a_container = False  # Whether a list in memory may hold one several times.
         self.statements = 0
         self.patience = 0.0  # Statements that may still be traced while there is a problem.
         self.depth = 0

@@ -10,10 +10,10 @@ import numpy as np
 
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.forms import Int, Number, Ref, Union
-from numfuse.frontend.growing import GrowingList
+from numfuse.frontend.growing import GrowingList, Row, inner_forms
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
-from numfuse.frontend.structures import identity
+from numfuse.frontend.structures import Boxed, identity
 from numfuse.frontend.values import (
     UNBOUND,
     Choice,
@@ -28,7 +28,7 @@ from numfuse.frontend.values import (
     tag_is,
     type_of,
 )
-from numfuse.hlo.ir import RefType, Value
+from numfuse.hlo.ir import Value
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.tracing import TracedNumber, Unsupported
@@ -69,6 +69,9 @@ def _elements(recipe: Any, columns: Sequence[np.ndarray]) -> list[Any]:
             return [next(chosen[tag]) for tag in tags.tolist()]
         case ("dict", keys, values):
             return [dict(zip(keys, row, strict=True)) for row in _elements(values, columns)]
+        case ("row", start, stop, inner):
+            own = columns[start:stop]
+            return [_elements(inner, [c[k] for c in own]) for k in range(len(columns[start]))]
         case ("constant", value):
             return [value] * len(columns[0])
     cls, parts = recipe
@@ -81,6 +84,8 @@ def _recipe(form: Any, start: int) -> Any:
     if isinstance(form, Ref):
         order = min(form.orders)
         return ("array", start) if list(order) == sorted(order) else ("ordered", start, order)
+    if isinstance(form, Row):
+        return "row", start, start + len(form.types()), _recipe(form.element, 0)
     if isinstance(form, Number | Int):
         return "python" if form.python else "numpy", start
     if isinstance(form, Union):
@@ -186,6 +191,9 @@ class Results:
             )
         if not isinstance(held, GrowingList) or not held.columns:
             raise Unsupported(f"returning this {value.cls.__name__} does not compile")
-        self.lists_arrays |= any(isinstance(t, RefType) for t in held.element.types())
+        forms = list(inner_forms(held.element))
+        if self._m.repeats_a_container and any(isinstance(form, Boxed) for form in forms):
+            raise Unsupported("returning the same container twice does not compile; append a copy")
+        self.lists_arrays |= any(isinstance(form, Ref) for form in forms)
         columns = [Array(column)[: from_index(held.length)] for column in held.columns]
         return "call", functools.partial(make_list, _recipe(held.element, 0)), self._nodes(columns)

@@ -6,18 +6,29 @@ import __future__
 import ast
 import functools
 import linecache
+import re
 import sys
-import warnings
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.syntax import Function
 from numfuse.ops.tracing import Unsupported
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _declared: dict[int, Function] = {}  # By identity, as code that does nothing is all equal.
+_MAX_OFFERED = 256
+_offered: dict[str, None] = {}  # The latest last.
+
+
+def offer(text: str) -> None:
+    """Adds a text in which to look for functions whose files are missing."""
+    _offered.pop(text, None)
+    _offered[text] = None
+    for stale in list(_offered)[:-_MAX_OFFERED]:
+        _offered.pop(stale, None)
 
 
 def declare(code: CodeType, node: Function) -> None:
@@ -34,6 +45,14 @@ def syntax_of(function: FunctionType) -> Function:
     return _find(code, code.co_filename, texts, "@pytest_ar" in names)
 
 
+@functools.lru_cache(maxsize=1024)
+def first_line(filename: str, line: int, name: str) -> int:
+    """Where the function of that name that holds the line begins. If unknown, the line itself."""
+    starts = enumerate(linecache.getlines(filename)[:line], 1)
+    header = re.compile(rf"\s*def\s+{re.escape(name)}\b")
+    return max((number for number, text in starts if header.match(text)), default=line)
+
+
 def _texts(filename: str, names: dict[str, Any]) -> Iterator[str]:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         command = sys.orig_argv[-len(sys.argv)]
@@ -42,6 +61,7 @@ def _texts(filename: str, names: dict[str, Any]) -> Iterator[str]:
     yield _joined(filename, names)
     linecache.checkcache(filename)  # The module may have been edited and imported again.
     yield _joined(filename, names)
+    yield from reversed(list(_offered))
 
 
 def _joined(filename: str, names: dict[str, Any]) -> str:
@@ -52,7 +72,7 @@ def _joined(filename: str, names: dict[str, Any]) -> str:
 def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool) -> Function:
     for text in dict.fromkeys(texts):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with own_warnings("ignore"):
                 if node := _in_text(code, text, rewritten):
                     return node
         except SyntaxError:
@@ -129,11 +149,11 @@ def _compiled(text: str, statement: int | None, flags: int, rewritten: bool) -> 
         elif statement is not None:
             source.body = [source.body[statement]]
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    return set(_nested(compile(source, "<source>", "exec", flags, dont_inherit=True)))
+    return set(nested_codes(compile(source, "<source>", "exec", flags, dont_inherit=True)))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_codes(constant)

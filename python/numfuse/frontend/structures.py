@@ -181,12 +181,12 @@ def _members(value: Any) -> tuple[Any, ...]:
     return value.values if isinstance(value, Items) else parts_of(value)
 
 
-def _references(value: Any) -> Iterator[Mutable]:
+def containers_in(value: Any) -> Iterator[Mutable]:
     if isinstance(value, Mutable):
         yield value
     elif isinstance(value, tuple | Items | dict | Choice):
         for member in _members(value.options if isinstance(value, Choice) else value):
-            yield from _references(member)
+            yield from containers_in(member)
 
 
 class Outlook(Horizon):
@@ -265,6 +265,6 @@ class Outlook(Horizon):
         self.met.add(id(value))
         contents = self.form_of(self.state[value])
         self.met.remove(id(value))
-        holders = (r is value for held in self.state.values() for r in _references(held))
+        holders = (r is value for held in self.state.values() for r in containers_in(held))
         shared = value.frozen or value.serial < self.time or sum(holders) > 1
         return Boxed(value.cls, (), (), shared)._with(iter([contents]))

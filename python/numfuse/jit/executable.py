@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import marshal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Built(NamedTuple):
     loaded: Loaded
     digest: bytes  # Of the HLO.
     from_disk: bool
+    externals: Iterable[object] = ()  # That the HLO refers to.
 
 
 def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
@@ -43,7 +44,7 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
         try:
             executable = _decode(payload, fingerprint)
             loaded = loader.load(executable.code, executable.imports)
-            built = Built(executable, loaded, fingerprint.digest, from_disk=True)
+            built = Built(executable, loaded, fingerprint.digest, True, fingerprint.externals)
             return built if flags.codegen_id() == flags_id else None
         except Exception as error:
             activity.log("an entry of the disk cache did not load: %r", error)
@@ -61,7 +62,7 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
     with contextlib.suppress(LookupError, OSError):
         if key and is_package_unchanged():
             cache.write(key, _encode(executable, fingerprint))
-    return Built(executable, loaded, fingerprint.digest, from_disk=False)
+    return Built(executable, loaded, fingerprint.digest, False, fingerprint.externals)
 
 
 def _cache_for(fingerprint: Fingerprint) -> tuple[DiskCache, str | None]:

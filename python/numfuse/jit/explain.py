@@ -30,6 +30,7 @@ from numfuse.jit.clustering.structure import Block, Kind, Site
 from numfuse.jit.clustering.workshop import Workshop
 from numfuse.jit.explain_report import Explanation, Listing
 from numfuse.jit.function import JittedFunction
+from numfuse.jit.overruns import Overruns
 from numfuse.ops.tracing import Unsupported
 
 _UNKNOWN = Lost("this needs a result of code that does not compile")
@@ -53,8 +54,7 @@ def explain(
         limits.check_flags(trace)
     except UncompilableError as refusal:
         workshop = jitted.workshops.get(flags.codegen_id()) or Workshop(jitted.label, function)
-        workshop.overruns.count = max(workshop.overruns.count, refusal.is_over_budget)
-        if not _Survey(report, workshop).call(callee, args, kwargs, refusal.problems):
+        if not _Survey(report, workshop, refusal).call(callee, args, kwargs, refusal.problems):
             for problem in refusal.problems:
                 report.add_fallback(problem)
     else:
@@ -71,8 +71,10 @@ def _listing(function: FunctionType) -> Listing:
 
 
 class _Survey:
-    def __init__(self, report: Explanation, workshop: Workshop) -> None:
+    def __init__(self, report: Explanation, workshop: Workshop, refusal: UncompilableError) -> None:
         self.report, self.workshop = report, workshop
+        self.overruns = Overruns()  # Its own, so that explaining changes no later call.
+        self.overruns.note_call(refusal)
         self._seen: set[Plan] = set()
 
     def call(
@@ -119,7 +121,7 @@ class _Walk:
         self._survey, self._report, self._plan, self._listing = survey, survey.report, plan, listing
         self._structure, self.search = (
             plan.structure,
-            Search(plan.structure, survey.workshop.overruns),
+            Search(plan.structure, survey.overruns),
         )
         self._values = values
         self._assumed: set[str] = set()

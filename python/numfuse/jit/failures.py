@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from types import FrameType, TracebackType
 from typing import NamedTuple
 
+from numfuse.frontend import source
 from numfuse.hlo.aliasing import Aliasing, written_refs
 from numfuse.hlo.ir import Frame, Location, Module, Op, Region, Value
 
-# One instruction's entry in a line table. With columns, a traceback would underline them.
-_SAME_LINE_NO_COLUMNS = b"\xe8\x00"
+# Starts one instruction's entry in a line table. With columns, a traceback would underline them.
+_NO_COLUMNS = b"\xe8"
 
 
 class Failure(NamedTuple):
@@ -37,11 +38,18 @@ def exception(failures: Sequence[Failure], number: int, details: tuple[int, ...]
 
 
 def _stand_in(frame: Frame) -> FrameType:
-    code = compile("here()", frame.filename, "eval")
-    lines = _SAME_LINE_NO_COLUMNS * (len(code.co_code) // 2)
-    code = code.replace(co_name=frame.function, co_firstlineno=frame.line, co_linetable=lines)
+    """IPython and pdb number a function's lines from its code's first, so that must be true."""
+    code, first = compile("here()", frame.filename, "eval"), source.first_line(*frame)
+    lines = _line_entry(frame.line - first) + _line_entry(0) * (len(code.co_code) // 2 - 1)
+    code = code.replace(co_name=frame.function, co_firstlineno=first, co_linetable=lines)
     found: FrameType = eval(code, {"here": sys._getframe})
     return found
+
+
+def _line_entry(step: int) -> bytes:
+    """Twice the step follows in groups of six bits, of which all but the last have bit 6 set."""
+    groups = [(2 * step >> k) & 63 for k in range(0, step.bit_length() + 1, 6)]
+    return _NO_COLUMNS + bytes([*(group | 64 for group in groups[:-1]), groups[-1]])
 
 
 def written_before_restart(module: Module) -> set[Value]:
@@ -49,7 +57,7 @@ def written_before_restart(module: Module) -> set[Value]:
     aliasing, written, needed = Aliasing(module), set[Value](), set[Value]()
 
     def note_writes(op: Op) -> None:
-        written.update(source for ref in written_refs(op) for source in aliasing.sources(ref))
+        written.update(x for ref in written_refs(op) for x in aliasing.sources(ref))
 
     def visit(region: Region) -> None:
         for op in region.ops:

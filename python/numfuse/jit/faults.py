@@ -29,11 +29,15 @@ def is_fault(error: Exception) -> bool:
     return _MARK not in vars(error)
 
 
+def definition_of(function: Callable[..., Any]) -> tuple[str, int]:
+    """The file and the line."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
+
+
 def warn(function: Callable[..., Any], message: str) -> None:
     """Warns at the line that defines `function`."""
-    function = inspect.unwrap(function)
-    code = getattr(function, "__code__", None)
-    filename, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
-    module = getattr(function, "__module__", None) or "<unknown>"
+    filename, line = definition_of(function)
+    module = getattr(inspect.unwrap(function), "__module__", None) or "<unknown>"
     with reaching_caller():
         warnings.warn_explicit(message, FallbackWarning, filename, line, module=module)

@@ -11,19 +11,21 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from numfuse import _native, flags
-from numfuse.jit import activity, exclusion, faults, pickling
+from numfuse.jit import activity, exclusion, faults, pickling, pythons, watchers
 from numfuse.jit.guards import Call, Signature, describe_miss, matches
 from numfuse.jit.policy import Policy
-from numfuse.jit.versions import CALLS_BEFORE_REVIEW, Version, Versions
+from numfuse.jit.versions import CALLS_BEFORE_REVIEW, MAX_UNCOMPILED, Version, Versions
 
 if TYPE_CHECKING:
     from numfuse.frontend import History, Trace, UncompilableError
     from numfuse.jit.cache_key import Fingerprint
+    from numfuse.jit.overruns import Overruns
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
 
 # Statements traced after a problem, to report others. Library code has thousands, in its helpers.
@@ -68,6 +70,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     __slots__ = (
         "_background",
         "_background_error",
+        "_checked",
         "_compiles",
         "_disk_hits",
         "_history",
@@ -89,8 +92,6 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def __init__(
         self, function: Callable[P, R], strict: bool = False, label: str | None = None
     ) -> None:
-        from numfuse.frontend import History
-
         super().__init__(function)
         functools.update_wrapper(
             self, function, updated=["__dict__"] * inspect.isfunction(function)
@@ -100,7 +101,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self.clusters: list[JittedFunction[..., Any]] = []
         self.workshops: dict[int, Any] = {}  # What clustering knows, for each setting of the flags.
         self.last_recompile: str | None = None  # The failed guard, in words.
-        self._history = History()
+        self._history: History | None = None
+        self._checked: list[_native.Entry] = []  # Calls known to compile, while it is watched.
         self._pickled: Callable[..., Any] | None = None
         self._policy, self._versions = Policy(), Versions()
         self._compiles = self._disk_hits = 0
@@ -115,6 +117,14 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
+        @overload
+        def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+        @overload
+        def __get__(
+            self: JittedFunction[Concatenate[Any, Q], R], instance: object, owner: Any = None, /
+        ) -> JittedFunction[Q, R]: ...
+        def __get__(self, instance: Any, owner: Any = None, /) -> Any: ...
+
     # With these, `inspect` sees a generator or coroutine function for what it is.
     __code__ = _forwarded("__code__")
     __defaults__ = _forwarded("__defaults__")
@@ -123,6 +133,10 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     __closure__ = _forwarded("__closure__")
 
     _twin = property(pickling.twin)
+
+    @property
+    def overruns(self) -> Overruns:
+        return self._policy.overruns
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return pickling.reduce(self)
@@ -207,7 +221,9 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if error := self._background_error:
             self._background_error = None
             raise error
-        if not self.strict and self._must_wait():
+        if reason := pythons.objection():
+            return self._refuse_this_python(reason)
+        if self._is_watched(args, kwargs) or (not self.strict and self._must_wait()):
             return False
         with exclusion.compiler(), exclusion.freeing_cycles():
             if additions != self._versions.additions:
@@ -215,6 +231,33 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             if flags.tf_xla_auto_jit < 0:
                 return self._leave_to_python(Signature.of(call))
             return self._surviving_faults(call, functools.partial(self._specialize, call))
+
+    def _refuse_this_python(self, reason: str) -> bool:
+        if self.strict:
+            from numfuse.frontend import Problem, UncompilableError
+            from numfuse.hlo.ir import Frame
+
+            here = Frame(*faults.definition_of(self.__wrapped__), self.label)
+            raise UncompilableError(self.label, [Problem((here,), reason)])
+        self.ignored_misses = sys.maxsize
+        self.warn_once("python", f"{self.label} runs in NumPy, because {reason}.")
+        return False
+
+    def _is_watched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether to run in Python for a debugger. A strict function must still be compilable."""
+        if not watchers.is_watched(self.__wrapped__):
+            return False
+        call = Call(args, kwargs)
+        if self.strict and flags.tf_xla_auto_jit >= 0:
+            if not any(matches(entry, call) for entry in self._checked):
+                from numfuse.frontend import History
+
+                with exclusion.compiler(), exclusion.freeing_cycles():
+                    self._history = self._history or History()
+                    steps = self.traced(call, self._history).steps
+                entry = Signature.of(call)._replace(steps=steps).entry()
+                self._checked = [entry, *self._checked][:MAX_UNCOMPILED]
+        return True
 
     def _must_wait(self) -> bool:
         """Whether this call should run in NumPy, and leave compiling to a later one."""
@@ -249,12 +292,13 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             self.remark("megamorphic", f"{reason}, so new signatures now run in NumPy")
             return False
         try:
+            self._history = self._history or frontend.History()
             trace = self.traced(call, self._history)
         except frontend.UncompilableError as refusal:
             if self.strict:
                 raise
             self._note_fruitless_trace()
-            self._policy.overruns += refusal.is_over_budget
+            self.overruns.note_call(refusal)
             driver = self.refused(refusal, call)
             if driver and hasattr(self, "__code__"):
                 self.fallback = _while_unchanged(self.__wrapped__, driver)

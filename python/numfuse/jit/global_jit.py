@@ -14,10 +14,13 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
 from numfuse import flags
+from numfuse.jit import pythons
 
 
 def is_on() -> bool:
-    return bool(flags.tf_xla_cpu_global_jit and flags.tf_xla_auto_jit > 0)
+    return bool(
+        flags.tf_xla_cpu_global_jit and flags.tf_xla_auto_jit > 0 and not pythons.objection()
+    )
 
 
 @functools.cache

@@ -45,7 +45,7 @@ def link(
         result=trace.result,
         on_error=functools.partial(failures.exception, executable.failures),
         name=name,
-        warning_places=suspects.warning_places(trace.module, name),
+        warning_places=suspects.warning_places(trace.module, built.externals, name),
         before_run=before,
         after_run=after_run if watched else None,
     )

@@ -15,11 +15,18 @@ if TYPE_CHECKING:
 def reduce(jitted: JittedFunction[..., Any]) -> str | tuple[Any, ...]:
     name = getattr(jitted, "__qualname__", "")
     if _find(jitted.__module__, name) is not jitted:
-        return type(jitted), (jitted.__wrapped__, jitted.strict)
+        return _from_plain, (type(jitted), jitted.__wrapped__, jitted.strict, _sources(jitted))
     if jitted.__module__ != "__main__" or not isinstance(jitted.__wrapped__, FunctionType):
         return name
     filename = jitted.__code__.co_filename
-    return _from_twin, (type(jitted), twin(jitted), name, filename, jitted.strict)
+    return _from_twin, (type(jitted), twin(jitted), name, filename, jitted.strict, _sources(jitted))
+
+
+def _sources(jitted: JittedFunction[..., Any]) -> tuple[str, ...]:
+    """The receiver may be on another machine, and a notebook's cells are in no file at all."""
+    from numfuse.jit.excerpts import excerpts_for
+
+    return excerpts_for(jitted.__wrapped__)
 
 
 def twin(jitted: JittedFunction[..., Any]) -> Callable[..., Any]:
@@ -38,14 +45,24 @@ def twin(jitted: JittedFunction[..., Any]) -> Callable[..., Any]:
     return jitted._pickled
 
 
-def _from_twin(cls: Any, function: Any, name: str, filename: str, strict: bool) -> Any:
+def _from_plain(cls: Any, function: Any, strict: bool, sources: tuple[str, ...]) -> Any:
+    from numfuse.frontend import source
+
+    for text in sources:
+        source.offer(text)
+    return cls(function, strict)
+
+
+def _from_twin(
+    cls: Any, function: Any, name: str, filename: str, strict: bool, sources: tuple[str, ...] = ()
+) -> Any:
     owner = _find(function.__module__, name)
     if getattr(owner, "_pickled", None) is function:
         return owner
     function.__qualname__ = name
     # cloudpickle drops the name of the file, where the frontend looks for the source.
     function.__code__ = function.__code__.replace(co_filename=filename)
-    return cls(function, strict)
+    return _from_plain(cls, function, strict, sources)
 
 
 def _find(module: str, name: str) -> object:

@@ -6,13 +6,12 @@ from collections import deque
 
 from numfuse import _native, flags
 from numfuse.jit.guards import Call, Signature, matches
+from numfuse.jit.overruns import Overruns
 
 # TensorFlow's rule: megamorphic after more compilations than this, with fewer runs for each.
 _MEGAMORPHIC_COMPILES, _MEGAMORPHIC_RUNS = 10, 50
 # Traces in a row that may lead to no code before they are spaced out.
 _FREE_TRACES = 32
-# Traces that may reach the limit on the compiler's work, each of which takes seconds.
-_MAX_OVERRUNS = 2
 # The widest spacing, as a power of two of calls: a trace of 5 ms then adds under 0.1 us to each.
 _WIDEST_SPACING = 16
 
@@ -21,14 +20,14 @@ class Policy:
     def __init__(self) -> None:
         self._compiles = 0  # Those that count towards being megamorphic.
         self._fruitless = 0
-        self.overruns = 0
+        self.overruns = Overruns()
         self._flags_ids: set[int] = set()  # Under which something has been compiled.
         self._requested: deque[_native.Entry] = deque(maxlen=_FREE_TRACES)
 
     def megamorphism(self, runs: int) -> str | None:
         """If the function is to compile no new signature, the reason."""
-        if self.overruns >= _MAX_OVERRUNS:
-            return f"it was too large to compile in {self.overruns} calls"
+        if self.overruns.stop_new_signatures():
+            return f"it was too large to compile in {self.overruns.calls} calls"
         often = self._compiles > _MEGAMORPHIC_COMPILES and runs < _MEGAMORPHIC_RUNS * self._compiles
         if often and flags.tf_xla_enable_lazy_compilation:
             return f"it was compiled {self._compiles} times in {runs} calls"

@@ -6,6 +6,10 @@ in `filterwarnings("ignore", "invalid value encountered in divide")`.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from numfuse.hlo.ir import Module
 
 # For divide, overflow, underflow and invalid, likeliest first.
@@ -17,9 +21,8 @@ _SUSPECTS = (
 )
 
 
-def warning_places(module: Module, name: str) -> list[str]:
-    """For each flag, the text that follows "encountered in"."""
-    used = {op.attrs["ufunc"].__name__ for op in module.body.walk() if op.opcode == "ufunc"}
-    used |= module.body.opcodes
+def warning_places(module: Module, externals: Iterable[object], name: str) -> list[str]:
+    """For each flag, the text that follows "encountered in". `externals` are a `Fingerprint`'s."""
+    used = module.body.opcodes | {x.__name__ for x in externals if isinstance(x, np.ufunc)}
     found = ([ufunc for ufunc in names.split() if ufunc in used] for names in _SUSPECTS)
     return [f"{ufuncs[0]} or elsewhere in {name}" if ufuncs else name for ufuncs in found]

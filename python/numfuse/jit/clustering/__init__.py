@@ -11,7 +11,6 @@ original statements, so everything that is not compiled runs in the user's own f
     driver                the driver's code
     outlining, search     a run of statements as a function; how far a run should reach
     limits, prints        what the flags allow; going past a `print`
-    overruns              the smaller budget of a function that is too large
     cluster, glue         its dispatcher; moving values in and out of it
     plan, workshop, heat  what each site has decided; helpers; waiting until code is hot
 """

@@ -46,7 +46,8 @@ class Cluster(JittedFunction[..., Any]):
     def traced(self, call: Call, history: History) -> Trace:
         trace, self._first = self._first, None
         if not trace or not matches(Signature.of(call)._replace(steps=trace.steps).entry(), call):
-            trace = self.plan.workshop.overruns.trace(self.outline, call.args, history)
+            attempt = functools.partial(self.outline.trace, call.args, history)
+            trace = self.plan.workshop.overruns.trace_part(attempt)
         self.module = trace.module
         self.has_effects |= limits.has_effects(trace)
         pinned = {(step[1], repr(step[2])) for step in trace.steps if step[0] == "equal"}

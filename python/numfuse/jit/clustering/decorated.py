@@ -26,7 +26,7 @@ class DecoratedWorkshop(Workshop):
     """Counts its clusters in the function's statistics, and warns if nothing in it compiles."""
 
     def __init__(self, jitted: JittedFunction[..., Any], function: FunctionType) -> None:
-        super().__init__(jitted.label, function)
+        super().__init__(jitted.label, function, jitted.overruns)
         self._jitted, self._function = weakref.ref(jitted), function
         self.kinds: set[Hashable] = set()
         self.complaint = ""
@@ -85,7 +85,6 @@ def driver_after(
     if flags.codegen_id() not in jitted.workshops:
         jitted.workshops[flags.codegen_id()] = DecoratedWorkshop(jitted, function)
     workshop: DecoratedWorkshop = jitted.workshops[flags.codegen_id()]
-    workshop.overruns.count += refusal.is_over_budget
     plan = workshop.plan_for(function)
     if plan is None:
         return None

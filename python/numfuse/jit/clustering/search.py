@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import bisect
+import functools
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,8 @@ from numfuse.frontend import History, Problem, Trace, UncompilableError
 from numfuse.jit.clustering import limits, prints
 from numfuse.jit.clustering.flow import bound_names, deleted_names
 from numfuse.jit.clustering.outlining import NO_LINE, Outline
-from numfuse.jit.clustering.overruns import Overruns
 from numfuse.jit.clustering.structure import Block, Kind, Site, Structure
+from numfuse.jit.overruns import Overruns
 
 # A first trace takes this many statements, and each later one this many times more. So a site costs
 # time in proportion to its cluster, however long the function is.
@@ -61,7 +62,7 @@ class Search:
     def find(self, site: Site, values: Mapping[str, Any], limit: int | None = None) -> Finding:
         """A run from `site` that ends no later than the position `limit`."""
         finding, start = Finding(), site.position
-        if self._overruns.are_too_many():
+        if self._overruns.stop_clustering():
             return finding
         if site.kind is Kind.OPERAND:
             self._attempt(finding, site, start + 1, values)
@@ -69,7 +70,7 @@ class Search:
         limit = site.limit if limit is None else limit
         good, bad = start, limit + 1  # The longest end that compiles, and the shortest that fails.
         end = self._reach(site, 1 if site in self._cuts else _FIRST_WINDOW, limit)
-        while good < end < bad and not self._overruns.are_too_many():
+        while good < end < bad and not self._overruns.stop_clustering():
             problems = self._attempt(finding, site, end, values)
             if not problems:
                 good = end
@@ -127,8 +128,9 @@ class Search:
         printing: bool = False,
     ) -> tuple[Problem, ...]:
         outline, history = Outline(self._structure, site, end, values, printing), History()
+        attempt = functools.partial(outline.trace, outline.arguments(values), history)
         try:
-            finding.trace = self._overruns.trace(outline, outline.arguments(values), history)
+            finding.trace = self._overruns.trace_part(attempt)
         except UncompilableError as refusal:
             finding.problems += refusal.problems
             return refusal.problems

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import copy
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any, TypeVar
+
+from numfuse.frontend.own_warnings import own_warnings
 
 N = TypeVar("N", bound=ast.AST)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -92,7 +93,7 @@ def function(name: str, parameters: Sequence[str], body: list[ast.stmt], line: i
 
 def compiled(body: list[ast.stmt], filename: str, flags: int = 0) -> CodeType:
     module = ast.fix_missing_locations(ast.Module(body, []))
-    with warnings.catch_warnings(action="ignore"):  # Python has given them for the original.
+    with own_warnings("ignore"):  # Python has given them for the original.
         return compile(module, filename, "exec", flags, dont_inherit=True)
 
 

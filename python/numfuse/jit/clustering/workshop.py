@@ -15,12 +15,12 @@ from numfuse.frontend import Problem, source
 from numfuse.jit import activity, executable, faults
 from numfuse.jit.clustering import limits
 from numfuse.jit.clustering.cluster import Cluster
-from numfuse.jit.clustering.overruns import Overruns
 from numfuse.jit.clustering.plan import Plan, State
 from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.structure import Site
 from numfuse.jit.dumping import Dump
 from numfuse.jit.global_jit import is_users
+from numfuse.jit.overruns import Overruns
 from numfuse.ops.tracing import Unsupported
 
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -46,7 +46,9 @@ def _unchanged(callee: Any) -> Any:
 class Workshop:
     """Functions in the same file as `home` are helpers even if they belong to a package."""
 
-    def __init__(self, name: str, home: FunctionType | None = None) -> None:
+    def __init__(
+        self, name: str, home: FunctionType | None = None, overruns: Overruns | None = None
+    ) -> None:
         self.name = name
         homes = (home, inspect.unwrap(home)) if home else ()  # It may be a decorator's wrapper.
         self._files = {f.__code__.co_filename for f in homes if type(f) is FunctionType}
@@ -55,7 +57,7 @@ class Workshop:
         self.found_work = False  # Whether any part compiles, even if it is too small.
         self._plans: dict[tuple[int, int], tuple[CodeType, dict[str, Any], Plan | None]] = {}
         self._announced = 0
-        self.overruns = Overruns()
+        self.overruns = overruns or Overruns()
         self.has_failed = False
 
     def plan_for(self, function: FunctionType) -> Plan | None:
