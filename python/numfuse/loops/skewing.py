@@ -98,6 +98,19 @@ def _is_large_temporary(machine: Machine, buffer: Buffer, last_user: Statement) 
     return is_large and len(buffer.shape) > 1 and isinstance(last_user, For)
 
 
+def _bytes_per_step(loop: For, buffer: Buffer) -> int:
+    """Leaves out the axes along which a step takes one layer, as it does of a history."""
+    indices = [a.index for a in loop.accesses if a.buffer is buffer and a.index]
+    inner = loop.bound - {loop.var}
+
+    def is_layer(e: Index) -> bool:
+        takes_turns = any(getattr(atom, "kind", "") == "mod" for atom in algebra.atoms(e))
+        return not (isinstance(e, int) or takes_turns) and inner.isdisjoint(algebra.leaves(e))
+
+    sizes = (n for k, n in enumerate(buffer.shape) if not all(is_layer(i[k]) for i in indices))
+    return cost.estimate(algebra.product(sizes)) * buffer.dtype.itemsize
+
+
 class _Tiling:
     def __init__(self, machine: Machine, found: Stages) -> None:
         self.found, stages = found, found.stages
@@ -109,7 +122,7 @@ class _Tiling:
         if self.rows == 0 or not found.loop.bound.isdisjoint(algebra.leaves(self.rows)):
             raise NotSkewable
         touched = {a.buffer for stage in stages for a in stage.loop.accesses if a.buffer.shape}
-        total_bytes = sum(cost.estimate(b.size) * b.dtype.itemsize for b in touched)
+        total_bytes = sum(_bytes_per_step(found.loop, b) for b in touched)
         is_small = total_bytes < _SMALL_BYTES and isinstance(self.rows, int)
         if is_small or found.period not in (None, self.rows):
             raise NotSkewable
