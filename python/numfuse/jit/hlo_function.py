@@ -39,7 +39,7 @@ class HloFunction(_native.Dispatcher):
         self._compiles = self._disk_hits = 0
         with exclusion.compiler(), exclusion.freeing_cycles():
             self._parsed = exclusion.on_deep_stack(lambda: parse(text, filename))
-            program = self._program()
+            program = self.program()
         self.__name__ = self._parsed.name
         self.parameter_shapes, self.result_shape = program.parameters, program.result
         self.parameter_names = tuple(p.name for p in self._parsed.entry.parameters)
@@ -63,7 +63,7 @@ class HloFunction(_native.Dispatcher):
         from numfuse.jit.compilation import Compilation
 
         with exclusion.compiler(), exclusion.freeing_cycles():
-            compilation = Compilation(self._program().module, self.__name__, False, passes)
+            compilation = Compilation(self.program().module, self.__name__, False, passes)
             return exclusion.on_deep_stack(lambda: compilation.text(stage))
 
     def interpret(self, *args: Any, checks: bool = True) -> Any:
@@ -71,13 +71,14 @@ class HloFunction(_native.Dispatcher):
         from numfuse.hlo.interpreter import interpret
 
         with exclusion.compiler():
-            program = self._program()
+            program = self.program()
         with np.errstate(all="ignore"):
             hidden = [x.copy() for x in program.hidden]
             outputs = interpret(program.module, [*self._carriers(args), *hidden])
         return _finish(program if checks else replace(program, expectations=()), *outputs)
 
-    def _program(self) -> Program:
+    def program(self) -> Program:
+        """The translation under the present flags."""
         folds = "constant_folding" not in flags.xla_disable_hlo_passes
         if folds not in self._programs:
             self._programs[folds] = exclusion.on_deep_stack(lambda: translate(self._parsed, folds))
@@ -108,7 +109,7 @@ class HloFunction(_native.Dispatcher):
             return self._converted(*arrays)
 
     def _compile(self, flags_id: int) -> None:
-        start, program = time.perf_counter(), self._program()
+        start, program = time.perf_counter(), self.program()
         built = executable.obtain(
             Fingerprint(program.module, speculate=False), self.__name__, flags_id
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,10 +13,14 @@ from numfuse.hlo.ir import Value
 from numfuse.xla_import.arrays import Dims, others
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules.combiners import arg_extremum, combiners_of
-from numfuse.xla_import.shapes import ArrayShape
-from numfuse.xla_import.syntax import Instruction
+from numfuse.xla_import.shapes import ArrayShape, ElementType
+from numfuse.xla_import.syntax import Computation, Instruction
 from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, rule, shape_of
+
+# Terms up to which each gets its own code, so that the results run in lanes: a 3 by 3 by 3 window.
+MAX_UNROLLED_TERMS = 27
+_MAX_UNROLLED_SIZE = 16  # Instructions in each term's code.
 
 
 def split_operands(operands: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
@@ -39,14 +44,30 @@ def with_initial(t: Translator, total: Term, combiner: str, initial: Tensor) -> 
     return t.tensor(total, initial.type)
 
 
+def is_reorderable(combiners: Sequence[Any], types: Sequence[ElementType], terms: int) -> bool:
+    """Whether to combine in the working dtype, in any order.
+
+    A few narrow floats are rounded after each step instead, which gives XLA's very bits.
+    """
+    rounds = any(
+        x.is_narrow and c in ("add", "multiply") for c, x in zip(combiners, types, strict=True)
+    )
+    is_known = all(name in primitives.COMBINERS for name in combiners)
+    return is_known and not (rounds and terms <= MAX_UNROLLED_TERMS)
+
+
 def fold(
     t: Translator,
     steps: Dims,
     start: Sequence[Tensor],
     step: Callable[[list[Tensor], Sequence[Index]], Sequence[Tensor]],
+    computation: Computation,
 ) -> list[Tensor]:
-    """Applies `step(totals, index)` for each index of `steps`, in C order."""
-    if 0 in steps:
+    """Applies `step(totals, index)`, which uses the computation, for each index in C order."""
+    is_small = t.is_pointwise(computation) and computation.size <= _MAX_UNROLLED_SIZE
+    if math.prod(steps) <= (MAX_UNROLLED_TERMS if is_small else 1):
+        for index in itertools.product(*map(range, steps)) if 0 not in steps else ():
+            start = step(list(start), index)
         return list(start)
     refs = [t.copy_of(x.value) for x in start]
 
@@ -67,7 +88,7 @@ def reduce(t: Translator, i: Instruction, *operands: Tensor) -> Any:
     dims, types = arrays[0].dims, [x.type for x in arrays]
     axes, computation = sorted(i.axes("dimensions", len(dims))), i.computation("to_apply")
     combiners: list[Any] = combiners_of(t, computation, types)
-    if all(name in primitives.COMBINERS for name in combiners):
+    if is_reorderable(combiners, types, math.prod(dims[axis] for axis in axes)):
         results = []
         for x, name, initial in zip(arrays, combiners, initials, strict=True):
             total = t.term(t.reduce(t.number(x).value, name, axes))
@@ -87,7 +108,7 @@ def reduce(t: Translator, i: Instruction, *operands: Tensor) -> Any:
 
     start = [x.holding(t.broadcast(x.value, sizes)) for x in initials]
     steps = tuple(dims[axis] for axis in axes) if math.prod(sizes) else (0,)
-    return one_or_many(fold(t, steps, start, step))
+    return one_or_many(fold(t, steps, start, step, computation))
 
 
 def _arg_reduce(

@@ -26,8 +26,6 @@ from numfuse.xla_import.syntax import INTEGER, Computation, Instruction
 from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, rule, shape_of
 
-# Elements of a window up to which each gets its own code, so that the windows run in lanes.
-MAX_UNROLLED_TAPS = 27
 # A running sum of float32 that is longer is kept in float64, as its error grows with its length.
 _SHORT_SCAN = 64
 _MAX_NUMBER = 2**40
@@ -93,7 +91,7 @@ def combine_windows(
     t: Translator, combiner: str, dims: Dims, taps: Dims, term: Callable[..., Term]
 ) -> Term:
     """Combines `term(index, tap, dims)` over the taps, for each index."""
-    if math.prod(taps) <= MAX_UNROLLED_TAPS:
+    if math.prod(taps) <= reductions.MAX_UNROLLED_TERMS:
         terms = (term(algebra.dims(dims), tap, dims) for tap in np.ndindex(*taps))
         return functools.reduce(lambda total, x: total.apply(combiner, x), terms)
     both = algebra.dims((*dims, *taps))
@@ -124,17 +122,9 @@ class _Sliding:
             tests.append(t.positions((place - w.low) % w.spacing, self.counts).eq(0))
         return functools.reduce(operator.and_, tests, t.term(t.full(True, BOOL, self.counts)))
 
-    def fold(
-        self, start: Sequence[Tensor], step: Callable[..., Sequence[Tensor]]
-    ) -> Sequence[Tensor]:
-        totals: Sequence[Tensor] = [
-            x.holding(self.t.broadcast(x.value, self.counts)) for x in start
-        ]
-        if math.prod(self.taps) > MAX_UNROLLED_TAPS:
-            return reductions.fold(self.t, self.taps, totals, step)
-        for tap in np.ndindex(*self.taps):
-            totals = step(list(totals), tap)
-        return totals
+    def fold(self, start: Sequence[Tensor], step: Any, computation: Computation) -> list[Tensor]:
+        totals = [x.holding(self.t.broadcast(x.value, self.counts)) for x in start]
+        return reductions.fold(self.t, self.taps, totals, step, computation)
 
 
 def _chosen(condition: Term, yes: Sequence[Tensor], no: Sequence[Tensor]) -> list[Tensor]:
@@ -149,7 +139,7 @@ def reduce_window(t: Translator, i: Instruction, *operands: Tensor) -> Any:
     types, computation = [x.type for x in arrays], i.computation("to_apply")
     sliding = _Sliding(t, read_windows(i, arrays[0].rank), arrays[0].dims)
     combiners: list[Any] = combiners_of(t, computation, types)
-    is_simple = all(name in primitives.COMBINERS for name in combiners)
+    is_simple = reductions.is_reorderable(combiners, types, math.prod(sliding.taps))
     results: Sequence[Tensor]
     if 0 in (*sliding.counts, *sliding.taps, *sliding.dims):
         results = [x.holding(t.broadcast(x.value, sliding.counts)) for x in initials]
@@ -168,7 +158,7 @@ def reduce_window(t: Translator, i: Instruction, *operands: Tensor) -> Any:
             terms = [y.holding(sliding.at(x, tap)) for x, y in zip(wide, totals, strict=True)]
             return _chosen(sliding.is_real(tap), t.map(computation, totals + terms, types), totals)
 
-        results = sliding.fold(initials, step)
+        results = sliding.fold(initials, step, computation)
     return reductions.one_or_many(results)
 
 
@@ -282,7 +272,7 @@ def select_and_scatter(
         return _chosen(wins, [candidate, position], totals)
 
     nothing = x.holding(t.constant(0, x.value.dtype)), Tensor(kind, t.constant(-1, kind.carrier))
-    starts = Starts(sliding.counts, {0: sliding.fold(nothing, step)[1].value}, {})
+    starts = Starts(sliding.counts, {0: sliding.fold(nothing, step, select)[1].value}, {})
     ref = t.copy_of(t.broadcast(initial.value, x.dims))
     flat = t.view(ref, algebra.unravel(algebra.dims((size,))[0], x.dims), (size,))
     Scatter(t, scatter, [source], starts, {}, (size - 1,)).write(flat)
