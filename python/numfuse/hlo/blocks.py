@@ -53,7 +53,8 @@ class BlockBuilder:
         self._guards: dict[Index, None] = {}
         self._examples: dict[Symbol, Index] = {}
         self._parameters: set[Value] = set()
-        self._borrowed: set[Value] = set()  # Remembered roots that are not allocations.
+        # Remembered roots that are neither allocations nor parameters.
+        self._borrowed: set[Value] = set()
 
     def finish(self, name: str, results: Sequence[Value]) -> Module:
         body = self.entry.close(results)
@@ -175,7 +176,7 @@ class BlockBuilder:
     def remember(self, ref: Value, contents: Value) -> None:
         known, base = self.current.contents, root(ref)
         known[base] = {**known.get(base, {}), ref: contents}
-        if base.opcode != "alloc":
+        if base.opcode != "alloc" and base not in self._parameters:
             self._borrowed.add(base)
 
     def recall(self, ref: Value) -> Value | None:
@@ -183,8 +184,12 @@ class BlockBuilder:
 
     def _forget(self, written: Value) -> None:
         known = self.current.contents
-        owns_memory = written.opcode == "alloc" or written in self._parameters
-        for other in [written, *self._borrowed] if owns_memory else list(known):
+        suspects = [written, *self._borrowed]
+        if written in self._parameters:
+            suspects += (x for pair in self.overlaps if written in pair for x in pair)
+        elif written.opcode != "alloc":
+            suspects = list(known)
+        for other in suspects:
             if other in known and self.may_alias(other, written):
                 del known[other]
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
+from numfuse.hlo.blocks import Block
 from numfuse.hlo.builder import Builder, view_strides
-from numfuse.hlo.ir import INT64, DType, Value
+from numfuse.hlo.ir import INT64, DType, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.shapes import require_fits
@@ -22,6 +25,7 @@ Dims = tuple[int, ...]
 _MAX_WALKED = 2**60
 # Ops that `element` looks through, which bounds its work.
 _ELEMENT_DEPTH = 6
+_ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate"))
 
 
 def dims_of(x: Value) -> Dims:
@@ -42,7 +46,8 @@ def ravel(index: Sequence[Index], dims: Sequence[int]) -> Index:
     return algebra.dot(index, [math.prod(dims[k + 1 :]) for k in range(len(dims))])
 
 
-def _reshape_map(old: Dims, new: Dims) -> list[Index]:
+@functools.lru_cache(maxsize=1024)
+def _reshape_map(old: Dims, new: Dims) -> tuple[Index, ...]:
     """Ravels and unravels only within each shortest run of axes that has the same size in both."""
     index, result = algebra.dims(new), list[Index]()
     start = end = 0
@@ -54,7 +59,10 @@ def _reshape_map(old: Dims, new: Dims) -> list[Index]:
             flat = ravel(index[start:end], new[start:end])
             result += algebra.unravel(flat, old[len(result) : stop])
             start = end
-    return result
+    return tuple(result)
+
+
+_composed = functools.lru_cache(maxsize=1024)(algebra.apply_map)
 
 
 class ArrayBuilder(Builder):
@@ -66,6 +74,10 @@ class ArrayBuilder(Builder):
         self.joined: dict[Value, tuple[int, Sequence[Value]]] = {}  # Concatenations, by axis.
         self._parts: dict[Value, tuple[Value, tuple[Index, ...]]] = {}
 
+    def aside(self) -> AbstractContextManager[Block]:
+        """What is built here is dropped."""
+        return self.inside(Block(self.current))
+
     def term(self, x: Value) -> Term:
         return Term(self, x)
 
@@ -75,6 +87,16 @@ class ArrayBuilder(Builder):
     def positions(self, e: Index, dims: Sequence[Index] = ()) -> Term:
         return Term(self, self.index(e, dims))
 
+    def elementwise(
+        self, name: str, *operands: Value, dtype: DType | None = None, quiet: bool = False
+    ) -> Value:
+        """The commonest ops have nothing to fold, and finding that out is half of translating."""
+        x, y = operands[0], operands[-1]
+        if name in _ARITHMETIC and x.dtype.kind == "f" and x.shape and x.shape == y.shape:
+            if not (folding.splat_of(x) or folding.splat_of(y)):
+                return self.emit(name, operands, [x.type]).result
+        return super().elementwise(name, *operands, dtype=dtype, quiet=quiet)
+
     # Rearranging.
 
     def reindex(self, x: Value, index_map: Sequence[Index], shape: Sequence[Index]) -> Value:
@@ -83,15 +105,23 @@ class ArrayBuilder(Builder):
         if len(shape) > len(x.shape):
             size = math.prod(n for n in shape if isinstance(n, int))
             require(size <= _MAX_WALKED, "this would take more than 2**60 steps")
+        if x.op and x.opcode == "reindex":
+            inner, index_map = x.op.attrs["map"], tuple(index_map)
+            is_static = all(type(n) is int for n in shape) and not mentioned((inner, index_map))
+            compose = _composed if is_static else algebra.apply_map
+            x, index_map = x.op.operands[0], compose(inner, index_map)
         return super().reindex(x, index_map, shape)
 
     def reshape(self, x: Value, dims: Sequence[int]) -> Value:
+        if x.shape == tuple(dims):
+            return x
         if 0 in dims:
             return self.full(0, x.dtype, dims)
         return self.reindex(x, _reshape_map(dims_of(x), tuple(dims)), dims)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
-        return self.spread(x, np.argsort(order).tolist(), [dims_of(x)[axis] for axis in order])
+        axes = sorted(range(len(order)), key=order.__getitem__)
+        return self.spread(x, axes, [dims_of(x)[axis] for axis in order])
 
     def spread(self, x: Value, axes: Sequence[int], dims: Sequence[int]) -> Value:
         """Puts the axes of `x` at `axes`, and repeats it along the others and those of size 1."""

@@ -281,7 +281,7 @@ class Translator(ArrayBuilder):
     ) -> list[Tensor]:
         """`map`, for results that are only looked at. Nothing is added to the program."""
         folds, self.folds_constants = self.folds_constants, True
-        with self.inside(self.block((), lambda ref: False)):
+        with self.aside():
             results = self.map(computation, arguments, types)
         self.folds_constants = folds
         return results

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,16 +32,25 @@ def combiners_of(
 
     A name is `REPLACE`, or that of one of numfuse's combiners on the working dtype.
     """
-    key = "combiners", computation, *types
+    key = "combiners", _structure(computation), *types
     if key not in t.known:
         totals, terms = ([unknown(kind) for kind in types] for _ in range(2))
-        with t.inside(t.block((), lambda ref: False)):
+        with t.aside():
             # Building equal ops again finds the ones that were built here.
             candidates = [_candidates(t, *pair) for pair in zip(totals, terms, strict=True)]
             results = t.try_out(computation, totals + terms, types)
         t.known[key] = [names.get(y.value) for names, y in zip(candidates, results, strict=True)]
     found: list[str | None] = t.known[key]
     return found
+
+
+def _structure(computation: Computation) -> Hashable:
+    """The same for copies of one simple computation, of which JAX writes one for each use."""
+    numbers = {i: k for k, i in enumerate(computation.instructions)}
+    if any(i.attributes or i.opcode == "constant" for i in numbers):
+        return computation
+    lines = ((i.opcode, i.shape, i.literal, *map(numbers.get, i.operands)) for i in numbers)
+    return numbers[computation.root], *lines
 
 
 def _candidates(t: Translator, total: Tensor, term: Tensor) -> dict[Value, str]:

@@ -56,8 +56,9 @@ def _memory_order(shape: ArrayShape) -> Sequence[int]:
 def bitcast(t: Translator, i: Instruction, x: Tensor) -> Tensor:
     """The one op whose value depends on layouts."""
     require(x.type.bits == i.array.type.bits, "it must keep the width of the elements")
+    stored = i.operands[0].array if i.operands[0].shape else ArrayShape(x.type, x.dims)
     order, dims = _memory_order(i.array), i.array.dims
-    as_stored = x.holding(t.transpose(x.value, _memory_order(i.operands[0].array)))
+    as_stored = x.holding(t.transpose(x.value, _memory_order(stored)))
     y = t.spread(_reshaped(t, as_stored, [dims[axis] for axis in order]), order, dims)
     return reinterpreted(t, x.holding(y), i.array.type)
 

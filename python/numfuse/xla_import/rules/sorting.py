@@ -41,7 +41,7 @@ def _key_side(t: Translator, comparator: Computation, arrays: Sequence[Tensor]) 
     (forward,) = t.try_out(comparator, _paired(a, b), [PRED])
     if not t.is_pointwise(comparator) or forward.value.opcode != "less":
         return None
-    with t.inside(t.block((), lambda ref: False)):  # In which equal ops are one.
+    with t.aside():  # In which equal ops are one.
         ops = [t.map(comparator, _paired(*pair), [PRED])[0].value.op for pair in ((a, b), (b, a))]
     one, other = (op.operands if op and op.opcode == "less" else () for op in ops)
     sides = [k for k, x in enumerate(one) if not _depends_on(x, b)]
