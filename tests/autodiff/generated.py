@@ -24,7 +24,10 @@ def always_checkpointing():
 
 
 def _is_float(x):
-    return isinstance(x, float | complex | np.ndarray | np.inexact) and np.asarray(x).dtype.kind in "fc"
+    return (
+        isinstance(x, float | complex | np.ndarray | np.inexact)
+        and np.asarray(x).dtype.kind in "fc"
+    )
 
 
 def _noise(rng, like):
@@ -75,7 +78,9 @@ def _judge_call(function, args):
     def run(step):
         moved = [x + step * d for x, d in zip(point, direction, strict=True)]
         pairs = zip(moved, point, strict=True)
-        return _of_floats(function, args)(*(type(x)(y) if np.isscalar(x) else np.array(y) for y, x in pairs))
+        return _of_floats(function, args)(
+            *(type(x)(y) if np.isscalar(x) else np.array(y) for y, x in pairs)
+        )
 
     try:
         value, *others = (run(k * _STEP) for k in (0, 1, -1))
@@ -102,5 +107,7 @@ def _judge_call(function, args):
     if is_smooth or np.isfinite(tangent).all() and np.isfinite(_flat(gradient)).all():
         forward, reverse = _flat(weights, value) @ tangent, _flat(gradient) @ _flat(direction)
         size = scale + np.abs(tangent).sum()
-        np.testing.assert_allclose(reverse.real, forward.real, 0, (1e-9 if is_smooth else 1e-3) * size)
+        np.testing.assert_allclose(
+            reverse.real, forward.real, 0, (1e-9 if is_smooth else 1e-3) * size
+        )
     return "checked" if is_smooth else "consistent"

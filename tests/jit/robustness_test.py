@@ -178,6 +178,13 @@ def vectorised(x, n):
         x[:64] = x[:64] * 0.5 + 1
 
 
+def wrapping(x, n):
+    s = 0.0
+    for i in range(n):
+        s += x[i % 5]
+    return s
+
+
 def one_vector_loop(x, n):
     return np.sqrt(np.arange(n) + x[0]).max()
 
@@ -190,7 +197,9 @@ def threaded(x, n):
         x[i] = s
 
 
-@pytest.mark.parametrize("function", [sequential, endless, vectorised, one_vector_loop, threaded])
+@pytest.mark.parametrize(
+    "function", [sequential, endless, vectorised, wrapping, one_vector_loop, threaded]
+)
 @pytest.mark.parametrize("threads", [False, True])
 def test_ctrl_c_stops_a_long_loop(function, threads):
     f, x = nf.jit(function, strict=True), np.ones(4096)

@@ -24,6 +24,7 @@ POLL_WORK = 500_000
 _NARROW_TAIL_LIMIT = 250
 # A tail gets code of its own if a whole vector would redo more than one in so many trips.
 _WASTE = 32
+_FEW_TRIPS = 2**20  # Of a loop with no other inside it: some milliseconds.
 _EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
 
 
@@ -34,6 +35,16 @@ def _steps_pointers(loop: For, body: Body) -> bool:
     indexed = (a for s in body for a in s.accesses if a.index)
     steps = ((slope(a.buffer.offset(a.index or ()), loop.var), a.buffer.dtype) for a in indexed)
     return any(step is not None and step * t.itemsize not in (0, 1, 2, 4, 8) for step, t in steps)
+
+
+def _ends_with_array(loop: For, buffer: Buffer, index: Shape) -> bool:
+    """Whether this access limits the trips, as `x[i]` does and `x[i % 5]` need not."""
+    if loop.extent is None or loop.var not in nodes.leaves_of(index):
+        return False
+    if any((algebra.split_linear(e, loop.var) or (0,))[0] != 0 for e in index):
+        return True
+    sizes = buffer.size, *buffer.shape, _FEW_TRIPS
+    return any(algebra.nonnegative(size - loop.extent) for size in sizes)
 
 
 class Loops(Statements):
@@ -94,7 +105,7 @@ class Loops(Statements):
         if self._is_brief(loop):
             return False
         nested = any(isinstance(s, For) for s in ir.walk(loop.body))
-        walks = any(loop.var in nodes.leaves_of(a.index or ()) for a in loop.accesses)
+        walks = any(_ends_with_array(loop, a.buffer, a.index or ()) for a in loop.accesses)
         return nested or not (walks and algebra.interval(loop.extent)[1] <= MAX_SIZE)
 
     def run(
