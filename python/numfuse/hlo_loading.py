@@ -25,4 +25,6 @@ def load_hlo(text: str | bytes | os.PathLike[str]) -> HloFunction:
             return HloFunction(file.read(), os.fspath(text))
     if not isinstance(text, str | bytes):
         raise TypeError(f"load_hlo takes HLO text or a Path, not {type(text).__name__}")
+    if isinstance(text, str) and "{" not in text and os.path.isfile(text):
+        raise TypeError(f"load_hlo takes HLO text; to read a file, pass pathlib.Path({text!r})")
     return HloFunction(text)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.processes import output_of
 
 
-@pytest.mark.parametrize("page", ["flags", "caching", "debugging", "python", "conv2d"])
+@pytest.mark.parametrize("page", ["flags", "caching", "debugging", "python", "conv2d", "hlo"])
 def test_examples(page, tmp_path):
     text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text()
     script = tmp_path / "example.py"

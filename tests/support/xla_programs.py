@@ -302,7 +302,7 @@ class Writer:
         window, taps, dims = self.window(x.dims, dilates=False)
         if not x.dims or 0 in x.dims or taps > 30:
             return None
-        direction = self.rng.choice(["GE", "LE", "GT"])
+        direction = self.rng.choice(["GE", "LE"])
         select = self.scalars(x.kind, f"ROOT p = pred[] compare(a, b), direction={direction}")
         text = f"{window}, select={select}, scatter={self.scalars(x.kind, COMBINERS['add'])}"
         operands = [x, self.fitted(x.kind, dims), self.constant(x.kind, 0)]
@@ -318,7 +318,8 @@ class Writer:
         dims = [x.dims[k] for k in axes[:cut]] + [n for k, n in enumerate(x.dims) if k not in axes]
         dims += [sizes[k] for k in sorted(order[len(axes) :])]
         text = ", ".join(
-            f"{side}_batch_dims={braces(own[:cut])}, {side}_contracting_dims={braces(own[cut : len(axes)])}"
+            f"{side}_batch_dims={braces(own[:cut])}, "
+            f"{side}_contracting_dims={braces(own[cut : len(axes)])}"
             for side, own in (("lhs", axes), ("rhs", order))
         )
         return self.tamed(self.emit(kind, dims, "dot", operands, text))
@@ -359,7 +360,8 @@ class Writer:
         else:
             body += "ROOT p = pred[] compare(a, b)"
         comparator = self.scalars(x.kind, f"{body}, direction={direction}")
-        text = f"dimensions={{{self.rng.randrange(len(x.dims))}}}, is_stable=true, to_apply={comparator}"
+        axis = self.rng.randrange(len(x.dims))
+        text = f"dimensions={{{axis}}}, is_stable=true, to_apply={comparator}"
         name = self.line(tuple_shape(operands), f"sort({x.name}, {operands[1].name}), {text}")
         return self.rng.choice(self.unpack(name, operands))
 

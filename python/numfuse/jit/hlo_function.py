@@ -67,14 +67,16 @@ class HloFunction(_native.Dispatcher):
             return exclusion.on_deep_stack(lambda: compilation.text(stage))
 
     def interpret(self, *args: Any, checks: bool = True) -> Any:
-        """The result according to the reference interpreter, without any pass or machine code."""
+        """The result from the reference interpreter, after no pass but removing dead code."""
         from numfuse.hlo.interpreter import interpret
+        from numfuse.passes.dead_code import remove_dead_code
 
         with exclusion.compiler():
             program = self.program()
+            module = exclusion.on_deep_stack(lambda: remove_dead_code(program.module))
         with np.errstate(all="ignore"):
             hidden = [x.copy() for x in program.hidden]
-            outputs = interpret(program.module, [*self._carriers(args), *hidden])
+            outputs = interpret(module, [*self._carriers(args), *hidden])
         return _finish(program if checks else replace(program, expectations=()), *outputs)
 
     def program(self) -> Program:

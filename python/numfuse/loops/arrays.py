@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
-from numfuse.hlo.ir import BOOL, INT64, Op, Value
+from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, Op, Value
 from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
 from numfuse.loops.ir import Statement
@@ -29,6 +29,17 @@ class Place(NamedTuple):
 
 def whole(buffer: Buffer) -> Place:
     return Place(buffer, algebra.dims(buffer.shape))
+
+
+def _position(node: Node, size: Index, nest: Nest) -> Index:
+    """A start that comes from data keeps an offset apart, so that a window is seen to be a run."""
+    for start, other in (node.args, node.args[::-1]) if node.kind == "add" else ():
+        if other.kind == "index" and other.leaves.isdisjoint(start.leaves):
+            low, high = algebra.interval(other.detail)
+            if 0 <= low and high <= MAX_SIZE:
+                position: Index = nest.name(start, -high, size - 1) + other.detail
+                return position
+    return nest.name(node, 0, size - 1)
 
 
 class Arrays:
@@ -91,7 +102,7 @@ class Arrays:
     def positions(self, arrays: Sequence[Value], within: Shape, index: Shape, nest: Nest) -> Shape:
         """The index that the int64 `arrays` hold at `index`."""
         pairs = zip(arrays, within, strict=True)
-        return tuple(nest.name(self.element(x, index, nest), 0, n - 1) for x, n in pairs)
+        return tuple(_position(self.element(x, index, nest), n, nest) for x, n in pairs)
 
     def scalar(self, value: Value) -> Node:
         nest = Nest(())

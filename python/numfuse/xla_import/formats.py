@@ -68,7 +68,7 @@ def _small_float(x: Term, kind: ElementType) -> Term:
     has_zero = zero != nan or kind.bits < 8
     rebias = (target.minexp - source.minexp) << source.nmant
     if not has_zero:  # Nor a sign: the bits are an exponent.
-        code = (size.astype(np.float32).view("u") + 2**22) >> 23
+        code = (size < 1.5 * 2.0**-127).where(0, (size.astype(np.float32).view("u") + 2**22) >> 23)
         return ((x > 0) & (code <= largest)).where(code, nan).astype(kind.carrier)
     # Adding this number leaves a subnormal's bits, rounded, at the bottom of the sum.
     magic = size.like(2.0 ** (target.minexp + dropped))
@@ -97,7 +97,7 @@ def reduce_precision(x: Term, exponent_bits: int, mantissa_bits: int) -> Term:
 def total_order(x: Term, kind: ElementType) -> Term:
     """Signed integers in IEEE's total order of floats, given in their carrier."""
     bits, width = x.view("i"), 8 * x.dtype.itemsize
-    if kind.finfo.min > 0:
+    if float(kind.finfo.min) > 0:
         return bits ^ -(2 ** (width - 1))
     if kind.bits < width:
         bits = bits << (width - kind.bits)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numfuse.xla_import.errors import Invalid
-from numfuse.xla_import.shapes import ArrayShape, leaves, map_leaves, rebuilt
+from numfuse.xla_import.shapes import ArrayShape, Shape, leaves, map_leaves, rebuilt
 from numfuse.xla_import.syntax import Computation, Instruction
 
 # Comparisons that are kept of a conjunction.
@@ -68,6 +68,7 @@ class Summaries:
 
     def _summary(self, i: Instruction, operands: list[Any]) -> Any:
         try:
+            i.shape = _evident_shape(i) if i.shape is None else i.shape
             found = self._follow(i, operands)
         except (Invalid, LookupError):
             found = None
@@ -106,6 +107,14 @@ class Summaries:
                 is_whole = all(part.is_whole for part in parts) and len(bounds) <= _MAX_BOUNDS
                 return Conjunction(bounds[:_MAX_BOUNDS], is_whole)
         return None
+
+
+def _evident_shape(i: Instruction) -> Shape | None:
+    """For an instruction that is written without one."""
+    shape = i.operands[0].shape
+    if i.opcode == "get-tuple-element" and isinstance(shape, tuple):
+        return shape[i.integer("index")]
+    return shape if i.opcode in ("add", "subtract") else None
 
 
 def _is_integer(i: Instruction) -> bool:

@@ -37,7 +37,7 @@ _CALLING = frozenset(
 # Attributes of any instruction that have no bearing on its value.
 _IGNORED = frozenset(
     "metadata sharding frontend_attributes statistics control-predecessors origin "
-    "parameter_replication".split()
+    "parameter_replication outer_dimension_partitions".split()
 )
 _ACROSS_DEVICES = ("all-", "collective-", "reduce-scatter", "ragged-all-", "send", "recv")
 
@@ -60,9 +60,13 @@ class _Parser(Scanner):
         self._depth = 0  # Of computations that are written inside attributes.
 
     def module(self) -> HloModule:
+        declared = None
         if header := self.match(_HEADER):
-            while self.match(_ATTRIBUTE):
-                self.value()
+            while attribute := self.match(_ATTRIBUTE):
+                if attribute[1] == "entry_computation_layout":
+                    declared = attribute.start(1), self._entry_layout()
+                else:
+                    self.value()
         elif re.match(r"\s*(module\b|func\.func|#loc)", self.text):
             cause = 'this is MLIR, not HLO text; in JAX, use .lower(...).as_text("hlo")'
             raise self.source.error(len(self.text) - len(self.text.lstrip()), cause)
@@ -81,10 +85,41 @@ class _Parser(Scanner):
             entry = last if heading[1] else entry
             while self.match(_ATTRIBUTE):
                 self.value()
-        if not entry and header and "entry_computation_layout" in self.text:
-            # XLA always marks the entry of what it prints, and puts it last.
+        if (
+            declared and not entry
+        ):  # XLA always marks the entry of what it prints, and puts it last.
             raise self.unexpected("a computation that is marked ENTRY")
-        return HloModule((header and header[1]) or last.name, entry or last, self.source)
+        entry = entry or last
+        if declared:
+            self._require_signature(
+                entry.parameters, entry.root, "entry_computation_layout", *declared
+            )
+        return HloModule((header and header[1]) or entry.name, entry, self.source)
+
+    def _entry_layout(self) -> tuple[Shape, Shape]:
+        self.expect("{", "to open the layout")
+        parameters = self.shape()
+        self.expect("->", "before the result's shape")
+        result = self.shape()
+        self.expect("}", "to close the layout")
+        return parameters, result
+
+    def _require_signature(
+        self,
+        parameters: list[Instruction],
+        root: Instruction,
+        what: str,
+        offset: int,
+        declared: tuple[Shape, Shape],
+    ) -> None:
+        given = tuple(p.shape or () for p in parameters)
+        if root.shape is not None and declared != (given, root.shape):
+            ours, theirs = (
+                " -> ".join(map(shape_text, x)) for x in (declared, (given, root.shape))
+            )
+            raise self.source.error(
+                offset, f"{what} has the shapes {ours}, but the instructions {theirs}"
+            )
 
     def _signature(self) -> tuple[Shape, Shape]:
         """The shapes of the parameters, and that of the result."""
@@ -129,10 +164,8 @@ class _Parser(Scanner):
             if parameter.literal != k:
                 cause = f"expected parameter({k}): parameters count from 0, with none twice"
                 raise self.source.error(parameter.offset, cause)
-        actual = tuple(p.shape or () for p in parameters), root.shape
-        if signature and root.shape is not None and signature != actual:
-            given = f"{shape_text(actual[0])} -> {shape_text(root.shape)}"
-            raise self.source.error(start, f"the signature differs from the instructions' {given}")
+        if signature:
+            self._require_signature(parameters, root, "the signature", start, signature)
         return Computation(name, instructions, parameters, root, size, depth, frozenset(opcodes))
 
     def _instruction(self, found: re.Match[str], known: dict[str, Instruction]) -> Instruction:

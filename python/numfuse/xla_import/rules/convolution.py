@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, Value
-from numfuse.xla_import.arrays import Dims, dims_of
+from numfuse.xla_import.arrays import Dims, dims_of, replaced
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules import products, windows
 from numfuse.xla_import.rules.rearranging import Padding, flipped, padded
@@ -23,6 +25,7 @@ from numfuse.xla_import.translator import Tensor, Translator, rule
 
 # Output channels of a group from which a matrix product fills its vectors well enough. An estimate.
 _MIN_PRODUCT_WIDTH = 4
+_MAX_PHASES = 4  # Along one axis. Each pair of them is a call of the routine.
 
 
 def _orders(i: Instruction, rank: int) -> list[list[int]]:
@@ -91,6 +94,38 @@ def _by_loops(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims: D
     return windows.combine_windows(t, "add", dims, dims_of(w)[:-2], term).value
 
 
+class _Phase(NamedTuple):
+    """Some of the results along an axis, and the taps that they need."""
+
+    pixels: range
+    taps: range
+    geometry: Sequence[int]  # See xla/runtime/conv2d.h.
+
+
+def _phases(axis: Window, count: int) -> list[_Phase]:
+    """Where the image is spread out, each phase skips the taps that would meet its holes."""
+    stride, dilation = axis.stride if count > 1 else 1, axis.dilation if axis.size > 1 else 1
+    step = axis.spacing
+    if max(stride, dilation) > 1 or step > _MAX_PHASES:
+        return [_Phase(range(count), range(axis.size), (stride, axis.low, dilation, step))]
+    return [
+        _Phase(
+            range(first, count, step),
+            range((axis.low - first) % step, axis.size, step),
+            (1, (axis.low - first) // step, 1, 1),
+        )
+        for first in range(min(step, count))
+    ]
+
+
+def _subsampled(t: Translator, ref: Value, ranges: dict[int, range]) -> Value:
+    shape = replaced(ref.shape, {k: len(r) for k, r in ranges.items()})
+    index = algebra.dims(shape)
+    return t.view(
+        ref, replaced(index, {k: r.start + r.step * index[k] for k, r in ranges.items()}), shape
+    )
+
+
 def _by_routine(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims: Dims) -> Value:
     from numfuse.ops.convolution import conv2d_routine
 
@@ -104,19 +139,25 @@ def _by_routine(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims:
     w = t.reshape(w, (*extra, *dims_of(w)))
     spans = [axis.padding.size(n) for axis, n in zip(axes, dims_of(x)[1:3], strict=True)]
     require_fits(x.dtype, (dims[0], *spans, dims_of(x)[-1]))
-    rows = [[axis.stride, axis.low, axis.dilation, axis.spacing] for axis in axes]
-    geometry, images, filters = t.copy_of(t.constant(rows, INT64)), t.in_memory(x), t.in_memory(w)
+    images, filters = t.in_memory(x), t.in_memory(w)
     shape = (dims[0], *extra, *dims[1:])
     out = t.new_array(x.dtype, (*shape[:-2], math.prod(shape[-2:])))
     *pixel, group, channel = algebra.dims(shape)
     grouped = t.view(out, [*pixel, group * shape[-1] + channel], shape)
     routine = conv2d_routine(f"xla_conv2d_f{8 * x.dtype.itemsize}")
 
-    def one_group(index: Sequence[Index]) -> None:
-        parts = [t.line(ref, 3, index[0]) for ref in (images, filters, grouped)]
-        t.call(routine, [*parts[:2], geometry, parts[2]], [3])
+    def convolve(phases: Sequence[_Phase], group: Index) -> None:
+        image, taps, pixels = (t.line(ref, 3, group) for ref in (images, filters, grouped))
+        taps = _subsampled(t, taps, {k: phase.taps for k, phase in enumerate(phases)})
+        pixels = _subsampled(t, pixels, {k + 1: phase.pixels for k, phase in enumerate(phases)})
+        if 0 in taps.shape:
+            t.store(pixels, t.constant(0, x.dtype))
+        else:
+            geometry = t.copy_of(t.constant([phase.geometry for phase in phases], INT64))
+            t.call(routine, [image, taps, geometry, pixels], [3])
 
-    t.for_each(dims[-2:-1], one_group)
+    for phases in itertools.product(*map(_phases, axes, shape[1:3])):
+        t.for_each(dims[-2:-1], lambda index, phases=phases: convolve(phases, index[0]))  # type: ignore[misc]
     return t.reshape(t.load(out), dims)
 
 

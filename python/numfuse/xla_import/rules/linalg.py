@@ -15,6 +15,9 @@ from numfuse.xla_import.syntax import Instruction
 from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_kind, rule
 
+# Columns that a large LU factorisation finishes before it updates the rest by a matrix product.
+_PANEL = 32
+
 
 def require_matrices(x: Tensor, square: bool = True) -> None:
     require_kind(x.type, "fc")
@@ -135,7 +138,22 @@ def lu_factor(t: Translator, a: Value) -> tuple[Value, Value]:
             down, across = algebra.dims((rows, columns))
             return t.view(matrix, (row + down, column + across), (rows, columns))
 
-        def step(k: Index) -> None:
+        def eliminate(k: Index, rows: Index, first: Index, columns: Index) -> None:
+            """Takes multiples of row `k`, in these columns, from so many rows below it."""
+            rest = block(k + 1, first, rows, columns)
+            factors = block(k + 1, k, rows, 1), block(k, first, 1, columns)
+            u, v = (t.term(t.broadcast(t.load(ref), rest.shape)) for ref in factors)
+            t.store(rest, (t.term(t.load(rest)) - u * v).value)
+
+        def panel(number: Index) -> None:
+            start, end = number * _PANEL, (number + 1) * _PANEL
+            t.repeat(_PANEL, lambda k: step(start + k, end))
+            t.repeat(_PANEL - 1, lambda k: eliminate(start + k, _PANEL - 1 - k, end, n - end))
+            rest = block(end, end, m - end, n - end)
+            factors = block(end, start, m - end, _PANEL), block(start, end, _PANEL, n - end)
+            t.store(rest, (t.term(t.load(rest)) - t.term(t.matmul(*map(t.load, factors)))).value)
+
+        def step(k: Index, end: Index) -> None:
             candidates = t.term(t.load(t.line(block(k, k, m - k, 1), 1, 0)))
             sizes = (
                 abs(candidates.real) + abs(candidates.imag)
@@ -148,13 +166,13 @@ def lu_factor(t: Translator, a: Value) -> tuple[Value, Value]:
             for row, contents in zip(swapped, list(map(t.load, reversed(swapped))), strict=True):
                 t.store(row, contents)
             pivot = t.term(t.load(t.view(matrix, (k, k), ())))
-            below, right = block(k + 1, k, m - 1 - k, 1), block(k, k + 1, 1, n - 1 - k)
+            below = block(k + 1, k, m - 1 - k, 1)
             t.store(below, (t.term(t.load(below)) / pivot.eq(0).where(1, pivot)).value)
-            rest = block(k + 1, k + 1, m - 1 - k, n - 1 - k)
-            u, v = (t.term(t.broadcast(t.load(ref), rest.shape)) for ref in (below, right))
-            t.store(rest, (t.term(t.load(rest)) - u * v).value)
+            eliminate(k, m - 1 - k, k + 1, end - 1 - k)
 
-        t.repeat(min(m, n), step)
+        if panels := max(min(m, n) // _PANEL - 1, 0):
+            t.repeat(panels, panel)
+        t.repeat(min(m, n) - panels * _PANEL, lambda k: step(panels * _PANEL + k, n))
 
     if m and n:
         t.for_each(batch, factor)

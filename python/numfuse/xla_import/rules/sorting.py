@@ -20,6 +20,10 @@ from numfuse.xla_import.syntax import Computation, Instruction
 from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_kind, rule
 
+# `topk` inserts into a short list, in place of sorting, for up to so many results with at least so
+# many candidates for each. An estimate.
+_MAX_INSERTED, _MIN_CANDIDATES = 64, 16
+
 
 def _paired(first: Sequence[Tensor], second: Sequence[Tensor]) -> list[Tensor]:
     return [x for pair in zip(first, second, strict=True) for x in pair]
@@ -55,19 +59,48 @@ def _as_integers(key: Term) -> Term:
     return key.astype(np.int8) if key.dtype.kind == "b" else key
 
 
-def _order_by_key(t: Translator, key: Term) -> Value:
-    """The positions that sort the integers along the last axis."""
+def _order_by_key(t: Translator, key: Term, count: int) -> Value:
+    """The first of the positions that sort the integers along the last axis."""
     from numfuse.ops.library.sorting import sort_routine
 
     dims = dims_of(key.value)
-    if key.dtype.itemsize == 8 or dims[-1] > 2**31:
+    wanted = (*dims[:-1], count)
+    if key.dtype.itemsize == 8 or dims[-1] >= 2**31:
         keys, order = t.copy_of(key.value), t.new_array(INT64, dims)
         t.call(sort_routine("argsort", key.dtype.char, "stable"), [keys, order], [1])
-        return t.load(order)
+        return t.reindex(t.load(order), algebra.dims(wanted), wanted)
     # With its position in its low bits no key equals another, so NumPy's vector sort is stable.
-    packed = t.copy_of((key.astype(INT64) << 31 | t.positions(algebra.dims(dims)[-1], dims)).value)
-    t.call(sort_routine("sort", INT64.char, "quicksort"), [packed], [0])
-    return (t.term(t.load(packed)) & 2**31 - 1).value
+    packed = (key.astype(INT64) << 31 | t.positions(algebra.dims(dims)[-1], dims)).value
+    if count <= _MAX_INSERTED and count * _MIN_CANDIDATES <= dims[-1]:
+        lowest = _lowest(t, packed, count)
+    else:
+        lowest = t.copy_of(packed)
+        t.call(sort_routine("sort", INT64.char, "quicksort"), [lowest], [0])
+    return (t.term(t.reindex(t.load(lowest), algebra.dims(wanted), wanted)) & 2**31 - 1).value
+
+
+def _lowest(t: Translator, keys: Value, count: int) -> Value:
+    """Memory with the lowest keys of each line, in order. Few get past the first comparison."""
+    *outer, n = dims_of(keys)
+    (place,), lowest = algebra.dims((count,)), t.new_array(INT64, (*outer, count))
+
+    def search(index: Sequence[Index]) -> None:
+        best = t.copy_of(t.full(algebra.INT64_MAX, INT64, (count + 1,)))
+        t.store(t.line(best, 0, 0), t.index(algebra.INT64_MIN))
+        before, own = (t.view(best, [place + k], (count,)) for k in (0, 1))
+
+        def visit(k: Index) -> None:
+            key = t.term(t.reindex(keys, (*index, k), ()))
+            t.branch(
+                (key < t.term(t.load(t.line(best, 0, count)))).value,
+                lambda: t.store(own, key.clip(t.term(t.load(before)), t.term(t.load(own))).value),
+            )
+
+        t.repeat(n, visit)
+        t.store(t.view(lowest, (*index, place), (count,)), t.load(own))
+
+    t.for_each(outer, search)
+    return lowest
 
 
 def _order_by_merging(t: Translator, comparator: Computation, arrays: Sequence[Tensor]) -> Value:
@@ -139,7 +172,9 @@ def sort(t: Translator, i: Instruction, first: Tensor, *rest: Tensor) -> Any:
     if 0 in first.dims or first.dims[axis] == 1:
         return one_or_many((first, *rest))
     key = None if side is None else _key(t, comparator, arrays, side)
-    order = _order_by_key(t, key) if key else _order_by_merging(t, comparator, arrays)
+    order = (
+        _order_by_key(t, key, first.dims[axis]) if key else _order_by_merging(t, comparator, arrays)
+    )
     results = [x.holding(t.spread(_permuted(t, x.value, order), axes, first.dims)) for x in arrays]
     return one_or_many(results)
 
@@ -173,5 +208,5 @@ def top(t: Translator, x: Tensor, k: int, largest: bool) -> tuple[Tensor, Tensor
         return x.holding(t.full(0, x.value.dtype, dims)), Tensor(S32, t.full(0, S32.carrier, dims))
     key = t.term(x.value)
     key = formats.total_order(key, x.type) if x.type.kind == "f" else _as_integers(key)
-    order = t.reindex(_order_by_key(t, ~key if largest else key), algebra.dims(dims), dims)
+    order = _order_by_key(t, ~key if largest else key, k)
     return x.holding(_permuted(t, x.value, order)), Tensor(S32, t.convert(order, S32.carrier))
