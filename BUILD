@@ -1,3 +1,4 @@
+load("//third_party/cuda:build_defs.bzl", "if_cuda")
 load("//third_party/mkl:build_defs.bzl", "if_mkl")
 load("//tools:wheel.bzl", "wheel")
 
@@ -19,5 +20,5 @@ wheel(
     license_files = ["LICENSE"] + if_mkl(["@mkl//:LICENSE.txt"]),
     project = "pyproject.toml",
     readme = "README.md",
-    variant = if_mkl(["mkl"]),
+    variant = if_mkl(["mkl"]) + if_cuda(["cuda"]),
 )

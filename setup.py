@@ -24,8 +24,9 @@ SOURCES = sorted(
     str(path)
     for folder in ("xla", "python/bindings")
     for path in Path(folder).rglob("*.cc")
-    # Only Bazel builds with MKL.
-    if not path.name.endswith(("_test.cc", "_fuzzer.cc")) and not path.name.startswith("mkl_")
+    if not path.name.endswith(("_test.cc", "_fuzzer.cc"))
+    # MKL is for Bazel alone, and the CUDA runtime is a library of its own.
+    and not (path.name.startswith("mkl_") or path.parent.name == "cuda")
 )
 
 PUBLIC_HEADERS = [*Path("xla/c").glob("*.h"), *Path("xla/ops/api").glob("*.h")]

@@ -1,8 +1,13 @@
+load("//third_party/cuda:build_defs.bzl", "if_cuda", "needs_cuda", "needs_gpu")
+load("//xla:copts.bzl", "COPTS")
 load("//xla:xla.bzl", "xla_py_test")
 
 # Each tests/<area>/<topic>_test.py is the target //tests:<area>/<topic>_test, and //tests:<area>
 # runs an area. A new file or area needs no edit here.
 TESTS = [path.removesuffix(".py") for path in glob(["*/**/*_test.py"])]
+
+# Those that only --config=cuda runs.
+CUDA_TESTS = [test for test in TESTS if test.startswith("cuda/") and test != "cuda/any_build_test"]
 
 # Shards for files that take long. Each shard pays for starting Python and importing NumPy.
 SHARD_COUNTS = {}
@@ -24,6 +29,7 @@ py_library(
     ) + [
         "//:docs",
         "//:pyproject.toml",
+        "//third_party/cuda:find",
     ],
     deps = [
         "//benchmarks:library",
@@ -40,6 +46,32 @@ py_library(
         shard_count = SHARD_COUNTS.get(test),
     )
     for test in TESTS
+    if test not in CUDA_TESTS
+]
+
+# The emulator, which stands in for NVIDIA's driver.
+cc_binary(
+    name = "libcuda.so.1",
+    testonly = True,
+    srcs = glob(["cuda/emulator/*"]),
+    copts = COPTS + ["-fvisibility=default"],
+    linkopts = ["-Wl,-soname,libcuda.so.1"],
+    linkshared = True,
+    deps = ["//xla/cuda:library_api"],
+)
+
+[
+    xla_py_test(
+        name = test,
+        timeout = "long",
+        data = [
+            ":libcuda.so.1",
+            "//xla/cuda:library_api_check.cc",
+        ] + if_cuda(["@cuda//:ptxas"]),
+        tags = ["gpu"] if test == "cuda/hardware_test" else [],
+        target_compatible_with = needs_gpu() if test == "cuda/hardware_test" else needs_cuda(),
+    )
+    for test in CUDA_TESTS
 ]
 
 [

@@ -18,6 +18,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from tests.cuda import machine
+from tests.cuda.fuzzing import on_gpu
 from tests.support.programs import obstacles
 from tests.support.programs.case import Case
 from tests.support.programs.checking import Verdict, judge
@@ -64,9 +66,10 @@ def _judge_and_exit(cases: Iterable[Case], descriptor: int) -> None:
     os._exit(0)
 
 
-def _judge_seeds(family: str | None, seeds: range) -> list[tuple[int, Case, Verdict]]:
+def _judge_seeds(family: str | None, device: str, seeds: range) -> list[tuple[int, Case, Verdict]]:
     make = obstacles.generate if family == _CLUSTERED else generate
     cases = [make(Choices.seeded(seed), family=_FAMILIES.get(family)) for seed in seeds]
+    cases = list(map(on_gpu, cases, seeds)) if device == "cuda" else cases
     return list(zip(seeds, cases, isolated(cases), strict=True))
 
 
@@ -78,12 +81,14 @@ def _reduced(case: Case, verdict: Verdict) -> Case:
     return reduce(case, still_fails)
 
 
-def _run(seeds: range, family: str | None, jobs: int, out: Path, reductions: int) -> int:
+def _run(
+    seeds: range, family: str | None, device: str, jobs: int, out: Path, reductions: int
+) -> int:
     statuses, steps, kinds = (collections.Counter[str]() for _ in range(3))
     batches = [seeds[k : k + _BATCH] for k in range(0, len(seeds), _BATCH)]
     out.mkdir(parents=True, exist_ok=True)
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        for batch in pool.imap(functools.partial(_judge_seeds, family), batches):
+        for batch in pool.imap(functools.partial(_judge_seeds, family, device), batches):
             for seed, case, verdict in batch:
                 statuses[verdict.status] += 1
                 steps.update(verdict.steps)
@@ -104,12 +109,15 @@ def main() -> int:
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--family", choices=[*_FAMILIES, _CLUSTERED], help="by default, a mixture")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda: emulated")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("fuzz-failures"))
     parser.add_argument("--reductions", type=int, default=2, help="of each kind of failure")
     parser.add_argument("--replay", type=Path, nargs="+", default=[], help="saved cases to judge")
     parser.add_argument("--reduce", type=Path, nargs="+", default=[], help="saved cases to shrink")
     options = parser.parse_args()
+    if options.device == "cuda":
+        machine.load_libraries()
     # A first compilation loads what every child would otherwise load for itself.
     judge(Case("def case(x):\n    return x + 1\n", ("(np.ones(9),)",)))
     for path in options.replay + options.reduce:
@@ -124,7 +132,9 @@ def main() -> int:
     if options.replay or options.reduce:
         return 0
     seeds = range(options.seed, options.seed + options.programs)
-    return _run(seeds, options.family, options.jobs, options.out, options.reductions)
+    return _run(
+        seeds, options.family, options.device, options.jobs, options.out, options.reductions
+    )
 
 
 if __name__ == "__main__":

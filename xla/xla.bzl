@@ -1,5 +1,6 @@
 """Macros for numfuse's libraries and tests."""
 
+load("//third_party/cuda:build_defs.bzl", "cuda_object", "if_cuda")
 load(":copts.bzl", "COPTS", "OTHER_ISAS", "PER_ISA_COPTS", "PER_ISA_SOURCES", "X86_64_ISAS")
 
 def xla_cc_library(name, copts = [], **kwargs):
@@ -65,15 +66,19 @@ def xla_custom_op_library(name, srcs, gpu_srcs = [], copts = [], deps = [], **kw
     Args:
       name: Of the file, ending in `.so`.
       srcs: C++ sources that include xla/ops/api/op.h.
-      gpu_srcs: Sources of GPU kernels. No configuration has a GPU backend, so none compiles them.
+      gpu_srcs: Sources that nvcc compiles, only under --config=cuda, and the headers they share.
       copts: Added to the project's compiler options.
       deps: C++ libraries to link in.
       **kwargs: Passed to cc_binary.
     """
     if not name.endswith(".so"):
         fail("The name of an op library must end in .so, unlike {}.".format(name))
-    if gpu_srcs:
-        native.filegroup(name = name + "_gpu_srcs", srcs = gpu_srcs)
+    headers = [src for src in gpu_srcs if src.endswith((".h", ".cuh"))]
+    objects = {"{}_gpu_{}".format(name, k): src for k, src in enumerate(gpu_srcs) if src not in headers}
+    for target, src in objects.items():
+        cuda_object(target, src, headers + [Label("//xla/ops/api:headers"), Label("//xla/c:headers")])
+    if objects:
+        srcs, deps = srcs + if_cuda(list(objects)), deps + if_cuda(["@cuda//:cudart"])
     native.cc_binary(
         name = name,
         srcs = srcs,

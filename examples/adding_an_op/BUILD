@@ -63,6 +63,25 @@ py_test(
 )
 
 xla_custom_op_library(
+    name = "cuda_op_kernel.so",
+    srcs = ["cuda_op_kernel.cc"],
+    gpu_srcs = ["cuda_op_kernel.cu.cc"],
+)
+
+py_library(
+    name = "cuda_op",
+    srcs = ["cuda_op.py"],
+    data = [":cuda_op_kernel.so"],
+    deps = ["//python/numfuse"],
+)
+
+py_test(
+    name = "cuda_op_test",
+    srcs = ["cuda_op_test.py"],
+    deps = [":cuda_op"],
+)
+
+xla_custom_op_library(
     name = "fact_op_kernel.so",
     srcs = ["fact_op_kernel.cc"],
 )

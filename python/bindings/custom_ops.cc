@@ -176,6 +176,10 @@ void BindCustomOps(py::module_& module) {
   py::register_local_exception_translator(&TranslateOpError);
   module.def("load_op_library", &LoadOpLibrary);
   module.def("bind_op", &BindOp);
+  module.def("gpu_op_attrs", [](uintptr_t address) {
+    const auto& bound = *reinterpret_cast<const xla::BoundOp*>(address);
+    return bound.RunsOnGpu() ? bound.late_count() : -1;
+  });
   module.def("last_op_failure",
              [] { return ExceptionFor(xla::LastOpFailure()); });
   py::class_<RoutineCaller>(module, "RoutineCaller", py::is_final())

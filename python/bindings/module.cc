@@ -2,6 +2,9 @@
 
 #define NUMFUSE_DEFINE_NUMPY_API
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <optional>
 #include <string>
 
@@ -51,9 +54,20 @@ py::dict RuntimeSymbols() {
   return symbols;
 }
 
+// --config=cuda puts it beside this extension, which is the same in any build.
+py::object CudaRuntime() {
+  Dl_info self;
+  if (dladdr(reinterpret_cast<void*>(&CudaRuntime), &self) == 0)
+    return py::none();
+  std::string path = self.dli_fname;
+  path.replace(path.rfind('/') + 1, std::string::npos, "libxla_cuda.so");
+  if (access(path.c_str(), R_OK) != 0) return py::none();
+  return py::bytes(path);
+}
+
 py::dict BuildInfo() {
   const bool has_mkl = xla::RuntimeSymbols().count("xla_matmul_f32_mkl");
-  return py::dict("mkl"_a = has_mkl, "cuda"_a = false,
+  return py::dict("mkl"_a = has_mkl, "cuda"_a = !CudaRuntime().is_none(),
                   "debug"_a = kIsDebugBuild, "isa"_a = HostIsa());
 }
 
@@ -82,6 +96,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("host_isa", HostIsa);
   module.def("set_num_threads", SetNumThreads, "count"_a);
   module.def("get_num_threads", xla::NumThreads);
+  module.def("cuda_runtime", CudaRuntime);
   module.def("build_info", BuildInfo);
   module.def("buffer_pool_stats", BufferPoolStats);
 }

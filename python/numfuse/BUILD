@@ -1,3 +1,5 @@
+load("//third_party/cuda:build_defs.bzl", "if_cuda")
+
 # Imports run one way, and each folder's visibility lists who may import it:
 #
 #   cli -> jit
@@ -32,9 +34,10 @@ py_library(
 py_library(
     name = "base",
     srcs = ["flags.py"],
-    data = [":_native.so"],
+    data = [":_native.so"] + if_cuda([":libxla_cuda.so"]),
     imports = [".."],
     visibility = [":__subpackages__"],
+    deps = if_cuda(["@cuda//:libdevice"]),
 )
 
 # What numfuse.sysconfig points to. setup.py lists the same files.
@@ -50,4 +53,10 @@ cc_binary(
     name = "_native.so",
     linkshared = True,
     deps = ["//python/bindings"],
+)
+
+cc_binary(
+    name = "libxla_cuda.so",
+    linkshared = True,
+    deps = ["//xla/cuda:c_api"],
 )

@@ -234,6 +234,12 @@ def bind_op(op: int, attrs: tuple[Any, ...], ranks: tuple[int, ...]) -> tuple[An
     ``attrs`` has a valid encoding of each attr, or None for one that is passed when the op runs.
     """
 
+def gpu_op_attrs(bound: int) -> int:
+    """How many attrs a bound op is passed when it runs, or -1 if it cannot run on a GPU."""
+
+def cuda_runtime() -> bytes | None:
+    """The path of the library that `xla/cuda` makes, if this build has it."""
+
 def last_op_failure() -> Exception:
     """Why ``xla_custom_op`` last returned 16 on this thread."""
 

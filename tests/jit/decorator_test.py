@@ -156,8 +156,8 @@ def test_other_callables_keep_their_meaning():
 
 
 def test_bad_options_are_refused():
-    with pytest.raises(ValueError, match="'cuda'.*device='cpu'"):
-        nf.jit(device="cuda")
+    with pytest.raises(ValueError, match="'tpu'.*'cpu' or 'cuda'"):
+        nf.jit(device="tpu")
     with pytest.raises(TypeError, match="by keyword"):
         nf.jit(True)
 

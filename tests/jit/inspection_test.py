@@ -43,8 +43,6 @@ def test_stages(stage, text):
 
 
 def test_stages_that_do_not_exist():
-    with pytest.raises(ValueError, match="no PTX yet"):
-        ir("ptx")
     with pytest.raises(ValueError, match="choose from hlo, "):
         ir("mlir")
 

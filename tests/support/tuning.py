@@ -8,6 +8,8 @@ from numfuse import _native, flags
 from numfuse.backends.cpu import host, machine_code
 from numfuse.jit.compilation import Compilation
 from numfuse.loops import cost, ir, nodes, pipeline
+from numfuse.loops.gpu import ir as gpu
+from numfuse.loops.gpu import pipeline as gpu_pipeline
 
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
 TUNINGS = {
@@ -72,6 +74,21 @@ TUNINGS = {
     ),
     "short segments": (50, {"loops.segments._LONG_ROW": 0, "loops.segments._RUN": 2}),
 }
+# The same, for the GPU's schedule.
+GPU_TUNINGS = {
+    "teams": (70, {"loops.gpu.nests.NARROW": 2, "loops.gpu.grids._SHORT_COLUMN": 4}),
+    "small blocks": (70, {"loops.gpu.grids._BLOCK": 32, "loops.gpu.grids._MAX_PARTIALS": 3}),
+    "few blocks": (20, {"loops.gpu.grids._MAX_BLOCKS": 3, "loops.gpu.grids._MAX_PARTIALS": 3}),
+    "scratch": (40, {"loops.gpu.nests._LOCAL_BYTES": 8, "loops.gpu.grids._SHARED_BYTES": 64}),
+    "one by one": (20, {"loops.gpu.grids._WIDE_TRIP": 8, "loops.gpu.grids._FEW_TRIPS": 6}),
+    "chunks": (
+        50,
+        {"loops.gpu.lowering._FEW_ROWS": (20, 6), "loops.gpu.lowering._FEW_COLUMNS": (99, 3)}
+        | {"loops.gpu.lowering._MIN_CHUNK": 2, "loops.gpu.lowering._MIN_RUN": 3},
+    ),
+    "transposes": (70, {"loops.gpu.transposes._MIN_SIDE": 2}),
+    "host loops": (40, {"loops.gpu.placement._BRIEF_WORK": 0}),
+}
 
 
 @contextlib.contextmanager
@@ -80,7 +97,7 @@ def tuned(*names):
     # The disk cache's key knows nothing of them.
     with flags.override(tf_xla_persistent_cache_directory=""), contextlib.ExitStack() as stack:
         for name in names:
-            for constant, value in TUNINGS[name][1].items():
+            for constant, value in (TUNINGS | GPU_TUNINGS)[name][1].items():
                 stack.enter_context(mock.patch(f"numfuse.{constant}", value))
         yield
 
@@ -131,7 +148,13 @@ def watching_steps():
         if after is not before:
             seen.add(name)
 
+    def schedule(*args, usual=gpu_pipeline.schedule):
+        result = usual(*args)
+        seen.update(() if result.refusal else _gpu_features(result.program))
+        return result
+
     with (
+        mock.patch.object(gpu_pipeline, "schedule", schedule),
         mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))),
         mock.patch.object(Compilation, "_observe", observe),
     ):
@@ -174,3 +197,20 @@ def _features(step, before, after):
         ("vectorize", "an early exit"): any(isinstance(s, ir.Continue) for s in in_lanes),
     }
     return [" ".join(key) for key, holds in found.items() if holds and key[0] == step]
+
+
+def _gpu_features(program):
+    for s in ir.walk(program.body):
+        is_kernel = isinstance(s, gpu.Kernel)
+        found = {
+            "a kernel": is_kernel,
+            "a barrier": is_kernel and gpu.Barrier in s.kinds,
+            "a shuffle": is_kernel and gpu.Shuffle in s.kinds,
+            "a transpose": is_kernel and any(len(b.shape) == 2 for b in s.shared),
+            "an atomic": is_kernel and s.atomic,
+            "a check": is_kernel and s.failed,
+            "a library": gpu.is_library_call(s),
+            "a part on the host": isinstance(s, gpu.OnHost),
+            "launches in a loop": isinstance(s, ir.For) and gpu.Kernel in s.kinds,
+        }
+        yield from (f"GPU: {name}" for name, holds in found.items() if holds)

@@ -3,7 +3,7 @@ load("//xla:xla.bzl", "xla_cc_library")
 filegroup(
     name = "headers",
     srcs = glob(["*.h"]),
-    visibility = ["//python/numfuse:__pkg__"],
+    visibility = ["//visibility:public"],
 )
 
 xla_cc_library(

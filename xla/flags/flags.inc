@@ -45,6 +45,10 @@ XLA_FLAG(bool, xla_hlo_profile, false, kChangesCode,
          "Reports the time of each kernel, with its source lines, after each "
          "compiled call.")
 
+XLA_FLAG(std::string, xla_gpu_cuda_data_dir, "", kChangesCode,
+         "The CUDA toolkit that holds nvvm/libdevice. If empty, one is "
+         "searched for.")
+
 XLA_FLAG(int64_t, tf_xla_auto_jit, 0, kChangesCode,
          "-1 turns all compiling off, 0 and 1 cluster likely wins, and 2 "
          "compiles all that it can.",

@@ -59,17 +59,22 @@ BoundOp::BoundOp(const OpDef& op, AttrValues attrs,
     }
     input_types_ = TypesOf(op.inputs);
     output_types_ = TypesOf(op.outputs);
-    kernel_def_ = &FindKernel();
+    for (const XLA_Device device : {XLA_DEVICE_CPU, XLA_DEVICE_GPU}) {
+      kernel_defs_[device] = FindKernel(device);
+    }
+    const XLA_KernelDef* const for_cpu = kernel_defs_[XLA_DEVICE_CPU];
+    if (for_cpu == nullptr) RefuseDtypes();
     shapes_ = InferShapes(op, attrs_, input_ranks, output_types_.size());
-    if (late_.empty())
-      kernel_ = std::make_shared<Kernel>(op, *kernel_def_, attrs_);
+    if (late_.empty()) {
+      kernels_[XLA_DEVICE_CPU] = std::make_shared<Kernel>(op, *for_cpu, attrs_);
+    }
   });
 }
 
-std::shared_ptr<const Kernel> BoundOp::KernelFor(
-    const int64_t* late_values) const {
-  if (late_.empty()) return kernel_;
-  std::shared_ptr<const Kernel> kernel = std::atomic_load(&kernel_);
+std::shared_ptr<const Kernel> BoundOp::KernelFor(const int64_t* late_values,
+                                                 XLA_Device device) const {
+  if (late_.empty() && device == XLA_DEVICE_CPU) return kernels_[device];
+  std::shared_ptr<const Kernel> kernel = std::atomic_load(&kernels_[device]);
   const auto is_same = [&](int attr, int64_t value) {
     return kernel->attrs()[attr]->front().number == value;
   };
@@ -81,9 +86,18 @@ std::shared_ptr<const Kernel> BoundOp::KernelFor(
     CheckAttrValue(op_.attrs[attr],
                    attrs[attr].emplace(1, AttrItem{*late_values++}));
   }
-  kernel = std::make_shared<Kernel>(op_, *kernel_def_, std::move(attrs));
-  std::atomic_store(&kernel_, kernel);
+  kernel =
+      std::make_shared<Kernel>(op_, *kernel_defs_[device], std::move(attrs));
+  std::atomic_store(&kernels_[device], kernel);
   return kernel;
+}
+
+bool BoundOp::RunsOnGpu() const {
+  const auto is_open = [](const OutputShape& shape) {
+    return shape.is_left_to_kernel();
+  };
+  return kernel_defs_[XLA_DEVICE_GPU] != nullptr &&
+         std::none_of(shapes_.outputs.begin(), shapes_.outputs.end(), is_open);
 }
 
 int64_t BoundOp::NumberOf(const std::string& attr) const {
@@ -108,18 +122,25 @@ std::vector<XLA_DataType> BoundOp::TypesOf(
   return types;
 }
 
-const XLA_KernelDef& BoundOp::FindKernel() const {
+const XLA_KernelDef* BoundOp::FindKernel(XLA_Device device) const {
+  for (const XLA_KernelDef* kernel : op_.kernels) {
+    bool serves = kernel->device == device;
+    for (const auto& [attr, dtype] : ConstraintsOf(*kernel)) {
+      serves = serves && dtype == NumberOf(attr);
+    }
+    if (serves) return kernel;
+  }
+  return nullptr;
+}
+
+void BoundOp::RefuseDtypes() const {
   std::vector<XLA_TypeConstraint> wanted;
   std::string offered;
   for (const XLA_KernelDef* kernel : op_.kernels) {
     if (kernel->device != XLA_DEVICE_CPU) continue;
     wanted = ConstraintsOf(*kernel);
     offered += (offered.empty() ? "" : ", ") + ConstraintsText(wanted);
-    bool serves = true;
-    for (auto& [attr, dtype] : wanted) {
-      serves &= std::exchange(dtype, NumberOf(attr)) == NumberOf(attr);
-    }
-    if (serves) return *kernel;
+    for (auto& [attr, dtype] : wanted) dtype = NumberOf(attr);
   }
   if (offered.empty())
     throw OpError("there is no CPU kernel", XLA_UNIMPLEMENTED);

@@ -50,20 +50,26 @@ class BoundOp {
 
   // The kernel, given AttrItem::number for each late attr. Makes it, and so may
   // throw an OpError, unless those are the same as last time.
-  std::shared_ptr<const Kernel> KernelFor(const int64_t* late_values) const;
+  std::shared_ptr<const Kernel> KernelFor(
+      const int64_t* late_values, XLA_Device device = XLA_DEVICE_CPU) const;
+
+  // Whether a GPU kernel serves it, and the shape function sets every output.
+  bool RunsOnGpu() const;
 
  private:
   std::vector<XLA_DataType> TypesOf(const std::vector<ArgDef>& args) const;
   int64_t NumberOf(const std::string& attr) const;
-  const XLA_KernelDef& FindKernel() const;
+  const XLA_KernelDef* FindKernel(XLA_Device device) const;
+  [[noreturn]] void RefuseDtypes() const;
 
   const OpDef& op_;
   const AttrValues attrs_;
   std::vector<int> late_;
   std::vector<XLA_DataType> input_types_, output_types_;
   ShapeRule shapes_;
-  const XLA_KernelDef* kernel_def_;
-  mutable std::shared_ptr<const Kernel> kernel_;  // Atomic if attrs are late.
+  // By XLA_Device. The kernels are atomic, unless the constructor made them.
+  const XLA_KernelDef* kernel_defs_[2];
+  mutable std::shared_ptr<const Kernel> kernels_[2];
 };
 
 }  // namespace xla

@@ -45,7 +45,7 @@ int64_t& Word(const Operand& vector, int index) {
 class KernelCall : public OpCall {
  public:
   KernelCall(Context* context, Context* scratch, const BoundOp& bound,
-             const Kernel& kernel, OperandReader reader)
+             const Kernel& kernel, OperandReader reader, void* stream)
       : OpCall(bound.op(), kernel.attrs()),
         context_(context),
         scratch_(scratch),
@@ -55,10 +55,10 @@ class KernelCall : public OpCall {
         inputs_(Allocate<XLA_Tensor>(scratch, input_count_ + output_count_)),
         outputs_(inputs_ + input_count_),
         first_output_(ReadOperands(reader)),
-        handle_{
-            this,
-            {Functions(), inputs_, outputs_, input_count_, output_count_,
-             NumThreads(), AllocateOutput, AllocateTemp, ParallelFor, Poll}} {}
+        handle_{this,
+                {Functions(), inputs_, outputs_, input_count_, output_count_,
+                 NumThreads(), AllocateOutput, AllocateTemp, ParallelFor, Poll,
+                 stream}} {}
 
   void Run(const Kernel& kernel) {
     if (elements_ < kElementsToPoll || Poll(&handle_.raw)) {
@@ -212,7 +212,8 @@ class KernelCall : public OpCall {
   Handle<XLA_KernelContext> handle_;
 };
 
-void Run(Context* context, const BoundOp& bound, OperandReader reader) {
+void Run(Context* context, const BoundOp& bound, OperandReader reader,
+         void* stream) {
   Context scratch;
   const int late_count = bound.late_count();
   int64_t* const late_values =
@@ -220,19 +221,19 @@ void Run(Context* context, const BoundOp& bound, OperandReader reader) {
   for (int i = 0; i < late_count; ++i) {
     std::memcpy(late_values + i, reader.Next().data, sizeof(int64_t));
   }
-  const std::shared_ptr<const Kernel> kernel = bound.KernelFor(late_values);
-  KernelCall(context, &scratch, bound, *kernel, reader).Run(*kernel);
+  const std::shared_ptr<const Kernel> kernel =
+      bound.KernelFor(late_values, stream ? XLA_DEVICE_GPU : XLA_DEVICE_CPU);
+  KernelCall(context, &scratch, bound, *kernel, reader, stream).Run(*kernel);
 }
 
-}  // namespace
-
-Status xla_custom_op(Context* context, const void* data,
-                     const int64_t* operands) {
+// On the CPU if `stream` is null.
+Status RunOp(Context* context, const void* data, const int64_t* operands,
+             void* stream) {
   const BoundOp& bound = *static_cast<const BoundOp*>(data);
   const FpScope keeps_arithmetic;
   try {
     Concerning(bound.op().name,
-               [&] { Run(context, bound, OperandReader(operands)); });
+               [&] { Run(context, bound, OperandReader(operands), stream); });
     return kOk;
   } catch (const OpError& error) {
     last_failure = error;
@@ -243,7 +244,20 @@ Status xla_custom_op(Context* context, const void* data,
     return kOutOfMemory;
   }
 }
+
+}  // namespace
+
+Status xla_custom_op(Context* context, const void* data,
+                     const int64_t* operands) {
+  return RunOp(context, data, operands, nullptr);
+}
 XLA_REGISTER_SYMBOL(xla_custom_op);
+
+Status xla_custom_op_on_gpu(Context* context, const void* data,
+                            const int64_t* operands, void* stream) {
+  return RunOp(context, data, operands, stream);
+}
+XLA_REGISTER_SYMBOL(xla_custom_op_on_gpu);
 
 Status xla_custom_op_collect(Context* context, const void*,
                              const int64_t* operands) {

@@ -24,6 +24,11 @@ namespace xla {
 extern "C" Status xla_custom_op(Context* context, const void* data,
                                 const int64_t* operands);
 
+// The same, for an op that RunsOnGpu(). Its inputs and outputs are dense, and
+// on the GPU whose context is current. `stream` is not null.
+extern "C" Status xla_custom_op_on_gpu(Context* context, const void* data,
+                                       const int64_t* operands, void* stream);
+
 // Moves an output from the receipt that is the first operand to the second.
 extern "C" Status xla_custom_op_collect(Context* context, const void* data,
                                         const int64_t* operands);

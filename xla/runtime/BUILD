@@ -1,7 +1,10 @@
 load("//third_party/mkl:build_defs.bzl", "if_mkl")
 load("//xla:xla.bzl", "xla_cc_library", "xla_cc_per_isa_library", "xla_cc_test")
 
-package(default_visibility = ["//xla/ops:__pkg__"])
+package(default_visibility = [
+    "//xla/cuda:__pkg__",
+    "//xla/ops:__pkg__",
+])
 
 xla_cc_library(
     name = "runtime",
@@ -64,16 +67,19 @@ xla_cc_library(
 
 # A library that uses XLA_REGISTER_SYMBOL needs alwayslink: only generated code refers to it.
 xla_cc_library(
+    name = "routine",
+    hdrs = ["routine.h"],
+)
+
+xla_cc_library(
     name = "symbols",
     srcs = ["symbols.cc"],
-    hdrs = [
-        "routine.h",
-        "symbols.h",
-    ],
+    hdrs = ["symbols.h"],
     deps = [
         ":context",
         ":fp_state",
         ":parallel",
+        ":routine",
     ],
     alwayslink = True,
 )

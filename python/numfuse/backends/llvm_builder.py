@@ -65,7 +65,7 @@ class Target:
 
     vector_bits: int
     fma: bool
-    isa: str  # "SSE4_2", "AVX2", "AVX512" or "GENERIC".
+    isa: str  # "SSE4_2", "AVX2", "AVX512", "GENERIC" or "PTX".
     fast_math: bool = False
 
 
@@ -341,7 +341,7 @@ class Function:
         self.params = [Value(self, t, f"%p{k}") for k, t in enumerate(params)]
         self.fast_math = module.target.fast_math
         linkage = "" if public else "internal "
-        self._header = f'define {linkage}{result} @"{name}"({", ".join(map(str, self.params))})'
+        self.header = f'define {linkage}{result} @"{name}"({", ".join(map(str, self.params))})'
         self._attributes = attributes
         self._slots: list[str] = []
         self._sizes: dict[Value, int] = {}
@@ -355,7 +355,7 @@ class Function:
     def __str__(self) -> str:
         width = self.module.target.vector_bits
         attributes = f'strictfp nounwind {self._attributes} "min-legal-vector-width"="{width}"'
-        return "\n".join([f"{self._header} {attributes} {{", *self._slots, *self._lines, "}"])
+        return "\n".join([f"{self.header} {attributes} {{", *self._slots, *self._lines, "}"])
 
     def fresh(self, prefix: str) -> str:
         self._serial += 1

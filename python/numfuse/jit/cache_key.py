@@ -33,8 +33,8 @@ class Fingerprint:
     routines and exception classes by their positions in `locations` and `externals`.
     """
 
-    def __init__(self, module: Module, speculate: bool = True) -> None:
-        self.module, self.speculate = module, speculate
+    def __init__(self, module: Module, speculate: bool = True, device: str = "cpu") -> None:
+        self.module, self.speculate, self.device = module, speculate, device
         self.locations: dict[Location, int] = {}
         self.externals: dict[Any, int] = {}
         uses = []
@@ -44,7 +44,7 @@ class Fingerprint:
                 if isinstance(item, Routine | np.ufunc | type):
                     uses.append(self.externals.setdefault(item, len(self.externals)))
         text = printer.to_text(replace(module, name=""))  # It states the alias assumptions too.
-        self.digest = _digest(text, uses, speculate)
+        self.digest = _digest(text, uses, speculate, device)
 
     def cache_key(self) -> str | None:
         """None if the package has changed on disk since it was imported."""
@@ -54,7 +54,18 @@ class Fingerprint:
         settings = [pair for pair in flags.codegen_key() if not pair[0].startswith("tf_xla_")]
         machine = _native.host_isa(), _native.get_num_threads(), _processor()
         versions = _package_digest(), llvmlite.__version__, np.__version__, sys.version
-        return _digest(self.digest, settings, machine, versions).hex()
+        return _digest(self.digest, settings, machine, versions, self._for_gpu()).hex()
+
+    def _for_gpu(self) -> object:
+        """The libdevice that is linked in, and which of the custom ops have kernels for a GPU."""
+        if self.device == "cpu":
+            return None
+        from numfuse.backends.cuda import toolkit
+
+        path = toolkit.libdevice()
+        ops = (x for x in self.externals if isinstance(x, Routine) and x.symbol == "xla_custom_op")
+        kernels = [_native.gpu_op_attrs(op.data) for op in ops]
+        return path and hashlib.sha256(path.read_bytes()).digest(), kernels
 
 
 def _digest(*parts: object) -> bytes:

@@ -20,7 +20,7 @@ from numfuse.loops import printer as loop_printer
 from numfuse.loops.ir import Program
 from numfuse.passes import pipeline
 
-STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm")
+STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm", "ptx")
 _SPECULATIVE = frozenset(p.__name__ for p in pipeline.SPECULATIVE)
 
 
@@ -37,11 +37,30 @@ def pass_names() -> list[str]:
     return list(dict.fromkeys(p.__name__ for p in _all_passes() if p.__name__ not in _SPECULATIVE))
 
 
+def for_device(
+    device: str, module: Module, dump_as: str | None = None, speculate: bool = True
+) -> Compilation:
+    """That for the CPU if the GPU would have nothing to do, with the reason as its `refusal`."""
+    if device == "cpu":
+        return Compilation(module, dump_as, speculate)
+    from numfuse.jit.cuda.compilation import CudaCompilation
+
+    on_gpu = CudaCompilation(module, dump_as, speculate)
+    if not on_gpu.schedule.refusal:
+        return on_gpu
+    on_cpu = Compilation(module, dump_as, speculate)
+    on_cpu.refusal = on_gpu.schedule.refusal
+    return on_cpu
+
+
 class Compilation:
     """With `dump_as`, the stages are dumped under that name if the flags ask for it.
 
     With `only`, the passes with those names run, in that order, in place of the pipeline.
     """
+
+    device, refusal = "cpu", ""
+    left_out: frozenset[str] = frozenset()  # Passes that do not suit the device.
 
     def __init__(
         self,
@@ -63,12 +82,13 @@ class Compilation:
         with reaching_caller():
             pipeline.disabled_passes(passes)
         self._dump.hlo("before_optimizations", self.module)
-        passes = [p for p in passes if self._speculate or p.__name__ not in _SPECULATIVE]
+        skipped = self.left_out if self._speculate else self.left_out | _SPECULATIVE
+        passes = [p for p in passes if p.__name__ not in skipped]
         if self._only is not None:
             passes = [{p.__name__: p for p in passes}[name] for name in self._only]
         verify = _native.build_info()["debug"]
         optimized = pipeline.optimize(self.module, self._observe, verify=verify, passes=passes)
-        self._dump.hlo("cpu_after_optimizations", optimized)
+        self._dump.hlo(f"{self.device}_after_optimizations", optimized)
         return optimized
 
     def _observe(self, name: str, before: Module, after: Module) -> None:
@@ -121,5 +141,7 @@ class Compilation:
                     is_ir = stage == "llvm"
                     return str(module) if is_ir else machine_code.assembly(module, self.target)
             case "ptx":
-                raise ValueError("there is no PTX yet: numfuse has no GPU backend; use stage='asm'")
+                from numfuse.jit.cuda.compilation import CudaCompilation
+
+                return CudaCompilation(self.module, speculate=self._speculate).ptx()
         raise ValueError(f"there is no stage {stage!r}; choose from {', '.join(STAGES)}")

@@ -29,14 +29,19 @@ def jit(f: Any = ..., *, strict: bool = False, device: str = "cpu") -> Any:
 
     Args:
         strict: Raise `UncompilableError` where a part would otherwise run in NumPy.
-        device: Where the code runs. Only "cpu" is available.
+        device: "cpu", or "cuda" for an NVIDIA GPU.
     """
-    if device != "cpu":
-        raise ValueError(f"numfuse has no backend for the device {device!r}; use device='cpu'")
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"numfuse has no backend for the device {device!r}; use 'cpu' or 'cuda'")
     if f is ...:
         return functools.partial(jit, strict=strict, device=device)
     if isinstance(f, staticmethod | classmethod):
         return type(f)(jit(f.__func__, strict=strict, device=device))
     if not callable(f):
         raise TypeError(f"jit takes a function, not {f!r}; pass its options by keyword")
-    return JittedFunction(f.__wrapped__ if isinstance(f, JittedFunction) else f, strict)
+    function = f.__wrapped__ if isinstance(f, JittedFunction) else f
+    if device == "cuda":
+        from numfuse.jit.cuda.function import CudaFunction
+
+        return CudaFunction(function, strict)
+    return JittedFunction(function, strict)

@@ -17,6 +17,7 @@ from numfuse.jit import activity, custom_passes, exclusion
 from numfuse.jit.cache_key import Fingerprint, is_package_unchanged
 from numfuse.jit.disk_cache import DiskCache
 from numfuse.jit.failures import Failure
+from numfuse.jit.faults import reaching_caller
 
 
 class Executable(NamedTuple):
@@ -27,6 +28,15 @@ class Executable(NamedTuple):
     # Whether passes added checks that may restart a call which would have succeeded.
     speculates: bool
     report_profile: Callable[[], None] | None = None
+    ptx: str | None = None  # The kernels that the code launches, if it uses a GPU.
+
+    def load(self) -> Loaded:
+        if self.ptx is None:
+            return loader.load(self.code, self.imports)
+        from numfuse.backends.cuda import runtime
+
+        with reaching_caller():
+            return runtime.load(self.code, self.imports, self.ptx)
 
 
 class Built(NamedTuple):
@@ -43,21 +53,22 @@ def obtain(fingerprint: Fingerprint, name: str, flags_id: int) -> Built | None:
     if key and (payload := cache.read(key)):
         try:
             executable = _decode(payload, fingerprint)
-            loaded = loader.load(executable.code, executable.imports)
+            loaded = executable.load()
             built = Built(executable, loaded, fingerprint.digest, True, fingerprint.externals)
             return built if flags.codegen_id() == flags_id else None
         except Exception as error:
             activity.log("an entry of the disk cache did not load: %r", error)
 
     def compile_module() -> Executable:
-        from numfuse.jit.compilation import Compilation
+        from numfuse.jit.compilation import for_device
 
-        return Compilation(fingerprint.module, name, fingerprint.speculate).executable()
+        device, module = fingerprint.device, fingerprint.module
+        return for_device(device, module, name, fingerprint.speculate).executable()
 
     executable = exclusion.on_deep_stack(compile_module)
     if flags.codegen_id() != flags_id:
         return None
-    loaded = loader.load(executable.code, executable.imports)
+    loaded = executable.load()
     # Code that needs something that another process could not find is simply not kept.
     with contextlib.suppress(LookupError, OSError):
         if key and is_package_unchanged():
@@ -103,9 +114,8 @@ def _encode(executable: Executable, fingerprint: Fingerprint) -> bytes:
         (reference(error), message, fingerprint.locations[location] if location else None)
         for error, message, location in executable.failures
     ]
-    return marshal.dumps(
-        (executable.code, imports, failures, list(executable.saved), executable.speculates)
-    )
+    rest = list(executable.saved), executable.speculates, executable.ptx
+    return marshal.dumps((executable.code, imports, failures, *rest))
 
 
 def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
@@ -116,7 +126,7 @@ def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
             return None
         return externals[reference] if isinstance(reference, int) else _well_known(reference)
 
-    code, imports, failures, saved, speculates = marshal.loads(payload)
+    code, imports, failures, saved, speculates, ptx = marshal.loads(payload)
     return Executable(
         code,
         {
@@ -129,6 +139,7 @@ def _decode(payload: bytes, fingerprint: Fingerprint) -> Executable:
         ],
         saved,
         speculates,
+        ptx=ptx,
     )
 
 

@@ -43,6 +43,7 @@ def explain(
     parts = [c for c in jitted.clusters if c.last_recompile]
     recompiles = [jitted.last_recompile, *(f"{c.label}: {c.last_recompile}" for c in parts)]
     report = Explanation(jitted.label, last_recompile=next(filter(None, recompiles[::-1]), None))
+    report.device = jitted.device
     listing = _listing(function) if function else Listing("", jitted.label, range(0))
     report.listings.append(listing)
     if flags.tf_xla_auto_jit < 0:

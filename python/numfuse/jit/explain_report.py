@@ -12,8 +12,9 @@ from numfuse.frontend import Problem
 from numfuse.hlo.ir import Location, Module
 from numfuse.jit import exclusion
 from numfuse.jit.clustering import limits
-from numfuse.jit.compilation import Compilation
+from numfuse.jit.compilation import for_device
 from numfuse.loops import ir
+from numfuse.loops.gpu.ir import Kernel, OnHost, is_library_call
 
 _USUAL_REMEDY = "rewrite it with what compiles, or move it out of the hot loop"
 # Translucent, to suit light and dark themes.
@@ -36,12 +37,15 @@ class Loop(NamedTuple):
     line: int
     lanes: int
     threaded: bool
+    place: str = ""  # In a cluster that uses the GPU: where it runs, in words.
 
     @property
     def vectorised(self) -> bool:
         return self.lanes > 1
 
     def __str__(self) -> str:
+        if self.place:
+            return self.place
         vectors = f"vectorised ({self.lanes} lanes)" if self.vectorised else "not vectorised"
         return f"{vectors}, {'threaded' if self.threaded else 'one thread'}"
 
@@ -57,6 +61,8 @@ class Cluster(NamedTuple):
     loops: tuple[Loop, ...]
     operand: str
     assumed: bool  # Whether it rests on a guess at the result of code that does not compile.
+    device: str = "cpu"
+    why_not_gpu: str = ""  # If that was asked for.
 
 
 class Fallback(NamedTuple):
@@ -85,6 +91,7 @@ class Explanation:
     last_recompile: str | None = None  # The guard that failed, in words.
     listings: list[Listing] = field(default_factory=list)
     undecided: set[tuple[str, int]] = field(default_factory=set)  # Files and lines.
+    device: str = "cpu"  # The one that was asked for.
 
     @property
     def loops(self) -> list[Loop]:
@@ -93,20 +100,23 @@ class Explanation:
     def add_cluster(
         self, where: Listing, lines: range, module: Module, operand: str = "", assumed: bool = False
     ) -> None:
-        program = exclusion.on_deep_stack(lambda: Compilation(module).program)
+        compilation = exclusion.on_deep_stack(lambda: for_device(self.device, module))
+        body = exclusion.on_deep_stack(lambda: compilation.program).body
         loops: dict[tuple[str, int], Loop] = {}
-        for loop in _loops(program.body, 0, False):
+        for loop in _loops(body, 0, False) if compilation.device == "cpu" else _gpu_loops(body):
             old = loops.get(loop[:2], loop)
+            places = "; ".join(dict.fromkeys([*old.place.split("; "), loop.place]))
             loops[loop[:2]] = Loop(
-                *loop[:2], max(old.lanes, loop.lanes), old.threaded | loop.threaded
+                *loop[:2], max(old.lanes, loop.lanes), old.threaded | loop.threaded, places
             )
         number, size, found = (
             len(self.clusters),
             limits.size_of(module),
             tuple(sorted(loops.values())),
         )
+        cluster = Cluster(number, where.file, where.function, lines, size, found, operand, assumed)
         self.clusters.append(
-            Cluster(number, where.file, where.function, lines, size, found, operand, assumed)
+            cluster._replace(device=compilation.device, why_not_gpu=compilation.refusal)
         )
 
     def add_fallback(self, problem: Problem) -> None:
@@ -184,6 +194,8 @@ def _indent(text: str) -> str:
 def _describe(cluster: Cluster) -> str:
     text = f"cluster {cluster.number}: {cluster.size} op{'s' * (cluster.size != 1)}"
     text += f" in {cluster.operand}" if cluster.operand else ""
+    text += ", on the GPU" * (cluster.device != "cpu")
+    text += f", on the CPU because {cluster.why_not_gpu}" * bool(cluster.why_not_gpu)
     return text + ", if the code before it gives an array like its input" * cluster.assumed
 
 
@@ -203,3 +215,20 @@ def _loops(body: ir.Body, lanes: int, threaded: bool, is_users: bool = False) ->
             yield Loop(*statement.location[0][:2], lanes, threaded)
         for nested in statement.bodies():
             yield from _loops(nested, *inner)
+
+
+def _gpu_loops(body: ir.Body) -> Iterator[Loop]:
+    for s in ir.walk(body):
+        inside = [s, *ir.walk(s.body)] if isinstance(s, Kernel | OnHost) else [s]
+        if isinstance(s, OnHost):
+            place = f"on the CPU, because {s.reason}"
+        elif isinstance(s, Kernel):
+            place = "GPU kernel" if s.threads > 1 else "one GPU thread"
+        elif isinstance(s, ir.For):
+            place = "the host runs this loop, and launches what is in it"
+        elif is_library_call(s):
+            place = "GPU library"
+        else:
+            continue
+        for location in filter(None, (getattr(each, "location", ()) for each in inside)):
+            yield Loop(location[0].filename, location[0].line, 1, place == "GPU kernel", place)

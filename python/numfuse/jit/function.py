@@ -85,6 +85,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         "strict",
         "workshops",
     )
+    device = "cpu"
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
@@ -92,7 +93,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def __init__(
         self, function: Callable[P, R], strict: bool = False, label: str | None = None
     ) -> None:
-        super().__init__(function)
+        super().__init__(self.on_host(function))
         functools.update_wrapper(
             self, function, updated=["__dict__"] * inspect.isfunction(function)
         )
@@ -165,11 +166,12 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def compiler_ir(self, /, *args: Any, stage: str = "hlo", **kwargs: Any) -> str:
         """The whole function for these arguments, as text, at one stage of compilation."""
         from numfuse import frontend
-        from numfuse.jit.compilation import Compilation
+        from numfuse.jit.compilation import for_device
 
         with exclusion.compiler():
             module = frontend.trace(self.__wrapped__, args, kwargs, frontend.History()).module
-            return exclusion.on_deep_stack(lambda: Compilation(module).text(stage))
+            device = "cpu" if stage in ("hlo", "ptx") else self.device  # Alike for both.
+            return exclusion.on_deep_stack(lambda: for_device(device, module).text(stage))
 
     def traced(self, call: Call, history: History) -> Trace:
         """Raises `UncompilableError` if the call is not to be compiled."""
@@ -180,6 +182,10 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if not self.strict:
             self.judge(trace)
         return trace
+
+    def on_host(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """What the dispatcher calls in order to run `function` in Python."""
+        return function
 
     def rival(self) -> Callable[..., Any]:
         """What compiled code is timed against."""
@@ -301,7 +307,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             self.overruns.note_call(refusal)
             driver = self.refused(refusal, call)
             if driver and hasattr(self, "__code__"):
-                self.fallback = _while_unchanged(self.__wrapped__, driver)
+                self.fallback = self.on_host(_while_unchanged(self.__wrapped__, driver))
+            driver = driver and self.on_host(driver)
             return self._leave_to_python(signature._replace(steps=refusal.steps), driver)
         return self._request(signature._replace(steps=trace.steps), trace, call)
 
@@ -311,13 +318,13 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if not matches(signature.entry(), call):
             reason = describe_miss(self.__wrapped__, [signature], call)
             raise RuntimeError(f"the guards of {self.label} fail on their own call: {reason}")
-        fingerprint = Fingerprint(trace.module, self._speculate)
+        fingerprint = Fingerprint(trace.module, self._speculate, self.device)
         if self._versions.has(fingerprint.digest, call):
             self._note_fruitless_trace()
             return True
         if not self.strict and flags.tf_xla_always_defer_compilation:
             return self._leave_to_python(signature.for_any_size())
-        if not self.strict and self._policy.defers(signature, call):
+        if not self.strict and self.device == "cpu" and self._policy.defers(signature, call):
             self._note_fruitless_trace()
             return False
         if earlier := self._versions.compiled_signatures():
@@ -346,7 +353,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         built = executable.obtain(fingerprint, self.label, signature.flags_id)
         if built is None:
             return ...  # Another thread has changed the flags meanwhile.
-        version = linking.link(self.__wrapped__, self.label, signature, trace, built)
+        version = linking.link(self.__wrapped__, self.label, signature, trace, built, self.device)
         if self.strict:
             version.trial = None
         if version.speculates or not self.strict:

@@ -16,7 +16,12 @@ from numfuse.jit.versions import Version
 
 
 def link(
-    function: Callable[..., Any], name: str, signature: Signature, trace: Trace, built: Built
+    function: Callable[..., Any],
+    name: str,
+    signature: Signature,
+    trace: Trace,
+    built: Built,
+    device: str = "cpu",
 ) -> Version:
     executable = built.executable
     trial = Trial(trace.module, trace.registers)
@@ -37,8 +42,7 @@ def link(
             after(registers, result)
 
     watched = bool(before or after or executable.report_profile)
-    entry = signature.entry(
-        built.loaded.address,
+    description = dict(  # noqa: C408 - these are the arguments of a call.
         keepalive=built.loaded.library,
         snapshot=[trace.registers[position] for position in executable.saved],
         outputs=trace.outputs,
@@ -49,8 +53,14 @@ def link(
         before_run=before,
         after_run=after_run if watched else None,
     )
+    if device != "cpu":
+        from numfuse.jit.cuda.linking import adapted
+
+        description = adapted(description, executable)
+    entry = signature.entry(built.loaded.address, **description)
     # A loop can take NumPy a thousand times as long, which is too much to spend on a trial.
     measurable = not (watched or trace.changes) and "loop" not in trace.module.body.opcodes
+    measurable &= device == "cpu"  # Whoever asks for the GPU gets it.
     return Version(
         signature, entry, built.digest, executable.speculates, trial if measurable else None
     )

@@ -21,7 +21,7 @@ _PURE = POINTWISE | {"reduce", "matmul", "compress", "expand"}
 
 
 def lower(module: Module) -> Program:
-    return _Lowering(module).lower()
+    return Lowering(module).lower()
 
 
 def _mentioned(module: Module) -> set[Value]:
@@ -34,7 +34,7 @@ def _mentioned(module: Module) -> set[Value]:
     return {source.value for source in found if source.kind == "value"}
 
 
-class _Lowering(Products):
+class Lowering(Products):
     def __init__(self, module: Module) -> None:
         super().__init__()
         self.module = module
@@ -238,7 +238,8 @@ class _Lowering(Products):
     def call(self, op: Op) -> None:
         status = self.declare(self.carrier(op.result))
         views = tuple(map(self.ref_view, op.operands))
-        self.body.append(ir.Call(op.attrs["routine"], views, op.attrs["writes"], status))
+        routine, writes = op.attrs["routine"], op.attrs["writes"]
+        self.body.append(ir.Call(routine, views, writes, status, location=op.location))
         self.receive([(op.result, status)])
 
     def check(self, op: Op) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
 from numfuse.loops import cost, ir, nodes
+from numfuse.loops.gpu import ir as gpu
 from numfuse.loops.ir import Body, Program, Statement, View
 from numfuse.loops.nodes import Buffer, Node
 
@@ -116,6 +117,13 @@ class _Printer:
             case ir.If(condition, then, otherwise):
                 lines = [f"if {self.node(condition)}:", *self.body(then)]
                 return [*lines, "else:", *self.body(otherwise)] if otherwise else lines
+            case gpu.Closed(body):
+                shared = [f"  shared {self.declaration(b)}" for b in getattr(s, "shared", ())]
+                return [s.heading(self.index), *shared, *self.body(body)]
+            case gpu.Barrier():
+                return ["barrier()"]
+            case gpu.Shuffle(target, source, distance):
+                return [f"{self.name(target)} = shuffle_down({self.name(source)}, {distance})"]
         assert isinstance(s, ir.For)
         trips = "count()" if s.extent is None else f"range({self.index(s.extent)})"
         notes = ["threads"] * s.threaded + [f"{s.lanes} lanes"] * (s.lanes > 1)

@@ -24,6 +24,7 @@ class Case:
     all_used: bool = False  # Whether every result is used, so that no warning may be dropped.
     llvm_level: int = 3
     min_cluster_size: int | None = None  # Set if parts of it do not compile.
+    device: str = "cpu"
 
     def function(self):
         filename = f"<numfuse-fuzz-{hash(self.source):x}>"

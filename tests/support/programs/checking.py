@@ -26,17 +26,14 @@ class _Fault(Exception):
     """Its arguments are the kind and the detail."""
 
 
-def strictly(function):
-    return nf.jit(function, strict=True)
-
-
 def _failing_on_faults(event):
     if event.kind == "remark" and event.topic == "fault":
         raise RuntimeError(event.message)
 
 
 def judge(case, wrap=None):
-    wrap = wrap or (strictly if case.min_cluster_size is None else nf.jit)
+    strict = case.min_cluster_size is None
+    wrap = wrap or nf.jit(strict=strict, device=case.device)
     before = _blocks_in_use()
     with (
         tuning.instruction_set(case.isa),
@@ -119,7 +116,7 @@ def _difference(case, args, got, want):
         return "sharing", ""
     if spurious := got_warnings - want_warnings:
         return "spurious warning", str(spurious)
-    missing = set() if want_error else want_warnings - got_warnings
+    missing = set() if want_error or case.device != "cpu" else want_warnings - got_warnings
     if missing and (case.all_used or _left_a_trace(args, want, missing, got_warnings)):
         return "missing warning", str(missing)
     return None

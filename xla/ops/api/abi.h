@@ -21,7 +21,7 @@
 extern "C" {
 #endif
 
-/* Raised by every change to a layout, a number or a meaning in this file. */
+/* Raised by every change in this file that a built library could notice. */
 #define XLA_OP_ABI_VERSION 1
 
 #define XLA_MAX_RANK 64
@@ -149,6 +149,9 @@ struct XLA_KernelContext {
                        XLA_LoopBody body, void* closure);
   /* Lets other Python threads run. Fails with false after Ctrl-C. */
   bool (*poll)(XLA_KernelContext* context);
+  /* For a GPU kernel alone: the CUstream to which it must add its work. The
+   * data of its inputs and outputs is on the GPU. */
+  void* stream;
 };
 
 typedef struct XLA_Specs {

@@ -29,6 +29,8 @@ class KernelContext : public Attrs {
   int num_inputs() const { return raw_->input_count; }
   int num_outputs() const { return raw_->output_count; }
   int num_threads() const { return raw_->thread_count; }
+  // For a GPU kernel: the cudaStream_t to which it must add its work.
+  void* stream() const { return raw_->stream; }
 
   Tensor Input(int index) const {
     OP_REQUIRES(index >= 0 && index < num_inputs(),

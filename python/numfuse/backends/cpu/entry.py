@@ -20,12 +20,24 @@ def checks_of(module: Module) -> list[Op]:
     return [op for op in module.body.walk() if op.opcode == "check"]
 
 
+def new_unit(program: Program, machine: Machine, target: Target) -> Unit:
+    numbers = {op: k for k, op in enumerate(checks_of(program.module))}
+    return Unit(program, machine, llvm_builder.Module(target), numbers)
+
+
 def generate(program: Program, machine: Machine, target: Target) -> Unit:
+    unit = new_unit(program, machine, target)
+    emitter = Emitter(unit, unit.module.function(ENTRY, I32, [PTR, PTR, PTR], public=True))
+    receive(emitter)
+    emitter.body(program.body)
+    emitter.leave(Status.DONE)
+    return unit
+
+
+def receive(emitter: Emitter) -> None:
+    """Reads the arguments, tests the guards, and notes where the results go."""
+    f, program = emitter.f, emitter.unit.program
     module = program.module
-    numbers = {op: k for k, op in enumerate(checks_of(module))}
-    unit = Unit(program, machine, llvm_builder.Module(target), numbers)
-    f = unit.module.function(ENTRY, I32, [PTR, PTR, PTR], public=True)
-    emitter = Emitter(unit, f)
     _, words, results = f.params
     for param, buffer in zip(module.body.params, program.params, strict=True):
         if param.is_ref:
@@ -46,9 +58,6 @@ def generate(program: Program, machine: Machine, target: Target) -> Unit:
         f.store(emitter.index(0), results)
         emitter.storage[buffer] = Storage(results)
         results = f.offset(results, "i64", _words(result))
-    emitter.body(program.body)
-    emitter.leave(Status.DONE)
-    return unit
 
 
 def _words(value: Value) -> int:

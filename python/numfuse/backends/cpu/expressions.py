@@ -53,7 +53,7 @@ class Expressions:
     """Each value is computed once in a scope, for as long as the memory it read is unchanged."""
 
     def __init__(self, unit: Unit, f: Function) -> None:
-        self.unit, self.f, self.context = unit, f, f.params[0]
+        self.unit, self.f = unit, f
         self.storage: dict[Buffer, Storage] = {}
         # Atoms and indices give a `Value`; nodes give a `Number` and the time it was computed.
         self.known: ChainMap[Any, Any] = ChainMap()
@@ -65,6 +65,10 @@ class Expressions:
         self.mask: Value | None = None  # The lanes that are running, if not all.
         self.blocks: dict[Node, tuple[Node, ...]] = {}  # Loads that are read with their neighbours.
         self.all_quiet = False  # Whether an enclosing statement drops every flag.
+
+    @property
+    def context(self) -> Value:
+        return self.f.params[0]
 
     @contextmanager
     def scope(self) -> Iterator[None]:

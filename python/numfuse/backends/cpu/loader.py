@@ -56,8 +56,12 @@ class _Section(NamedTuple):
     entry_size: int
 
 
-def load(code: bytes, imports: Mapping[str, Import]) -> Loaded:
+def load(
+    code: bytes, imports: Mapping[str, Import], symbols: Mapping[str, int] | None = None
+) -> Loaded:
+    """`symbols` has the addresses of names that are not the runtime's."""
     known = _native.runtime_symbols() | {name: _address_of(x) for name, x in imports.items()}
+    known.update(symbols or {})
     if struct.unpack_from("<H", code, 18) != (_MACHINE_X86_64,):
         from numfuse.backends.cpu import machine_code
 

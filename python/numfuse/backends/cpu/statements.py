@@ -151,7 +151,10 @@ class Statements(Expressions):
         if owner:
             data, count = self._count_reference(owner, -1)
             with self.f.when(count.eq(0)):
-                self.f.call("xla_free", VOID, self.context, data)
+                self.free(data)
+
+    def free(self, data: Value) -> None:
+        self.f.call("xla_free", VOID, self.context, data)
 
     def start_of(self, view: View) -> Value:
         pointer = self.address(view.buffer, (0,) * len(view.buffer.shape)).pointer
@@ -270,11 +273,13 @@ class Statements(Expressions):
         with self.failing(~self.value(s.ok)[0], status):
             self.store_words([self.value(detail)[0] for detail in s.details], self.context)
 
+    def described(self, view: View, data: Value) -> list[Value]:
+        """The words of a routine's operand."""
+        strides = [stride * view.buffer.dtype.itemsize for stride in view.strides]
+        return [data, *map(self.index, (len(strides), *view.shape, *strides))]
+
     def emit_call(self, s: ir.Call) -> None:
-        words: list[Value] = []
-        for view in s.views:
-            strides = [stride * view.buffer.dtype.itemsize for stride in view.strides]
-            words += [self.start_of(view), *map(self.index, (len(strides), *view.shape, *strides))]
+        words = [word for view in s.views for word in self.described(view, self.start_of(view))]
         operands = self.f.borrow(8 * len(words))
         self.store_words(words, operands)
         data = self.unit.routine_data(self.f, s.routine)

@@ -84,6 +84,8 @@ class Kernel:
 
 @shared
 def _widen(x: Value) -> tuple[Value, ...]:
+    if x.function.module.target.isa == "PTX":  # Each of a GPU's threads is a lane already.
+        return (x,)
     lanes = max(x.type.lanes, _MIN_BITS // x.type.bits)
     if x.type.lanes in (1, lanes):
         return (x.splat(lanes),)

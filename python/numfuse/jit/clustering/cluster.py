@@ -33,6 +33,7 @@ class Cluster(JittedFunction[..., Any]):
         outline, trace = finding.outline, finding.trace
         assert outline and trace and finding.history
         super().__init__(outline.function, label=label)
+        self.device = plan.workshop.device
         # The first call is most likely the one that was just traced.
         self._history = finding.history
         self._first: Trace | None = dataclasses.replace(trace, arguments=[])

@@ -28,6 +28,7 @@ class DecoratedWorkshop(Workshop):
     def __init__(self, jitted: JittedFunction[..., Any], function: FunctionType) -> None:
         super().__init__(jitted.label, function, jitted.overruns)
         self._jitted, self._function = weakref.ref(jitted), function
+        self.device = jitted.device
         self.kinds: set[Hashable] = set()
         self.complaint = ""
 

@@ -46,6 +46,8 @@ def _unchanged(callee: Any) -> Any:
 class Workshop:
     """Functions in the same file as `home` are helpers even if they belong to a package."""
 
+    device = "cpu"  # Of its clusters.
+
     def __init__(
         self, name: str, home: FunctionType | None = None, overruns: Overruns | None = None
     ) -> None:

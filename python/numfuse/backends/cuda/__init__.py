@@ -1,0 +1,1 @@
+"""Generates PTX for kernels and native code that launches them, and loads both."""

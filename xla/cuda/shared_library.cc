@@ -1,0 +1,54 @@
+#include "xla/cuda/shared_library.h"
+
+#include <dlfcn.h>
+
+#include <mutex>
+#include <utility>
+
+#include "xla/cuda/error.h"
+
+namespace xla::cuda {
+namespace {
+
+std::mutex folders_mutex;
+std::vector<std::string>& folders = *new std::vector<std::string>;
+
+// A copy that is loaded already comes first: two would not share their state.
+void* Open(const std::string& soname) {
+  if (void* loaded = dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+    return loaded;
+  }
+  const std::lock_guard lock(folders_mutex);
+  for (const std::string& folder : folders) {
+    if (void* found = dlopen((folder + "/" + soname).c_str(), RTLD_LAZY)) {
+      return found;
+    }
+  }
+  return dlopen(soname.c_str(), RTLD_LAZY);
+}
+
+}  // namespace
+
+void SetLibraryFolders(std::vector<std::string> given) {
+  const std::lock_guard lock(folders_mutex);
+  folders = std::move(given);
+}
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& sonames,
+                             std::string remedy)
+    : remedy_(std::move(remedy)) {
+  std::string reason;
+  for (const std::string& soname : sonames) {
+    if ((handle_ = Open(soname)) != nullptr) return;
+    const char* text = dlerror();
+    if (reason.empty()) reason = text != nullptr ? text : soname;
+  }
+  throw Error(remedy_ + " (" + reason + ")");
+}
+
+void* SharedLibrary::Find(const char* name) const {
+  if (void* function = dlsym(handle_, name)) return function;
+  throw Error(remedy_ + " (the library that was found has no " + name + ")");
+}
+
+}  // namespace xla::cuda
