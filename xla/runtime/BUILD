@@ -16,6 +16,7 @@ xla_cc_library(
         ":cpu_info",
         ":fp_state",
         ":matmul",
+        ":pacing",
         ":parallel",
         ":profile",
         ":runtime_matmul_mkl",
@@ -65,6 +66,16 @@ xla_cc_library(
     ],
 )
 
+xla_cc_library(
+    name = "pacing",
+    srcs = ["pacing.cc"],
+    hdrs = ["pacing.h"],
+    deps = [
+        ":context",
+        ":parallel",
+    ],
+)
+
 # A library that uses XLA_REGISTER_SYMBOL needs alwayslink: only generated code refers to it.
 xla_cc_library(
     name = "routine",
@@ -78,6 +89,7 @@ xla_cc_library(
     deps = [
         ":context",
         ":fp_state",
+        ":pacing",
         ":parallel",
         ":routine",
     ],

@@ -7,7 +7,9 @@
 #define XLA_RUNTIME_CONTEXT_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <limits>
 
 namespace xla {
 
@@ -33,6 +35,7 @@ class Host {
 };
 
 struct BlockHeader;
+class Pace;
 
 struct Context {
   static constexpr int kDetails = 4;
@@ -53,6 +56,15 @@ struct Context {
   // past which results are no longer wanted.
   int64_t piece_begin = 0;
   std::atomic<int64_t>* stop_after = nullptr;
+
+  // Inside a loop that calls xla_pace(): the trip that is being timed, and the
+  // most threads that it may use.
+  struct PacedTrip {
+    Pace* pace = nullptr;
+    int64_t work = 0;
+    std::chrono::steady_clock::time_point start;
+  } paced_trip;
+  int thread_limit = std::numeric_limits<int>::max();
 };
 
 // The `stop_after` of a loop that was interrupted: before every piece.

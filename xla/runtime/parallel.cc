@@ -377,7 +377,8 @@ void SetNumThreads(int count) { requested_threads = count; }
 Status xla_parallel_for(Context* context, LoopBody body, void* closure,
                         int64_t count) {
   if (count <= 0) return kOk;
-  const int threads = std::min<int64_t>(NumThreads(), count);
+  const int threads =
+      std::min<int64_t>({NumThreads(), context->thread_limit, count});
   if (threads == 1 || context->stop_after != nullptr) {
     return body(context, closure, 0, count);
   }

@@ -2,6 +2,7 @@
 
 #include "xla/runtime/context.h"
 #include "xla/runtime/fp_state.h"
+#include "xla/runtime/pacing.h"
 #include "xla/runtime/parallel.h"
 
 namespace xla {
@@ -19,6 +20,7 @@ extern "C" Status xla_fp_raised(Context*, const void*, const int64_t*) {
 XLA_REGISTER_SYMBOL(xla_allocate);
 XLA_REGISTER_SYMBOL(xla_free);
 XLA_REGISTER_SYMBOL(xla_poll);
+XLA_REGISTER_SYMBOL(xla_pace);
 XLA_REGISTER_SYMBOL(xla_parallel_for);
 XLA_REGISTER_SYMBOL(xla_fp_save);
 XLA_REGISTER_SYMBOL(xla_fp_restore);

@@ -26,7 +26,7 @@ _MAX_CHUNKS = 64
 # A chunk does at least this many instructions for each element of its partial result.
 _WORK_PER_PARTIAL = 24
 # By how much less work makes threads pay in a loop that repeats, which keeps the workers awake.
-_AWAKE_GAIN = 2
+AWAKE_GAIN = 2
 # Likewise if one thread would have to fetch the rows that all have just written (estimate).
 _FOLLOWING_GAIN = 16
 
@@ -36,7 +36,7 @@ def parallelize(program: Program, machine: Machine) -> Program:
         return _map_serial(body, functools.partial(choose, repeats=repeats))
 
     def choose(loop: For, repeats: bool) -> Body:
-        urge = _AWAKE_GAIN * cost.work(machine, loop) if repeats else 0
+        urge = AWAKE_GAIN * cost.work(machine, loop) if repeats else 0
         if threaded := _threaded(program, machine, loop, urge):
             return threaded
         if loop.lanes > 1:
@@ -45,6 +45,13 @@ def parallelize(program: Program, machine: Machine) -> Program:
         return (_with_followers(program, machine, loop),)
 
     return replace(program, body=visit(program.body, False))
+
+
+def forks_repeatedly(loop: For) -> bool:
+    """Whether it makes many trips on one thread, each of which may share work among threads."""
+    if loop.threaded or loop.lanes > 1 or cost.trips(loop) < _FEW_TRIPS:
+        return False
+    return any(isinstance(s, For | ir.Call) and s.threaded for s in ir.walk(loop.body))
 
 
 def _map_serial(body: Body, f: Callable[[For], Body]) -> Body:

@@ -285,6 +285,7 @@ class Loops(Statements):
                 self.known[loop.var] = f.intrinsic("expect", trip, trip.like(0))
             if long and self.polls_inside(loop):
                 self.spend(cost.straight_cost(self.unit.machine, body) + 50)
+            self.begin_trip(loop)
             if width > 1:
                 self.lanes, self.lane_var = width, loop.var
                 self.is_aligned = long and not overlap and not loop.piece
@@ -362,6 +363,9 @@ class Loops(Statements):
             counts = width > 1 and cost.widest(loop) < 8 and all(map(cost.counts_booleans, stores))
             result[key] = Accumulator(self.f, s, max(width, self.lanes), pairwise, counts)
         return result
+
+    def begin_trip(self, loop: For) -> None:
+        """A place for code that runs before each trip."""
 
     def on_threads(self, loop: For) -> None:
         raise NotImplementedError

@@ -6,10 +6,10 @@ from numfuse.backends.cpu import bounds, memory
 from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
-from numfuse.backends.llvm_builder import I32, I64, PTR, Value
+from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Value
 from numfuse.hlo import algebra
-from numfuse.loops import cost, nodes
-from numfuse.loops.ir import Check, For
+from numfuse.loops import cost, nodes, threads
+from numfuse.loops.ir import Check, Errstate, For
 from numfuse.loops.nodes import Buffer
 
 # Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
@@ -18,6 +18,24 @@ _STREAMING_BYTES = 24 * 2**20
 
 class Emitter(Loops):
     """Generates any statement."""
+
+    paced: For | None = None  # The enclosing loop for which the runtime chooses a thread count.
+    is_task = False
+
+    def emit_for(self, loop: For) -> None:
+        if self.paced or self.is_task or not threads.forks_repeatedly(loop):
+            super().emit_for(loop)
+            return
+        self.paced = loop
+        super().emit_for(loop)
+        self.paced = None
+        self.f.call("xla_pace", VOID, self.context, self.index(0))
+
+    def begin_trip(self, loop: For) -> None:
+        if loop is self.paced:
+            work = self.index(cost.work(self.unit.machine, Errstate(0, loop.body)))
+            with self.f.when(work >= self.unit.machine.parallel_work // threads.AWAKE_GAIN):
+                self.f.call("xla_pace", VOID, self.context, work)
 
     def on_threads(self, loop: For) -> None:
         """Moves the loop to a function of its own, to which the runtime hands ranges of tasks."""
@@ -43,7 +61,7 @@ class Emitter(Loops):
             f"task.{len(self.unit.module.functions)}", I32, [PTR, PTR, I64, I64], "noinline"
         )
         inner = Emitter(self.unit, task)
-        inner.all_quiet = self.all_quiet
+        inner.all_quiet, inner.is_task = self.all_quiet, True
         inner.streams = {b for b in loop.written if self._is_streamed(loop, b)}
         _, words, begin, end = task.params
         for k, symbol in enumerate(symbols):
