@@ -10,6 +10,7 @@ import json
 import math
 import os
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.checking import mismatch
-from benchmarks.isolation import BLAS_OVERRIDES, run_python
+from benchmarks.isolation import BLAS_OVERRIDES, BLAS_SPIN_S, run_python
 from benchmarks.report import format_mean, format_table
 from benchmarks.single_calls import CALLS, LAYOUTS, Call, multiply_add, operands
 
@@ -71,8 +72,11 @@ def time_call(call: Call, layout: str, size: int, dtype: str, budget_s: float) -
         problem = " ".join(f"{type(error).__name__}: {error}".split())
     if problem:
         return Timing(*case, problem=problem)
-    numpy_s, numfuse_s = (seconds_per_call(f, arguments, budget_s) for f in (call.function, ours))
-    return Timing(*case, numpy_s, numfuse_s)
+    start, cpu_start = time.perf_counter(), time.process_time()
+    numpy_s = seconds_per_call(call.function, arguments, budget_s)
+    if time.process_time() - cpu_start > 1.2 * (time.perf_counter() - start):  # It used threads.
+        time.sleep(BLAS_SPIN_S)
+    return Timing(*case, numpy_s, seconds_per_call(ours, arguments, budget_s))
 
 
 def time_dispatch(budget_s: float) -> dict[str, float | None]:

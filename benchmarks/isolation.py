@@ -8,6 +8,8 @@ from typing import Any
 
 # These hold OpenBLAS to a slower kernel, which would flatter everything that is compared with it.
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# NumPy's BLAS keeps its threads spinning for about this long after a call.
+BLAS_SPIN_S = 0.15
 
 
 def run_python(

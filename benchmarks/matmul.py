@@ -16,9 +16,7 @@ import numpy as np
 import numfuse
 from benchmarks.calls import seconds_per_call
 from benchmarks.checking import mismatch
-
-# NumPy's BLAS keeps its threads spinning for about this long after a call.
-BLAS_SPIN_S = 0.15
+from benchmarks.isolation import BLAS_SPIN_S
 
 
 class Case(NamedTuple):

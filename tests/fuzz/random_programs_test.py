@@ -1,5 +1,7 @@
 """Whole random programs behave as they do in NumPy. tools/fuzz.py runs many more of them."""
 
+import collections
+
 import hypothesis
 import pytest
 from hypothesis import strategies as st
@@ -24,15 +26,43 @@ def test_programs_behave_as_in_numpy(family, data):
     assert verdict.status != "failed", f"{case}{verdict.kind}: {verdict.detail}"
 
 
+# The families that suit the steps which few programs reach.
+SUITED = {
+    "drop_safe_checks": "tables",
+    "split_at_pivots": "tables",
+    "keep_both_layouts": "tables",
+    "run_in_wavefronts": "tables",
+    "pair_ends": "eliminations",
+    "multiply_settled_terms": "eliminations",
+    "multiply_whole_sums": "eliminations",
+    "defer_updates": "eliminations",
+    "defer_far_rows": "eliminations",
+    "unflatten": "eliminations",
+    "rehearse_pivots": "irregular",
+    "shorten_segments": "irregular",
+    "read_before_scattering": "irregular",
+    "multiply_in_blocks": "networks",
+    "jam_small_products": "products",
+    "jam": "products",
+    "trim_overwritten": "stepping",
+    "rotate": "stepping",
+    "skew": "stencil",
+    "share_rows": "stencil",
+    "stop_when_settled": "escapes",
+    "scan_masks": "tallies",
+}
+
+
 def test_programs_compile_and_reach_every_step_of_the_scheduler():
     unreached, statuses = {step.__name__ for step in pipeline.STEPS}, []
-    for seed in range(1000):
-        case = generate(Choices.seeded(seed))
+    families, seeds = {family.__name__: family for family in FAMILIES}, collections.Counter()
+    while unreached and len(statuses) < 1000:
+        name = next((family for step, family in SUITED.items() if step in unreached), None)
+        seeds[name] += 1
+        case = generate(Choices.seeded(seeds[name]), family=families.get(name))
         verdict = judge(case)
         assert verdict.status != "failed", f"{case}{verdict.kind}: {verdict.detail}"
         statuses.append(verdict.status)
         unreached -= verdict.steps
-        if not unreached:
-            break
     assert not unreached
     assert statuses.count("exact") > 0.8 * len(statuses)

@@ -14,6 +14,9 @@ from numfuse.loops.gpu import pipeline as gpu_pipeline
 # For each: the percentage of generated programs that use it, and the constants that it replaces.
 TUNINGS = {
     "threads": (60, {"backends.cpu.host.PARALLEL_WORK": 40, "loops.threads._WORK_PER_PARTIAL": 1}),
+    "undoing": (80, {"loops.threads._WORK_PER_SAVED": 0}),
+    "checked lanes": (80, {"loops.lanes._CHECKED_PENALTY": 0.1}),
+    "splitting": (80, {"loops.splitting._MIN_TRIPS": 2}),
     "seven cores": (40, {"backends.cpu.host._cores": lambda: 7}),
     "tiny cache": (50, {"backends.cpu.host._cache_bytes": lambda: 1024}),
     # Only the heap is aligned for streaming stores.
@@ -25,17 +28,19 @@ TUNINGS = {
     "rotation": (60, {"loops.rotation._MIN_STEPS": 2, "loops.rotation._MIN_SIZE": 4}),
     "rims": (80, {"loops.boxes._MIN_SIZE": 4}),
     "stencil rows": (70, {"loops.stencils._MIN_LENGTH": 2, "loops.stencils._MIN_SAVING": -1}),
-    "pairing": (70, {"loops.pairing._MIN_GROUPS": 1}),
+    "pairing": (70, {"loops.pairing._MIN_GROUPS": 1, "loops.pairing._MIN_SCATTER": 2}),
     "networks": (70, {"ops.library.networks._MIN_LINES": 1}),
     "wavefronts": (80, {"loops.wavefront._MIN_TRIPS": 2}),
     "strips": (40, {"loops.interchange._STRIP_BYTES": 32, "loops.interchange._FEW_ROWS": 4}),
     "interchange": (50, {"loops.interchange._TOLERANCE": 100, "loops.interchange.SHORT_AXIS": 4}),
     "transposing": (40, {"loops.layout._MIN_REUSE": 0, "loops.layout._REQUIRED_GAIN": -1}),
+    "short columns": (85, {"loops.layout._MIN_REUSE": 0, "loops.layout.SHORT_AXIS": 1}),
     "packing": (50, {"loops.packing._MIN_REUSE": 0, "loops.packing.SHORT_AXIS": 1}),
     "computing ahead": (70, {"loops.distribution._MIN_COST": 2, "loops.distribution._BLOCK": 20}),
     "scanning": (70, {"loops.scanning._SCAN_LANES": 8}),
     "settling": (80, {"loops.settling._MIN_TRIPS": 2}),
     "jamming": (70, {"loops.jamming._MIN_WORK": 0, "loops.jamming._MIN_WORK_TWICE": 2000}),
+    "small products": (40, {"loops.jamming._SMALL_SIDE": 20}),
     "outer lanes": (50, {"loops.lanes._LOOP_ENTRY": 2000, "loops.lanes._CHAIN_LATENCY": 500}),
     "row blocks": (80, {"loops.row_blocks._MIN_ROWS": 2, "loops.row_blocks._MAX_ROWS": 6}),
     "blocks of sums": (
@@ -72,7 +77,7 @@ TUNINGS = {
         {"passes.grouping._MIN_GROUPS": 1, "passes.grouping._STRIP": 8}
         | {"passes.grouping._MIN_CHUNK": 16, "passes.grouping._ELEMENTS_PER_TOTAL": 1},
     ),
-    "short segments": (50, {"loops.segments._LONG_ROW": 0, "loops.segments._RUN": 2}),
+    "short segments": (50, {"loops.segments._LONG_ROW": 0, "loops.segments.SUM_BLOCK": 2}),
 }
 # The same, for the GPU's schedule.
 GPU_TUNINGS = {

@@ -221,6 +221,7 @@ def dot(a: Iterable[Index], b: Iterable[Index]) -> Index:
     return result
 
 
+@functools.lru_cache(maxsize=512)
 def split_linear(e: Index, atom: Atom) -> tuple[Index, Index] | None:
     """(slope, rest) with `e == slope * atom + rest`, if neither depends on `atom`."""
     slope: dict[Monomial, int] = {}

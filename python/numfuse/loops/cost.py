@@ -21,6 +21,8 @@ CACHE_LINE = 64
 TYPICAL_TRIPS = 20
 # The trips assumed for a row of a sparse matrix.
 SEGMENT_TRIPS = 7
+# Terms that are added in sequence before pairwise summation takes over; NumPy's number too.
+SUM_BLOCK = 16
 # In simple instructions: reciprocal throughputs on Zen 3, relative to an addition.
 _PRIMITIVE_COSTS = {"divide": 8, "sqrt": 12, "quotient": 12, "remainder": 12, "constant": 0}
 # Likewise, for one element in one of NumPy's loops that calls the C library.

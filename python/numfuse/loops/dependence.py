@@ -55,7 +55,7 @@ def _atom_extreme(atom: Atom, inner: Set[Atom], highest: bool) -> Index | None:
     return (algebra.minimum if atom.kind == "min" else algebra.maximum)(a, b)
 
 
-def _coordinates(a: Access, b: Access) -> Iterator[tuple[Index, Index]]:
+def coordinates(a: Access, b: Access) -> Iterator[tuple[Index, Index]]:
     """Pairs of numbers that must be equal if the two accesses are to meet."""
     if a.buffer is b.buffer and a.index is not None and b.index is not None:
         is_flat = a.buffer.ref and a.buffer.ref.opcode == "reinterpret"
@@ -78,7 +78,7 @@ def _below(x: Index, y: Index, inner: Set[Atom]) -> bool:
 
 def disjoint(a: Access, b: Access, inner: Set[Atom] = frozenset()) -> bool:
     """Whether the accesses never meet, whatever values the `inner` symbols take."""
-    return a.index != b.index and any(_differ(x, y, inner) for x, y in _coordinates(a, b))
+    return a.index != b.index and any(_differ(x, y, inner) for x, y in coordinates(a, b))
 
 
 def _differ(x: Index, y: Index, inner: Set[Atom]) -> bool:
@@ -110,7 +110,7 @@ def as_remainder(e: Index) -> Apply | None:
 def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:
     """Whether the accesses can meet only within one trip of the loop over `var`."""
     inner = inner - {var}
-    for x, y in _coordinates(a, b):
+    for x, y in coordinates(a, b):
         lines = algebra.split_linear(x, var), algebra.split_linear(y, var)
         if lines[0] is None or lines[1] is None or lines[0][0] != lines[1][0]:
             continue
@@ -130,7 +130,7 @@ def same_trip_only(a: Access, b: Access, var: Symbol, inner: Set[Atom]) -> bool:
 
 def _apart_if_later(early: Access, late: Access, var: Symbol, inner: Set[Atom]) -> bool:
     later = {var: var.expr + Symbol(None, 1).expr}
-    for x, y in itertools.islice(_coordinates(early, late), 2):
+    for x, y in itertools.islice(coordinates(early, late), 2):
         high, low = extreme(x, inner, True), extreme(y, inner, False)
         if high is not None and low is not None:
             if algebra.nonnegative(algebra.substitute(low, later) - high - 1):

@@ -22,7 +22,8 @@ from numfuse.loops.rewriting import at_trip
 
 # The estimate sees neither threads nor caches, which both favour the interchange.
 _TOLERANCE = 1.5
-# Bytes in a strip of columns: enough for the prefetcher to follow each row.
+# The most bytes in a strip of columns. It narrows, down to a quarter, until every core has as many.
+# On Zen 3, sweeps down and up were equally fast within that range, and slower outside it.
 _STRIP_BYTES = 2048
 # Rows that a walk down columns may cover before its cache lines are evicted unused.
 _FEW_ROWS = 64
@@ -166,5 +167,8 @@ def _strip_width(machine: Machine, outer: Statement) -> int | None:
         ):
             steps = [step for var in long if (step := slope(offset, var)) is not None]
             if any(cost.estimate(step) * size >= _STRIP_BYTES for step in steps):
-                return _STRIP_BYTES // size
+                row = cost.trips(outer) * size
+                count = machine.cores * -(-row // (machine.cores * _STRIP_BYTES))
+                lines = -(-max(row // count, _STRIP_BYTES // 4) // cost.CACHE_LINE)
+                return lines * cost.CACHE_LINE // size
     return None

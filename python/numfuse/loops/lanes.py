@@ -27,13 +27,16 @@ _HORIZONTAL = 14  # To combine the lanes of an accumulator.
 _LOOP_ENTRY = 6
 _LIBRARY_CALL = 60  # To call one of NumPy's loops, whatever the length.
 _MAX_LANES = 64
+_CHECKED_PENALTY = 1.4  # For lanes with checks, whose body is compiled twice.
+# Registers of lanes that wait for the slowest of them. On Zen 3, one and four were 15% slower.
+_DIVERGING_REGISTERS = 2
 _TAKEN = 0.25  # The share of trips assumed to pass a test on data.
 # Bytes that the lanes' own buffers may take before they crowd the first-level cache.
 _PRIVATE_BYTES = 24 * 1024
 # Bytes after which addresses share a set of the first-level cache; and the lines of one access
 # that leave too few of its eight ways to the others.
 _CACHE_WAY, _FEW_RIVALS = 4096, 4
-_SCALAR_ONLY = (ir.Check, ir.Call, ir.Put, ir.Take, ir.Reinterpret)
+_SCALAR_ONLY = (ir.Call, ir.Put, ir.Take, ir.Reinterpret)
 
 
 class Varying:
@@ -99,6 +102,8 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
     carried = (buffer for s in inner if not s.independent for buffer in s.written)
     if machine.registers <= 16 and any(b.dtype.kind == "c" and not b.shape for b in carried):
         most = min(most, 2)  # Four registers for each part would spill.
+    if any(s.must_stop for s in inner):
+        most = min(most, _DIVERGING_REGISTERS)
     if accumulators > machine.registers // 3 or size > 1000:
         most = 1
     for lanes in (2**k for k in range(1, _MAX_LANES.bit_length())):
@@ -109,6 +114,8 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
         group *= 1 + estimate.private_bytes / _PRIVATE_BYTES / 4
         left = trips % lanes if isinstance(loop.extent, int) else lanes / 2
         tail = min(left * each, group * (1 if is_repeatable(loop) else 1.5) + 2 * each)
+        if ir.Check in loop.kinds:
+            group, tail = group * _CHECKED_PENALTY, left * each
         total = _LOOP_ENTRY + trips // lanes * group + tail + accumulators * _HORIZONTAL
         if total < best[0]:
             best = total, replace(loop, lanes=lanes, body=_scalar(loop.body))
@@ -142,7 +149,7 @@ def _latency(loop: For) -> int:
 
 
 def can_vectorize(loop: For) -> bool:
-    return _legal(loop) is not None
+    return ir.Check not in loop.kinds and _legal(loop) is not None
 
 
 def _legal(loop: For) -> Varying | None:
@@ -164,7 +171,16 @@ def _legal(loop: For) -> Varying | None:
             return None
     if any(varying.indices(buffer.shape) for buffer in varying.buffers):
         return None
-    return varying
+    return varying if ir.Check not in loop.kinds or _can_start_over(loop) else None
+
+
+def _can_start_over(loop: For) -> bool:
+    """Whether lanes of which one fails a check can run again one by one, to find the first."""
+    if any(a.combiner and a.buffer.ref for a in loop.accesses):  # Its total is in registers.
+        return False
+    last = max(k for k, s in enumerate(loop.body) if ir.Check in s.kinds)
+    early = {buffer for s in loop.body[: last + 1] for buffer in s.written} & loop.buffers
+    return not any(a.buffer in early and (a.buffer.ref or not a.writes) for a in loop.accesses)
 
 
 class _Estimate:

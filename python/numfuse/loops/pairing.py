@@ -1,7 +1,10 @@
-"""Unrolls a loop in which each lane walks its own row, so that it moves several elements at once.
+"""Unrolls loops so that several trips read their operands together, ahead of their stores.
 
-A lane's next 16 bytes are one load or store, and a small transposition sorts them into vectors. The
-backend does that for neighbouring elements that are read together, or stored together.
+Where each lane walks its own row, its next 16 bytes are then one load or store, and a small
+transposition sorts them into vectors. The backend does that for neighbouring elements.
+
+Where data chooses the element to store, a processor that starts no load until it knows the
+addresses of all earlier stores then waits once for several trips.
 """
 
 from __future__ import annotations
@@ -20,6 +23,8 @@ from numfuse.loops.rewriting import Replacement, at_trip
 _MAX_CODE, _MIN_GROUPS = 260, 4
 # Instructions in a body for each access up to which its accesses limit it (estimate).
 _COST_PER_ACCESS = 24
+# Trips of a scatter that read together; the trips and the instructions within which that pays.
+_SCATTERED, _MIN_SCATTER, _MAX_SCATTER = 4, 128, 40
 
 
 def pair(program: Program, machine: Machine) -> Program:
@@ -49,12 +54,51 @@ def _paired(program: Program, machine: Machine, lanes: int, varying: Varying, lo
         return (loop,)
     if cost.trips(loop) < _MIN_GROUPS * copies:
         return (loop,)
+    return _unrolled(program, loop, copies, set(groups))
+
+
+def read_before_scattering(program: Program, machine: Machine) -> Program:
+    def visit(body: Body) -> Body:
+        result: list[Statement] = []
+        for s in body:
+            if isinstance(s, For) and (reads := _steady_reads(program, machine, s)):
+                result += _unrolled(program, s, _SCATTERED, reads)
+            elif For in s.kinds and not (isinstance(s, For) and s.lanes > 1):
+                result.append(ir.map_bodies(s, visit))
+            else:
+                result.append(s)
+        return tuple(result)
+
+    return replace(program, body=visit(program.body))
+
+
+def _steady_reads(program: Program, machine: Machine, loop: For) -> set[Access]:
+    """If the loop is a long, plain scatter: its walks over arrays that it does not change."""
+    if not loop.counted or loop.lanes > 1 or loop.threaded or cost.trips(loop) < _MIN_SCATTER:
+        return set()
+    if not all(isinstance(s, Store | Alloc | ir.Let) for s in loop.body):
+        return set()
+    named = loop.bound - {loop.var}
+    chosen = [a for a in loop.accesses if named & nodes.leaves_of(a.index or ())]
+    if not any(a.writes for a in chosen) or cost.straight_cost(machine, loop.body) > _MAX_SCATTER:
+        return set()
+    others = {a.buffer for a in chosen}
+    return {
+        a
+        for a in loop.accesses
+        if a.index
+        and a.buffer not in others
+        and not dependence.writes_any(program, loop, {a.buffer})
+    }
+
+
+def _unrolled(program: Program, loop: For, copies: int, paired: set[Access]) -> Body:
     assert loop.extent is not None
     trips = algebra.maximum(loop.extent, 0)
     whole, left = trips // copies, trips % copies
     group, rest = ir.loop_variable(whole), ir.loop_variable(left)
     body = [s for k in range(copies) for s in at_trip(loop, group.expr * copies + k, fresh=True)]
-    main = replace(loop, var=group, extent=whole, body=_grouped(program, body, set(groups)))
+    main = replace(loop, var=group, extent=whole, body=_grouped(program, body, paired))
     if left == 0:
         return (main,)
     tail = at_trip(loop, whole * copies + rest.expr, fresh=True)

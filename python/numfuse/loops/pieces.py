@@ -20,7 +20,8 @@ from numfuse.loops.rewriting import Substitution
 
 def straighten(program: Program, machine: Machine) -> Program:
     def visit(loop: For) -> list[For]:
-        return [replace(loop, piece=_piece(loop)) if loop.lanes > 1 else loop]
+        is_plain = loop.lanes == 1 or ir.Check in loop.kinds
+        return [loop if is_plain else replace(loop, piece=_piece(loop))]
 
     return replace(program, body=ir.map_loops(program.body, visit))
 

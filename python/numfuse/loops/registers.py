@@ -14,6 +14,7 @@ from numfuse.loops.ir import Access, Alloc, Body, For, Program, Statement, Store
 from numfuse.loops.nests import SHORT_AXIS, when_not_empty
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, can_copy
+from numfuse.loops.variables import accumulating
 
 # Trips back over which a recurrence is carried in variables.
 _MAX_LAG = 4
@@ -55,6 +56,10 @@ def _promoted(program: Program, loop: For) -> Body:
                 loop = _held(program, loop, write, before, after)
             else:
                 loop = _carried(program, loop, write, before)
+    if after:  # A held element may turn out to be a reduction, as in `t[i] = max(t[i], ...)`.
+        reduced = replace(loop, body=accumulating(loop.body))
+        if dependence.trips_are_independent(program, reduced):
+            loop = replace(reduced, independent=True)
     assert loop.extent is not None
     return when_not_empty(loop.extent, (*before, loop, *after)) if before else (loop,)
 

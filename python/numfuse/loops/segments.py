@@ -15,14 +15,12 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
 from numfuse.loops import cost, ir, nodes
-from numfuse.loops.cost import Machine
+from numfuse.loops.cost import SUM_BLOCK, Machine
 from numfuse.loops.ir import Alloc, Body, For, Let, Program, Statement, Store
 from numfuse.loops.nests import at_most
 from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.rewriting import at_trip
 
-# Terms that one sum may take in sequence, as in NumPy's pairwise sum.
-_RUN = 16
 # The sums for rows that are at least so long on average; shorter ones get one. On Zen 3, four were
 # 30% slower than one on rows of 5 terms, and 25% faster on rows of 23.
 _SUMS, _LONG_ROW = 4, 12
@@ -69,7 +67,7 @@ def _elements(loop: For) -> int:
 
 def _by_length(loop: For, count: int) -> Body:
     assert loop.extent is not None
-    store, most = loop.body[-1], _RUN * count
+    store, most = loop.body[-1], SUM_BLOCK * count
     assert isinstance(store, Store)
     last = Symbol(None, 0, algebra.minimum(most, loop.extent) - 1)
     sums = [nodes.temporary(store.buffer.dtype) for _ in range(count)]

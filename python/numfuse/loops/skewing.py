@@ -177,9 +177,11 @@ class _Tiling:
             for a in s.loop.accesses
             if a.buffer is buffer
         ]
-        if not uses or any(a.writes and reach != (0, 0) for a, reach in uses):
+        shifts = {n for a, reach in uses if a.writes for n in reach}
+        if len(shifts) != 1:
             return None
-        size = self.gap + self.block + max(abs(n) for _, reach in uses for n in reach)
+        (shift,) = shifts  # A row belongs to the band that writes it.
+        size = self.gap + self.block + max(abs(n - shift) for _, reach in uses for n in reach)
         axis = found.axes[buffer]
         if 3 * size * cost.estimate(self.bands) > cost.estimate(buffer.shape[axis]):
             return None
@@ -187,8 +189,8 @@ class _Tiling:
         ring = nodes.temporary(buffer.dtype, shape, memory_order(buffer))
 
         def relocate(index: Shape) -> tuple[Buffer, Shape]:
-            band = algebra.minimum(index[axis] // self.height, self.bands - 1)
-            row = index[axis] - band * self.height
+            band = algebra.minimum((index[axis] - shift) // self.height, self.bands - 1)
+            row = index[axis] - shift - band * self.height
             slot = 2 * size * band + algebra.minimum(row, size + row % size)
             return ring, (*index[:axis], slot, *index[axis + 1 :])
 

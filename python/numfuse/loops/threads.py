@@ -29,6 +29,8 @@ _WORK_PER_PARTIAL = 24
 AWAKE_GAIN = 2
 # Likewise if one thread would have to fetch the rows that all have just written (estimate).
 _FOLLOWING_GAIN = 16
+# Instructions in a loop for each byte that is saved before it, and the most in one array.
+_WORK_PER_SAVED, _MAX_SAVED_BYTES = 2, 16 * 2**20
 
 
 def parallelize(program: Program, machine: Machine) -> Program:
@@ -96,17 +98,21 @@ def _walks_all(loop: For, buffer: Buffer) -> bool:
 
 
 def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Body:
-    if not loop.independent or (
-        ir.Check in loop.kinds and any(map(program.is_visible, loop.written))
-    ):
+    if not loop.independent:
         return ()
     work = cost.work(machine, loop)
+    if saved := to_undo(program, loop):
+        size = sum(cost.estimate(b.size) * b.dtype.itemsize for b in saved)
+        if not all(map(_is_small_block, saved)) or cost.estimate(work) < _WORK_PER_SAVED * size:
+            return ()
     if max(algebra.interval(e)[1] for e in (work, urge)) < machine.parallel_work:
         return ()
     if (swapped := _long_loop_outside(loop)) is not loop:
         return _threaded(program, machine, swapped, urge)
     if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
-        nested = loop.lanes == 1 and any(isinstance(s, For) and s.independent for s in loop.body)
+        inner = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.independent)
+        most = max((cost.estimate(cost.work(machine, s)) for s in inner), default=0)
+        nested = loop.lanes == 1 and most >= machine.parallel_work
         if calls := [s for s in loop.body if isinstance(s, ir.Call)]:
             nested = all(call.threaded for call in calls)
         if loop.extent < 2 * loop.lanes or (
@@ -121,6 +127,22 @@ def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Bod
     if shared := dependence.accumulated(loop):
         return _in_chunks(machine, loop, shared, work, urge)
     return (replace(loop, threaded=True, urge=urge),)
+
+
+def to_undo(program: Program, loop: For) -> list[Buffer]:
+    """What must be put back if a check raises, as threads may have run the trips after it."""
+    checks = (s.op for s in ir.walk(loop.body) if isinstance(s, ir.Check))
+    if not any(map(program.is_visible, loop.written)) or not any(
+        op.attrs["error"] for op in checks
+    ):
+        return []
+    return sorted(loop.written, key=lambda buffer: buffer.serial)
+
+
+def _is_small_block(buffer: Buffer) -> bool:
+    """Whether it is dense in C order, and a copy of it adds little to peak memory."""
+    is_dense = buffer.strides == nodes.temporary(buffer.dtype, buffer.shape).strides
+    return is_dense and algebra.interval(buffer.size)[1] * buffer.dtype.itemsize <= _MAX_SAVED_BYTES
 
 
 def _long_loop_outside(loop: For) -> For:

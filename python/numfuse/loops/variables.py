@@ -33,7 +33,7 @@ def merge_variables(program: Program, machine: Machine) -> Program:
         result = []
         for s in body:
             if isinstance(s, For) and not s.independent and can_copy(s):
-                s = replace(s, body=_accumulating(_without_branches(_merged(_unnamed(s)))))
+                s = replace(s, body=accumulating(_without_branches(_merged(_unnamed(s)))))
             elif For in s.kinds and not (isinstance(s, For) and s.independent):
                 s = ir.map_bodies(s, visit)
             result.append(s)
@@ -219,9 +219,9 @@ def _is_cheap(branch: If) -> bool:
     return is_safe and len(found) <= _CHEAP_ARMS
 
 
-def _accumulating(body: Body) -> Body:
+def accumulating(body: Body) -> Body:
     return tuple(
-        _accumulation(s) if isinstance(s, Store) else ir.map_bodies(s, _accumulating) for s in body
+        _accumulation(s) if isinstance(s, Store) else ir.map_bodies(s, accumulating) for s in body
     )
 
 

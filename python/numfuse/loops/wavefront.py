@@ -7,11 +7,13 @@ at the latency of `f`. Rows that advance side by side fill that wait with each o
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
 from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops.contraction import contract_body
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Access, Body, For, Program, Store
@@ -21,24 +23,53 @@ from numfuse.loops.rewriting import Substitution, at_trip
 
 # Rows at a time, and the instructions in a body beyond which it hides its own latency.
 _ROWS, _HEAVY_BODY = 4, 60
+# Columns by which a row trails more than it must, so that it does not wait for the row above within
+# a trip. On Zen 3, one made Gauss-Seidel twice as fast, and more gained nothing.
+_SLACK = 1
 _MIN_TRIPS, _MAX_SKEW = 24, 4
 
 
 def run_in_wavefronts(program: Program, machine: Machine) -> Program:
     def visit(loop: For) -> list[For]:
-        *names, inner = loop.body or (loop,)
-        if not (isinstance(inner, For) and _is_candidate(machine, loop, inner)):
-            return [loop]
-        if any(For in s.kinds or not s.written.isdisjoint(loop.buffers) for s in names):
-            return [loop]
-        if any(
-            isinstance(s, ir.Let) or dependence.writes_any(program, inner, s.buffers) for s in names
-        ):
-            return [loop]
-        found = _columns(program, loop, inner)
-        return [_skewed(loop, inner, *found) if found else loop]
+        return [_in_wavefront(program, machine, _with_one_row_loop(program, loop)) or loop]
 
     return replace(program, body=ir.map_loops(program.body, visit))
+
+
+def _in_wavefront(program: Program, machine: Machine, loop: For) -> For | None:
+    *names, inner = loop.body or (loop,)
+    if not (isinstance(inner, For) and _is_candidate(machine, loop, inner)):
+        return None
+    if any(For in s.kinds or not s.written.isdisjoint(loop.buffers) for s in names):
+        return None
+    if any(
+        isinstance(s, ir.Let) or dependence.writes_any(program, inner, s.buffers) for s in names
+    ):
+        return None
+    found = _columns(program, loop, inner)
+    return _skewed(loop, inner, found[0], found[1] + _SLACK) if found else None
+
+
+def _with_one_row_loop(program: Program, outer: For) -> For:
+    """Merges into a row's recurrence the statements on the whole row that come before it."""
+    rows = [s for s in outer.body if isinstance(s, For)]
+    if outer.independent or len(rows) < 2 or rows[-1].independent or not is_movable(outer):
+        return outer
+    last, others = rows[-1], [s for s in outer.body if not isinstance(s, For)]
+    if not all(isinstance(s, ir.Alloc) for s in others) or any(a.combiner for a in outer.accesses):
+        return outer
+    if not all(s.counted and s.extent == last.extent for s in rows):
+        return outer
+    later = last.var.expr + Symbol(None, 1).expr
+    for early, late in itertools.combinations(rows, 2):
+        # What a later trip of the earlier loop touches must be safe from the later loop.
+        first = ir.Errstate(0, at_trip(early, later))
+        second = ir.Errstate(0, at_trip(late, last.var.expr))
+        pairs = dependence.clashes(program, first.accesses, second.accesses)
+        if not all(dependence.disjoint(a, b, first.bound | second.bound) for a, b in pairs):
+            return outer
+    merged = replace(last, body=tuple(s for row in rows for s in at_trip(row, last.var.expr)))
+    return replace(outer, body=contract_body((*others, merged)))
 
 
 def _is_candidate(machine: Machine, outer: For, inner: For) -> bool:

@@ -12,6 +12,7 @@ from tests.support.programs.scalars import scalars
 from tests.support.programs.scope import Axis, Counter, K, M, N, Variable, plus
 from tests.support.programs.statements import Writer
 from tests.support.programs.stepping import stepping
+from tests.support.programs.tables import tables
 from tests.support.tuning import TUNINGS
 
 _KNOWN_CONDITION = r"np\.(True|False)_|\((\w+) [<>=!]+ \2\)"
@@ -373,6 +374,7 @@ FAMILIES = {
     kernels: 3,
     algebra: 2,
     eliminations: 3,
+    tables: 4,
     products: 2,
     networks: 2,
     relaxation: 3,

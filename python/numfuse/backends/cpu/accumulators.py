@@ -8,8 +8,6 @@ from numfuse.backends.primitives import Number
 from numfuse.hlo.primitives import identity
 from numfuse.loops.ir import Store
 
-# Terms that are added in sequence before pairwise summation takes over; NumPy's number too.
-BLOCK = 16
 _LEVELS = 48  # Enough for 2**52 terms in each lane.
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from numfuse.backends import primitives, vector_math
 from numfuse.backends.cpu import memory, neighbours
+from numfuse.backends.cpu.idle_lanes import IdleLanes
 from numfuse.backends.cpu.memory import Address
 from numfuse.backends.cpu.unit import Unit
 from numfuse.backends.llvm_builder import (
@@ -207,8 +208,20 @@ class Expressions:
             operands = (self.value(arg)[0] for arg in (*node.args[0].args, *node.args[1:]))
             return (select_by_comparison(predicate, *operands),)
         args = [self.value(arg) for arg in node.args]
-        if self.mask and any(part.type.lanes > 1 for arg in args for part in arg):
-            args = self._made_harmless(node, args, self.mask)
+        if not (self.mask and any(part.type.lanes > 1 for arg in args for part in arg)):
+            return self._guarded(node, args)
+        if node.kind == "ufunc" or node.kind.startswith("signal_"):
+            return self._guarded(node, self._as_running_lanes(node, args, self.mask))
+        if not (may_signal(node) or node.kind in ("quotient", "remainder")):
+            return self._guarded(node, args)
+        idle = IdleLanes(self.mask, self.known)
+        args, held = idle.operands(node, args)
+        result = self._guarded(node, args)
+        idle.note(result, None if self.f.fast_math else held)
+        return result
+
+    def _guarded(self, node: Node, args: list[Number]) -> Number:
+        """The operation, with its flags dropped if it is quiet."""
         if not is_quiet(node) or self.all_quiet or not may_signal(node):
             return self._operation(node, args)
         risk = self._risk(node, args)
@@ -248,17 +261,13 @@ class Expressions:
             )
         return (~safe).any()
 
-    def _made_harmless(self, node: Node, args: list[Number], mask: Value) -> list[Number]:
-        """Gives idle lanes operands on which the operation neither traps nor raises a flag."""
-        if node.kind.startswith("signal_"):
+    def _as_running_lanes(self, node: Node, args: list[Number], mask: Value) -> list[Number]:
+        """Operands with which idle lanes raise no flag that the running ones do not."""
+        if node.kind != "ufunc":
             return [(args[0][0] & mask,), args[1]]
-        if node.kind == "ufunc":
-            bits = self.f.emit(Type(f"i{self.lanes}"), f"bitcast {mask} to i{self.lanes}")
-            running = self.f.intrinsic("cttz", bits, extra="i1 true")
-            return [tuple(mask.select(p, p.lane(running)) for p in arg) for arg in args]
-        if may_signal(node) or node.kind in ("quotient", "remainder"):
-            return [tuple(mask.select(part, 1) for part in arg) for arg in args]
-        return args
+        bits = self.f.emit(Type(f"i{self.lanes}"), f"bitcast {mask} to i{self.lanes}")
+        running = self.f.intrinsic("cttz", bits, extra="i1 true")
+        return [tuple(mask.select(p, p.lane(running)) for p in arg) for arg in args]
 
     def _operation(self, node: Node, args: list[Number]) -> Number:
         if node.kind == "ufunc":

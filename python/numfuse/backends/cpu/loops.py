@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from numfuse.backends.cpu import prefetching
-from numfuse.backends.cpu.accumulators import BLOCK, Accumulator, across_lanes
+from numfuse.backends.cpu.accumulators import Accumulator, across_lanes
 from numfuse.backends.cpu.expressions import ALL_FLAGS
 from numfuse.backends.cpu.statements import Statements
 from numfuse.backends.cpu.unit import Unit
@@ -50,6 +50,7 @@ def _ends_with_array(loop: For, buffer: Buffer, index: Shape) -> bool:
 class Loops(Statements):
     def __init__(self, unit: Unit, f: Function) -> None:
         super().__init__(unit, f)
+        self._around: list[For] = []  # The loops that are being generated, outermost first.
         self.fuel = f.slot(I64, align=8)
         f.store(self.index(POLL_WORK), self.fuel)
 
@@ -129,6 +130,8 @@ class Loops(Statements):
                     self._steps(loop, loop.body, position, last, 1, long=False)
             elif loop.lanes == 1:
                 self._steps(loop, loop.body, position, last, 1)
+            elif ir.Check in loop.kinds:
+                self._in_checked_vectors(loop, position, last)
             elif loop.piece:
                 self._in_pieces(loop, loop.piece, position, last)
             else:
@@ -193,6 +196,22 @@ class Loops(Statements):
             fits = (here < end) & (begin + width <= end) if overlap else here + width <= end
             with self.f.when(fits):
                 self._steps(loop, body, position, end, width, overlap, is_main)
+
+    def _in_checked_vectors(self, loop: For, position: Value, end: Value) -> None:
+        """The scalar tail also takes over from a vector that fails a check, and then fails too."""
+        f, saved = self.f, self.save_flags()
+        failed, tail = f.fresh("failed"), f.fresh("tail")
+        self.on_failed_lane = failed
+        with f.when(f.load(I64, position) + loop.lanes <= end):
+            self._steps(loop, loop.body, position, end, loop.lanes)
+        self.on_failed_lane = None
+        f.jump(tail)
+        f.start(failed)
+        self.restore_flags(saved, ALL_FLAGS)  # Later lanes have run past the failure.
+        f.jump(tail)
+        f.start(tail)
+        with f.when(f.load(I64, position) < end):
+            self._steps(loop, loop.body, position, end, 1, long=False)
 
     def _in_pieces(self, loop: For, piece: ir.Piece, position: Value, end: Value) -> None:
         again, after = self.f.fresh("piece"), self.f.fresh("end")
@@ -294,18 +313,22 @@ class Loops(Statements):
                 self.new_lanes = self.atom(loop.var) >= trip
             if width > 1:
                 self._load_first(loop, body)
+                if long and self._around and not loop.piece:
+                    prefetching.rows_ahead(self, loop, self._around[-1])
             elif self.lanes == 1:
                 prefetching.later_columns(self, loop, body)
             elif not mask:
                 prefetching.next_rows(self, loop)
+            self._around.append(loop)
             self.body(body)
+            self._around.pop()
         following = trip.binary("add nsw", width)
         f.store(following, position)
         groups = (following - first).binary("lshr", width.bit_length() - 1)
         if any(accumulator.is_pairwise for accumulator in own.values()):
-            with f.when((groups & (BLOCK - 1)).eq(0)):
+            with f.when((groups & (cost.SUM_BLOCK - 1)).eq(0)):
                 for accumulator in own.values():
-                    accumulator.end_block(groups.binary("udiv", BLOCK) - 1)
+                    accumulator.end_block(groups.binary("udiv", cost.SUM_BLOCK) - 1)
         more = following < end if overlap or width == 1 else following <= final
         if not loop.counted and loop.body and isinstance(loop.body[-1], ir.Continue):
             assert self.proceed
@@ -323,7 +346,7 @@ class Loops(Statements):
         self.invalidate(loop.written)
         with self.scope():
             for accumulator in own.values():
-                total = accumulator.result(groups.binary("udiv", BLOCK))
+                total = accumulator.result(groups.binary("udiv", cost.SUM_BLOCK))
                 self.accumulate(
                     accumulator.store,
                     across_lanes(accumulator.store, total) if width > 1 else total,
@@ -357,7 +380,7 @@ class Loops(Statements):
         result = {}
         for key, stores in found.items():
             s, enclosing = stores[0], self.accumulators.get(key)
-            pairwise = s.pairwise and long and most > BLOCK * width
+            pairwise = s.pairwise and long and most > cost.SUM_BLOCK * width
             if enclosing and width == 1 and not pairwise and (self.lanes > 1 or not s.pairwise):
                 continue
             counts = width > 1 and cost.widest(loop) < 8 and all(map(cost.counts_booleans, stores))

@@ -38,7 +38,9 @@ class Statements(Expressions):
         self.mask_element = "i64"  # As wide as the elements in the lanes.
         self.streams: set[Buffer] = set()  # Buffers whose aligned vectors bypass the cache.
         self.is_aligned = False  # Whether the first lane's trip is a multiple of the lanes.
+        self.on_failed_lane: str | None = None  # Where a check in lanes jumps if one fails.
         self._stack_bytes = 0
+        self._declared_under: dict[Buffer, Value | None] = {}  # The mask at the time.
 
     def body(self, body: Body) -> None:
         last_use: dict[Buffer, int] = {}
@@ -118,6 +120,7 @@ class Statements(Expressions):
         unit_bytes = buffer.dtype.itemsize * self.lanes
         most = algebra.interval(buffer.size)[1] * unit_bytes
         self.invalidate([buffer])
+        self._declared_under[buffer] = self.mask
         fits = most <= _STACK_BUFFER and self._stack_bytes + most <= _STACK_FRAME
         if not escapes and (fits or not buffer.shape):
             self._stack_bytes += most * bool(buffer.shape)
@@ -245,7 +248,9 @@ class Statements(Expressions):
     def assign(self, buffer: Buffer, index: Shape, value: Number) -> None:
         at, mask = self.accessed(buffer, index), self.mask
         if mask and self.storage[buffer].lanes > 1 and at.offsets is None:
-            value, mask = tuple(map(mask.select, value, memory.read(at))), None
+            if self._declared_under[buffer] is not mask:  # Else no idle lane has anything to keep.
+                value = tuple(map(mask.select, value, memory.read(at)))
+            mask = None
         # A blend with the old contents would become a masked store, which is slow on AMD.
         was_read = index and nodes.load(buffer, index) in self.known
         if buffer in self.streams and not mask and self._fills_lines(buffer, index):
@@ -268,6 +273,12 @@ class Statements(Expressions):
         return not self.varies(rest) and all(c % line == 0 for c in algebra.terms_of(rest).values())
 
     def emit_check(self, s: ir.Check) -> None:
+        if self.on_failed_lane:
+            fails, passed = ~self.value(s.ok)[0], self.f.fresh("passed")
+            fails = self.mask & fails if self.mask else fails
+            self.f.fork(fails.any(), self.on_failed_lane, passed, likely=False)
+            self.f.start(passed)
+            return
         raises = s.op.attrs["error"] is not None
         status = Status.FIRST_CHECK + self.unit.checks[s.op] if raises else Status.RESTART
         with self.failing(~self.value(s.ok)[0], status):

@@ -6,7 +6,7 @@ from numfuse.backends.cpu import bounds, memory
 from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
-from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Value
+from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Value
 from numfuse.hlo import algebra
 from numfuse.loops import cost, nodes, threads
 from numfuse.loops.ir import Check, Errstate, For
@@ -88,14 +88,37 @@ class Emitter(Loops):
         count, code = self.index(tasks), Value(f, PTR, f'@"{task.name}"')
         status = f.slot(I32, align=4)
         saved = self.save_flags() if Check in loop.kinds else None
-        with f.when(is_large):
-            f.store(f.call("xla_parallel_for", I32, self.context, code, closure, count), status)
-        with f.when(~is_large):
+        is_pending = f.slot(I1, align=1)
+        f.store(~is_large, is_pending)
+        with f.when(is_large), self.scope():
+            copies = {b: self._saved(b) for b in threads.to_undo(self.unit.program, loop)}
+            outcome = f.call("xla_parallel_for", I32, self.context, code, closure, count)
+            f.store(outcome, status)
+            if saved and copies:  # One thread then runs the trips up to the error.
+                with f.when(outcome >= Status.FIRST_CHECK, likely=False), self.scope():
+                    for buffer, copy in copies.items():
+                        self._copy(copy, buffer)
+                    self.restore_flags(saved, ALL_FLAGS)
+                    f.store(is_large, is_pending)
+            for copy in copies.values():
+                self.release(self.storage.pop(copy).owner)
+        with f.when(f.load(I1, is_pending)):
             f.store(f.call(task.name, I32, self.context, closure, self.index(0), count), status)
         f.give_back(closure)
         with self.failing(f.load(I32, status).ne(0), f.load(I32, status)):
             if saved:  # Other threads have run trips past the one that failed.
                 self.restore_flags(saved, ALL_FLAGS)
+
+    def _saved(self, buffer: Buffer) -> Buffer:
+        copy = nodes.temporary(buffer.dtype, buffer.shape)
+        self.allocate(copy, escapes=False)
+        self._copy(buffer, copy)
+        return copy
+
+    def _copy(self, source: Buffer, target: Buffer) -> None:
+        pointers = (self.storage[buffer].pointer for buffer in (target, source))
+        size = self.index(source.size * source.dtype.itemsize)
+        self.f.call("llvm.memcpy.p0.p0.i64", VOID, *pointers, size, "i1 false")
 
     def _is_streamed(self, loop: For, buffer: Buffer) -> bool:
         """Whether the loop fills new memory that is too large to stay in any cache.

@@ -1,0 +1,136 @@
+"""Loops over single elements: checks in lanes and on threads, tables, and rows in wavefronts."""
+
+import math
+
+import numpy as np
+import pytest
+
+import numfuse as nf
+from numfuse.loops import layout, pairing, signs, splitting, wavefront
+from tests.support.compare import assert_same
+from tests.support.schedules import assert_scheduled, loops_of, steps_that_change, whole_numbers
+from tests.support.tuning import thread_count
+
+
+def strictly(function):
+    return nf.jit(function, strict=True)
+
+
+def roots(x, out):
+    for i in range(len(x)):
+        t = float(x[i])
+        for _ in range(200):
+            t = 0.5 * t + 0.25 * float(x[i])
+        out[i] = math.sqrt(t) + 1 / (t - 3)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("faults", "error"),
+    [
+        ({}, type(None)),
+        ({421: -1}, ValueError),
+        ({421: 6, 422: -1}, ZeroDivisionError),
+        ({5: -1, 700: 6}, ValueError),
+        ({1002: 6}, ZeroDivisionError),
+    ],
+)
+def test_the_first_failing_trip_raises_and_only_earlier_ones_write(threads, faults, error):
+    x = np.linspace(7, 9, 1003)
+    x[list(faults)] = list(faults.values())
+    text = loops_of(roots, x, np.zeros(1003))
+    assert "threads" in text and "lanes" in text
+    with thread_count(threads):
+        assert isinstance(assert_same(roots, x, np.zeros(1003), wrap=strictly), error)
+
+
+def distances(x):
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        total = 0.0
+        for k in range(x.shape[1]):
+            total += x[i, k] * x[i, k]
+        out[i] = math.sqrt(total)
+    return out
+
+
+def test_the_root_of_a_sum_of_squares_needs_no_check():
+    def differences(x):
+        total = 0.0
+        for k in range(len(x)):
+            total += x[k] * x[k]
+            total -= 30
+        return math.sqrt(total)
+
+    assert_scheduled(signs.drop_safe_checks, distances, whole_numbers(50, 30))
+    assert isinstance(assert_same(differences, whole_numbers(30), wrap=strictly), ValueError)
+
+
+def test_a_loop_is_cut_where_it_changes_what_all_trips_read():
+    def relax(d):
+        for k in range(len(d)):
+            for i in range(len(d)):
+                for j in range(len(d)):
+                    if d[i, k] + d[k, j] < d[i, j]:
+                        d[i, j] = d[i, k] + d[k, j]
+
+    def normalise(row, k):
+        for j in range(len(row)):
+            row[j] /= row[k]
+
+    def reads_again(row, other):
+        for j in range(len(row)):
+            row[j] += row[30]
+            other[j] = row[30]
+
+    assert_scheduled(splitting.split_at_pivots, relax, whole_numbers(27, 27))
+    for k in (0, 17, 49):
+        assert_scheduled(splitting.split_at_pivots, normalise, np.arange(2.0, 52), k)
+    arguments = np.arange(50.0), np.zeros(50)
+    assert splitting.split_at_pivots not in steps_that_change(reads_again, *arguments)
+
+
+def test_a_table_over_intervals_is_kept_in_both_layouts():
+    def fold(table):
+        n = len(table)
+        for i in range(n - 1, -1, -1):
+            for j in range(i + 1, n):
+                for k in range(i + 1, j):
+                    table[i, j] = max(table[i, j], table[i, k] + table[k + 1, j])
+
+    assert_scheduled(layout.keep_both_layouts, fold, whole_numbers(80, 80, dtype=np.int32))
+
+
+def test_a_statement_on_a_whole_row_joins_the_wavefront():
+    def relax(a):
+        for i in range(1, len(a) - 1):
+            a[i, 1:-1] += a[i - 1, 2:] + a[i, 2:] + a[i + 1, :-2]
+            for j in range(1, a.shape[1] - 1):
+                a[i, j] = (a[i, j] + a[i, j - 1]) / 5
+
+    assert_scheduled(wavefront.run_in_wavefronts, relax, whole_numbers(23, 41))
+
+
+def test_idle_lanes_raise_no_flag():
+    def iterate(x):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            z = x[i]
+            while z < 1e100:
+                z = z * z + 1 / (z * z - z) + np.sqrt(z + z - 3)
+            out[i] = z
+        return out
+
+    x = np.geomspace(2, 1e99, 64)
+    text = loops_of(iterate, x)
+    assert text.count("for ") == 2 and "lanes" in text
+    assert assert_same(iterate, x, wrap=strictly) is None
+
+
+def test_a_scatter_keeps_its_order_when_trips_read_together():
+    def deposit(mesh, cells, weights):
+        np.add.at(mesh, cells, weights * weights)
+
+    random = np.random.default_rng(0)
+    arguments = np.zeros(3), random.integers(0, 3, 1003), random.lognormal(0, 9, 1003)
+    assert_scheduled(pairing.read_before_scattering, deposit, *arguments)
