@@ -1,7 +1,11 @@
 """Jitted functions in other processes."""
 
+import pickle
+
+import numpy as np
 import pytest
 
+import numfuse as nf
 from tests.support.processes import output_of, write_script
 
 FUNCTIONS = """
@@ -69,3 +73,20 @@ def test_the_source_travels_with_the_function_and_nothing_else_does(tmp_path):
     printed = output_of(write_script(tmp_path / "receiver.py", receiver), tmp_path / "f")
     assert printed.split("\n") == ["7 1", "6 1"]
     assert b"not for sending" not in (tmp_path / "f").read_bytes()
+
+
+def test_unpickled_copies_share_code_but_no_state():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    names = {"__name__": "__main__", "TOTAL": np.zeros(2), "K": 2.0}
+    exec("def scale(x): return x * K\ndef f(x): TOTAL[:] += scale(x); return TOTAL[0]", names)
+    sender, x = nf.jit(names["f"], strict=True), np.ones(2)
+
+    def received():
+        copy = pickle.loads(cloudpickle.dumps(sender))
+        return copy(x), copy(x), copy.stats().compiles
+
+    assert [received(), received()] == [(2, 4, 1), (2, 4, 0)]
+    names["K"] = 3.0
+    assert received() == (3, 6, 0)
+    exec("def scale(x): return x - K", names)
+    assert received() == (-2, -4, 1)

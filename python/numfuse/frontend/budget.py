@@ -16,7 +16,7 @@ _STEPS_PER_NODE, _OPS_PER_NODE = 6, 1
 # The share of its steps that a trace takes before it is stopped for what lies ahead.
 _SHARE_BEFORE_FORECAST = 1 / 8
 # Loops and branches inside one another. The passes recurse, and Python stops at 1000 frames.
-MAX_NESTING = 120
+MAX_NESTING = 160
 _ADVICE = "loop over ranges and arrays, or split the function"
 
 
@@ -26,6 +26,7 @@ class Budget:
     def __init__(self, share: float = 1.0) -> None:
         self.steps = 0
         self.is_spent = False
+        self.ran_out_of_stack = False
         self._most_steps, self._most_ops = int(share * MAX_STEPS), int(share * MAX_OPS)
         self._seen: set[Function] = set()
 
@@ -56,7 +57,7 @@ class Budget:
             ops += len(level)
             level = [inner for op in level for region in op.regions for inner in region.ops]
         if level:
-            raise self._refusal(f"nests over {MAX_NESTING} branches, early exits and loops")
+            raise self._refusal(f"nests over {MAX_NESTING} branches and loops")
         if ops > self._most_ops:
             raise self._refusal(f"inlines and unrolls to over {self._most_ops} ops")
 

@@ -174,9 +174,16 @@ class Expressions:
         return node.value
 
     def _binop(self, node: ast.BinOp) -> Any:
-        left, right = self.value(node.left), self.value(node.right)
-        self.at(node)
-        return operators.binary(self.m, operator_of(node.op), left, right)
+        chain = [node]  # Generated code has sums of more terms than Python's stack has frames.
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        left = self.value(chain[-1].left)
+        self.m.budget.spend(len(chain) - 1)
+        for link in reversed(chain):
+            right = self.value(link.right)
+            self.at(link)
+            left = usable(operators.binary(self.m, operator_of(link.op), left, right))
+        return left
 
     def _unaryop(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):

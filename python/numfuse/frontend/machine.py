@@ -25,6 +25,8 @@ from numfuse.ops.tracing import AlwaysRaises
 
 Step: TypeAlias = Callable[[], Tree]
 _CELLS_PER_STEP = 32  # That a merge compares in about the time of one step of the budget.
+# Early exits in a row after which they are closed, so that later code is not nested ever deeper.
+_MAX_OPEN_FORKS = 40
 
 
 class Machine:
@@ -116,6 +118,11 @@ class Machine:
 
     def then(self, tree: Tree, step: Step, kind: Hashable = NEXT) -> Tree:
         """Goes on with `step` from the leaves of this kind."""
+        if isinstance(tree, Fork) and _depth(tree, kind) > _MAX_OPEN_FORKS:
+            tree = self.merge(tree, kind)
+        return self._then(tree, step, kind)
+
+    def _then(self, tree: Tree, step: Step, kind: Hashable) -> Tree:
         if isinstance(tree, Leaf):
             if tree.kind != kind:
                 return tree
@@ -123,10 +130,10 @@ class Machine:
             return self.attempt(step)
         found = [k for k, arm in enumerate(tree.arms) if kind in arm.kinds]
         if len(found) == 2:
-            return self.then(self.merge(tree, kind), step, kind)
+            return self._then(self.merge(tree, kind), step, kind)
         if found:
             arms = list(tree.arms)
-            arms[found[0]] = self.then(arms[found[0]], step, kind)
+            arms[found[0]] = self._then(arms[found[0]], step, kind)
             return regions.fork(Fork(tree.block, tree.condition, tree.time, tree.state, arms))
         return tree
 
@@ -217,6 +224,14 @@ class Machine:
             lambda: self.switch(tag, others, step),
             narrow=False,
         )
+
+
+def _depth(tree: Tree, kind: Hashable) -> int:
+    """The forks above the first leaf of this kind."""
+    depth = 0
+    while isinstance(tree, Fork) and kind in tree.kinds:
+        tree, depth = next(arm for arm in tree.arms if kind in arm.kinds), depth + 1
+    return depth
 
 
 def _compare(

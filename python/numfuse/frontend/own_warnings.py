@@ -12,14 +12,10 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 
-class _OnThisThread:
-    """Takes the place of a filter's pattern."""
+class _Pattern(threading.local):
+    """Matches nothing, without running Python, so that no thread pauses amid changing filters."""
 
-    def __init__(self) -> None:
-        self.thread: int | None = threading.get_ident()
-
-    def match(self, text: str) -> bool:
-        return self.thread == threading.get_ident()
+    match: Any = frozenset().__contains__
 
 
 @contextlib.contextmanager
@@ -27,13 +23,14 @@ def own_warnings(action: Literal["error", "ignore"]) -> Iterator[None]:
     module: Any = warnings
     # From Python 3.14, a context can have filters of its own.
     filters = module._get_filters() if hasattr(module, "_get_filters") else module.filters
-    pattern = _OnThisThread()
+    pattern = _Pattern()
+    pattern.match = lambda text: True
     entry = action, pattern, Warning, None, 0
     filters.insert(0, entry)
     module._filters_mutated()  # Or a warning that was shown once would not reach the filters.
     try:
         yield
     finally:
-        pattern.thread = None  # Another thread may have copied the list meanwhile.
+        del pattern.match  # Another thread may have copied the list meanwhile.
         with contextlib.suppress(ValueError):
             filters.remove(entry)

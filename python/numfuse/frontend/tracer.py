@@ -115,6 +115,7 @@ def trace(
             prefer = wanted != tables
             tables, static, unroll = frozenset(wanted if prefer else ()), False, False
         else:
+            refusal.is_over_budget = budget.ran_out_of_stack
             raise refusal
 
 
@@ -160,6 +161,7 @@ def _trace(
         m.sizes_matter |= isinstance(error, LimitReached)
         m.problems.append(Problem(b.location or start, str(error)))
     except RecursionError:
+        m.budget.ran_out_of_stack = True
         m.problems.append(Problem(b.location or start, "calls or branches are nested too deeply"))
     except Reported:
         assert m.problems

@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from numfuse import _native
@@ -18,14 +18,15 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def excerpts_for(function: Any) -> tuple[str, ...]:
     """A text for each file, in which every line has its old number."""
     lines: dict[str, set[int]] = {}
-    for code in _reachable(function, set()):
+    for code in (each.__code__ for each in sent_by_value(function)):
         lines.setdefault(code.co_filename, set()).add(code.co_firstlineno)
     texts = (_excerpt("".join(linecache.getlines(f)), frozenset(n)) for f, n in lines.items())
     return tuple(sorted(filter(str.strip, texts)))
 
 
-def _reachable(item: Any, seen: set[int]) -> Iterator[CodeType]:
-    """The code that cloudpickle sends by value along with `item`."""
+def sent_by_value(item: Any, seen: set[int] | None = None) -> Iterator[FunctionType]:
+    """The functions that cloudpickle copies along with `item`, in an order that copies share."""
+    seen = set() if seen is None else seen
     if id(item) in seen:
         return
     seen.add(id(item))
@@ -39,16 +40,16 @@ def _reachable(item: Any, seen: set[int]) -> Iterator[CodeType]:
     elif isinstance(item, property):
         held = [item.fget, item.fset]
     elif isinstance(item, FunctionType) and _has_no_home(item):
-        yield item.__code__
+        yield item
         names = {name for code in nested_codes(item.__code__) for name in code.co_names}
-        held = [item.__globals__[name] for name in names & item.__globals__.keys()]
+        held = [item.__globals__[name] for name in sorted(names & item.__globals__.keys())]
         held += [*(item.__defaults__ or ()), *_captured(item)]
     elif isinstance(item, type):
         held = [*vars(item).values(), *item.__bases__] if _has_no_home(item) else []
     elif not isinstance(item, FunctionType):
         held = [type(item)]
     for part in held:
-        yield from _reachable(part, seen)
+        yield from sent_by_value(part, seen)
 
 
 def _has_no_home(item: FunctionType | type) -> bool:

@@ -22,6 +22,8 @@ from numfuse.jit.versions import CALLS_BEFORE_REVIEW, MAX_UNCOMPILED, Version, V
 if TYPE_CHECKING:
     from numfuse.frontend import History, Trace, UncompilableError
     from numfuse.jit.cache_key import Fingerprint
+    from numfuse.jit.executable import Built
+    from numfuse.jit.families import Member
     from numfuse.jit.overruns import Overruns
 
 P = ParamSpec("P")
@@ -73,6 +75,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         "_checked",
         "_compiles",
         "_disk_hits",
+        "_family",
         "_history",
         "_pickled",
         "_policy",
@@ -80,6 +83,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         "_versions",
         "_warned",
         "clusters",
+        "is_unpickled",
         "label",
         "last_recompile",
         "strict",
@@ -104,6 +108,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self.last_recompile: str | None = None  # The failed guard, in words.
         self._history: History | None = None
         self._checked: list[_native.Entry] = []  # Calls known to compile, while it is watched.
+        self.is_unpickled = False
+        self._family: Member | None = None
         self._pickled: Callable[..., Any] | None = None
         self._policy, self._versions = Policy(), Versions()
         self._compiles = self._disk_hits = 0
@@ -291,6 +297,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
     def _specialize(self, call: Call) -> object:
         from numfuse import frontend
 
+        if self.is_unpickled and self._borrow(call):
+            return True
         signature = Signature.of(call)
         runs = self.compiled_calls + self.fallback_calls
         if not self.strict and (reason := self._policy.megamorphism(runs)):
@@ -311,6 +319,19 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             driver = driver and self.on_host(driver)
             return self._leave_to_python(signature._replace(steps=refusal.steps), driver)
         return self._request(signature._replace(steps=trace.steps), trace, call)
+
+    def _borrow(self, call: Call) -> bool:
+        """Takes code for this call from an earlier unpickled copy, if one has it."""
+        from numfuse.jit.families import Member
+
+        if self._family is None:
+            function: Any = self.__wrapped__
+            self._family = Member(function, (type(self), self.strict))
+            self._history = self._family.history
+        found = self._family.find(call) if self._speculate else None
+        if found is None or self._versions.has(found.fingerprint.digest, call):
+            return False
+        return self._compile(*found[:3], True, found.built) is True
 
     def _request(self, signature: Signature, trace: Trace, call: Call) -> object:
         from numfuse.jit.cache_key import Fingerprint
@@ -345,12 +366,17 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
                 self._background_error = error
 
     def _compile(
-        self, signature: Signature, trace: Trace, fingerprint: Fingerprint, only_sizes: bool
+        self,
+        signature: Signature,
+        trace: Trace,
+        fingerprint: Fingerprint,
+        only_sizes: bool,
+        borrowed: Built | None = None,
     ) -> object:
         from numfuse.jit import executable, linking
 
         start = time.perf_counter()
-        built = executable.obtain(fingerprint, self.label, signature.flags_id)
+        built = borrowed or executable.obtain(fingerprint, self.label, signature.flags_id)
         if built is None:
             return ...  # Another thread has changed the flags meanwhile.
         version = linking.link(self.__wrapped__, self.label, signature, trace, built, self.device)
@@ -359,6 +385,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         if version.speculates or not self.strict:
             version.entry.review_at = CALLS_BEFORE_REVIEW
         self._versions.add(self, version)
+        if self._family and not borrowed:
+            self._family.share(signature, trace, fingerprint, built)
         self._policy.note_compile(signature, only_sizes)
         self._disk_hits += built.from_disk
         self._compiles += not built.from_disk

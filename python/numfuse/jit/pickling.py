@@ -50,7 +50,9 @@ def _from_plain(cls: Any, function: Any, strict: bool, sources: tuple[str, ...])
 
     for text in sources:
         source.offer(text)
-    return cls(function, strict)
+    jitted = cls(function, strict)
+    jitted.is_unpickled = isinstance(function, FunctionType)
+    return jitted
 
 
 def _from_twin(

@@ -26,6 +26,8 @@ from numfuse.ops.tracing import Unsupported
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Calls in which a helper may show that something in it compiles. An estimate.
 _HELPER_TRIALS = 32
+# Statements inside one another, each `elif` included. Each level walks all those inside it.
+_MAX_DEPTH = 100
 
 
 def scope_of(function: FunctionType) -> Scope | None:
@@ -33,10 +35,21 @@ def scope_of(function: FunctionType) -> Scope | None:
     if function.__code__.co_flags & _SUSPENDING:
         return None
     try:
-        scope = Scope(function.__code__, source.syntax_of(function), function.__globals__)
+        node = source.syntax_of(function)
+        if _is_too_deep(node):
+            return None
+        scope = Scope(function.__code__, node, function.__globals__)
     except Unsupported:
         return None
     return None if scope.lists_its_variables else scope
+
+
+def _is_too_deep(node: ast.AST) -> bool:
+    level = [node]
+    for _ in range(_MAX_DEPTH):
+        children = (child for each in level for child in ast.iter_child_nodes(each))
+        level = [child for child in children if isinstance(child, ast.stmt)]
+    return bool(level)
 
 
 def _unchanged(callee: Any) -> Any:

@@ -1,0 +1,3 @@
+from tools.stress.runner import main
+
+main()
