@@ -201,3 +201,13 @@ def test_random_modules_agree_with_the_interpreter(seed):
         results = function(*arguments)
     for ours, theirs in zip(results, function.interpret(*arguments), strict=True):
         assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize("between", ["copy", "negate"])
+def test_many_shuffles_do_not_make_one_huge_index(between):
+    body, y = "v0 = copy(x)", X
+    for k in range(24):
+        body += f"\n t{k} = f32[8,6] transpose(v{k}), dimensions={{1,0}}  u{k} = {between}(t{k})"
+        body += f"\n v{k + 1} = f32[6,8] reshape(u{k})"
+        y = y.T.reshape(6, 8)
+    assert run(body, x=X)[0].tolist() == y.tolist()

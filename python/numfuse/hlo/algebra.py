@@ -295,6 +295,18 @@ def _compound_count(e: Index) -> int:
     return len({a for a in atoms(e) if isinstance(a, Apply) and a.kind != "dim"})
 
 
+def growth(index_map: Sequence[Index]) -> int:
+    """About how many times longer an index gets by going through the map; 1 unless it divides."""
+
+    def axes(e: Index) -> Iterator[Index]:
+        for atom in atoms(e):
+            if isinstance(atom, Apply):
+                yield from (atom.a,) if atom.kind == "dim" else (*axes(atom.a), *axes(atom.b))
+
+    mentions = [axis for e in index_map if _compound_count(e) for axis in axes(e)]
+    return max(map(mentions.count, set(mentions)), default=1)
+
+
 def unravel(flat: Index, shape: Sequence[Index]) -> Shape:
     """The index of element number `flat` of `shape`, in C order."""
     index: list[Index] = []

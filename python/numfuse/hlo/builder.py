@@ -16,6 +16,8 @@ from numfuse.hlo.primitives import PRIMITIVES, result_dtype
 
 # No loop runs this often (it would take a century), so a counter in one cannot overflow.
 MAX_TRIPS = 2**60
+# Of an index, through the maps of one expression. It bounds the time to compile.
+MAX_GROWTH = 32
 
 
 class Builder(BlockBuilder):
@@ -101,10 +103,12 @@ class Builder(BlockBuilder):
         if shape == x.shape and index_map == algebra.dims(shape):
             return x
         match x.op:
-            case op if op and op.opcode == "reindex":
+            case op if op and op.opcode == "reindex" and composes(op.attrs["map"], index_map):
                 composed = algebra.apply_map(op.attrs["map"], index_map)
                 return self.reindex(op.operands[0], composed, shape)
-            case op if op and op.opcode == "index" and x.shape:
+            case op if (
+                op and op.opcode == "index" and x.shape and composes([op.attrs["expr"]], index_map)
+            ):
                 return self.index(algebra.apply_map([op.attrs["expr"]], index_map)[0], shape)
             case op if op and op.opcode == "constant" and x.shape and folding.is_static(index_map):
                 sizes = op.attrs["value"].shape
@@ -295,6 +299,12 @@ class Builder(BlockBuilder):
             with self.inside(self.block()) as block:
                 built.append((block, arm() or ()))
         return self.cond(condition, built, [x.type for x in built[0][1]])
+
+
+def composes(inner: Sequence[Index], outer: Sequence[Index]) -> bool:
+    """Whether two maps may become one. Reshapes between transposes would grow exponentially."""
+    first, second = algebra.growth(inner), algebra.growth(outer)
+    return first == 1 or second == 1 or first * second <= MAX_GROWTH
 
 
 def trip_counter(count: Index | None) -> Value:

@@ -148,7 +148,7 @@ def _carrier(given: Any, shape: ArrayShape, place: str) -> Array:
         raise TypeError(f"{place} must have the dtype {kind.dtype}, not {array.dtype}")
     if array.shape != shape.dims:
         raise ValueError(f"{place} must have the shape {shape.dims}, not {array.shape}")
-    return kind.to_carrier(np.require(array, kind.dtype, "CA"))
+    return kind.to_carrier(np.require(array, kind.dtype, ["C", "A"]))
 
 
 def _finish(program: Program, *outputs: Array) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from numfuse.hlo import algebra
+from numfuse.hlo.builder import MAX_GROWTH
 from numfuse.hlo.ir import Op, Region, Value, dense
 from numfuse.hlo.primitives import PRIMITIVES
 
@@ -75,6 +76,7 @@ class Placement:
         # For each op, the computations of elements that it is part of, and its depth in them.
         self._homes: dict[Op, set[Op]] = {}
         self._depths: dict[Op, int] = {}
+        self._growths: dict[Op, int] = {}  # Of the index, from those computations to its operands.
         for op in reversed(region.ops):
             if op.opcode in POINTWISE:
                 self._place(op)
@@ -90,6 +92,7 @@ class Placement:
                 continue
             cost = sum(costs.get(x, 0) for x in dict.fromkeys(op.operands)) + _own_cost(op)
             in_line = not any(user.regions or _repeats(user) for user in self.users[op.result])
+            in_line &= op.opcode != "reindex"  # One is kept only to cut a long index short.
             if cost <= _RECOMPUTE_LIMIT and in_line and cost < self._costs[op.result]:
                 self.kept.discard(op.result)
             costs[op.result] = 0 if op.result in self.kept else cost
@@ -132,6 +135,12 @@ class Placement:
                 for user in self.users[op.result]
             ):
                 homes = {*homes, op}
+        growth = max(
+            (self._growths.get(u, 1) for x in op.results for u in self.users[x]), default=1
+        )
+        own = algebra.growth(op.attrs["map"]) if op.opcode == "reindex" else 1
+        keep |= min(growth, own) > 1 and growth * own > MAX_GROWTH
+        self._growths[op] = own if keep else growth * own
         if keep:
             self.kept.update(op.results)
         elif op.opcode not in ("reindex", "gather") or len(homes) > 1:

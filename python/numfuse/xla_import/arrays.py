@@ -6,14 +6,14 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.blocks import Block
-from numfuse.hlo.builder import Builder, view_strides
+from numfuse.hlo.builder import Builder, composes, view_strides
 from numfuse.hlo.ir import INT64, DType, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES
 from numfuse.xla_import.errors import require
@@ -30,8 +30,7 @@ _ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate"))
 
 def dims_of(x: Value) -> Dims:
     """Every size is static here."""
-    dims: Any = x.shape
-    return dims  # type: ignore[no-any-return]
+    return cast(Dims, x.shape)
 
 
 def replaced(items: Sequence[Any], changes: Mapping[int, Any]) -> tuple[Any, ...]:
@@ -62,7 +61,9 @@ def _reshape_map(old: Dims, new: Dims) -> tuple[Index, ...]:
     return tuple(result)
 
 
-_composed = functools.lru_cache(maxsize=1024)(algebra.apply_map)
+@functools.lru_cache(maxsize=1024)
+def _composed(inner: tuple[Index, ...], outer: tuple[Index, ...]) -> tuple[Index, ...] | None:
+    return algebra.apply_map(inner, outer) if composes(inner, outer) else None
 
 
 class ArrayBuilder(Builder):
@@ -105,11 +106,10 @@ class ArrayBuilder(Builder):
         if len(shape) > len(x.shape):
             size = math.prod(n for n in shape if isinstance(n, int))
             require(size <= _MAX_WALKED, "this would take more than 2**60 steps")
-        if x.op and x.opcode == "reindex":
-            inner, index_map = x.op.attrs["map"], tuple(index_map)
-            is_static = all(type(n) is int for n in shape) and not mentioned((inner, index_map))
-            compose = _composed if is_static else algebra.apply_map
-            x, index_map = x.op.operands[0], compose(inner, index_map)
+        if x.op and x.opcode == "reindex" and all(type(n) is int for n in shape):
+            maps = x.op.attrs["map"], tuple(index_map)
+            if not mentioned(maps) and (both := _composed(*maps)) is not None:
+                x, index_map = x.op.operands[0], both
         return super().reindex(x, index_map, shape)
 
     def reshape(self, x: Value, dims: Sequence[int]) -> Value:
@@ -165,9 +165,9 @@ class ArrayBuilder(Builder):
             return self.elementwise(x.opcode, *operands, dtype=x.dtype)
         source, index_map = self.origin(x)
         if source is not x and x.shape and depth:
-            at: Any = algebra.apply_map(index_map, index)
-            if folding.is_static(at) and (source in self.joined or x.opcode == "reindex"):
-                return self.element(source, at, depth - 1)
+            place: Any = algebra.apply_map(index_map, index)
+            if folding.is_static(place) and (source in self.joined or x.opcode == "reindex"):
+                return self.element(source, place, depth - 1)
         return self.reindex(x, index, ())
 
     def for_each(self, dims: Sequence[int], body: Callable[[tuple[Index, ...]], object]) -> None:
@@ -195,9 +195,12 @@ class ArrayBuilder(Builder):
             return folding.index_of(x)
         if op and op.opcode == "constant" and not x.shape:
             return int(op.attrs["value"]) if self.fits(int(op.attrs["value"]), INT64) else None
-        if op and op.opcode == "reindex":
+        if op and op.opcode == "reindex" and op.operands[0].opcode != "reindex":
             e = self.exact(op.operands[0])
-            return None if e is None else algebra.apply_map([e], op.attrs["map"])[0]
+            is_short = e is not None and composes([e], op.attrs["map"])
+            return (
+                algebra.apply_map([e], op.attrs["map"])[0] if e is not None and is_short else None
+            )
         if (
             op
             and op.opcode == "convert"
@@ -255,7 +258,7 @@ class ArrayBuilder(Builder):
         """The memory that still holds what `x` is a rearrangement of, and the index map."""
         index_map = algebra.dims(x.shape)
         if x.op and x.opcode == "reindex":
-            x, index_map = x.op.operands[0], x.op.attrs["map"]
+            index_map, x = x.op.attrs["map"], x.op.operands[0]
         if x.op and x.opcode == "load":
             (ref,) = x.op.operands
             if ref.op is None or self.recall(ref) is x:

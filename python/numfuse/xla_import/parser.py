@@ -147,8 +147,9 @@ class _Parser(Scanner):
             known[last.name], root = last, last if found[1] else root
             size += 1
             opcodes.add(last.opcode)
-            for callee in (c for callees in last.called.values() for c in callees):
-                size, depth = size + callee.size, max(depth, callee.depth + 1)
+            for role, callee in ((r, c) for r, callees in last.called.items() for c in callees):
+                copies = 2 if role in ("condition", "select") or last.opcode == "sort" else 1
+                size, depth = size + copies * callee.size, max(depth, callee.depth + 1)
                 opcodes |= callee.opcodes
             if depth > MAX_DEPTH:
                 cause = f"computations are nested more than {MAX_DEPTH} deep"

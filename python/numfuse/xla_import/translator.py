@@ -198,7 +198,7 @@ class Translator(ArrayBuilder):
         while isinstance(x, Update) and not x.result:
             chain.append(x)
             x = x.base
-        tensor: Tensor = x.result if isinstance(x, Update) else x
+        tensor: Tensor = getattr(x, "result", x)
         for update in reversed(chain):
             tensor = update.result = tensor.holding(self.updated(tensor.value, update.write))
         return tensor

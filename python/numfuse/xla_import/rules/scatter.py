@@ -56,7 +56,7 @@ class Scatter(NamedTuple):
         t.scatter(refs[0], at, values, None if combiner == REPLACE else combiner)
 
     def _inside(self, vectors: dict[int, Value]) -> Term:
-        t, tests = self.t, []
+        t, tests = self.t, list[Term]()
         for axis, start in vectors.items():
             is_plain = start.shape and t.exact(start) is None
             x = t.term(

@@ -114,7 +114,7 @@ class _Sliding:
 
     def is_real(self, tap: Sequence[Index]) -> Term:
         """Whether it is neither padding nor a hole."""
-        t, tests = self.t, []
+        t, tests = self.t, list[Term]()
         places = under(self.windows, algebra.dims(self.counts), tap)
         for w, place, n in zip(self.windows, places, self.dims, strict=True):
             offset = t.positions(place - w.low, self.counts)
