@@ -194,7 +194,7 @@ def symbols(e: Index) -> list[Symbol]:
 
 def dims(shape: Sequence[Index]) -> Shape:
     """One index variable per axis of `shape`, with which to write an index map."""
-    return tuple(_dim(k, n) for k, n in enumerate(shape))
+    return tuple(map(_dim, range(len(shape)), shape))
 
 
 @functools.lru_cache(maxsize=512)

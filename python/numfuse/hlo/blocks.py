@@ -149,7 +149,7 @@ class BlockBuilder:
         if op is None:
             op = self.reusable(key, regions)
             if op is None:
-                results = tuple(Value(declared, attrs.get("bounds")) for declared in types)
+                results = tuple([Value(declared, attrs.get("bounds")) for declared in types])
                 op = Op(opcode, tuple(operands), attrs, results, tuple(regions), self.location)
             self.append(op, key)
         return op

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +25,12 @@ Dims = tuple[int, ...]
 _MAX_WALKED = 2**60
 # Ops that `element` looks through, which bounds its work.
 _ELEMENT_DEPTH = 6
-_ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate"))
+_ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate", "maximum", "minimum"))
 
 
 def dims_of(x: Value) -> Dims:
     """Every size is static here."""
-    return cast(Dims, x.shape)
+    return x.type.shape  # type: ignore[return-value]
 
 
 def replaced(items: Sequence[Any], changes: Mapping[int, Any]) -> tuple[Any, ...]:
@@ -93,9 +93,10 @@ class ArrayBuilder(Builder):
     ) -> Value:
         """The commonest ops have nothing to fold, and finding that out is half of translating."""
         x, y = operands[0], operands[-1]
-        if name in _ARITHMETIC and x.dtype.kind == "f" and x.shape and x.shape == y.shape:
-            if not (folding.splat_of(x) or folding.splat_of(y)):
-                return self.emit(name, operands, [x.type]).result
+        if name in _ARITHMETIC and x.type.dtype.kind == "f" and x.type.shape:
+            is_plain = x.type.shape == y.type.shape and not folding.splat_of(x)
+            if is_plain and not folding.splat_of(y):
+                return self.emit(name, operands, (x.type,)).results[0]
         return super().elementwise(name, *operands, dtype=dtype, quiet=quiet)
 
     # Rearranging.
@@ -125,6 +126,8 @@ class ArrayBuilder(Builder):
 
     def spread(self, x: Value, axes: Sequence[int], dims: Sequence[int]) -> Value:
         """Puts the axes of `x` at `axes`, and repeats it along the others and those of size 1."""
+        if x.shape == tuple(dims) and list(axes) == sorted(axes):
+            return x
         index = algebra.dims(dims)
         index_map = [0 if n == 1 else index[axis] for n, axis in zip(x.shape, axes, strict=True)]
         return self.reindex(x, index_map, dims)

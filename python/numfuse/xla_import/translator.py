@@ -16,7 +16,7 @@ import numpy as np
 
 from numfuse.hlo.ir import Frame, Value, dense
 from numfuse.xla_import import formats
-from numfuse.xla_import.arrays import ArrayBuilder, Dims, dims_of
+from numfuse.xla_import.arrays import ArrayBuilder, Dims
 from numfuse.xla_import.errors import Invalid, Source, quoted, require
 from numfuse.xla_import.shapes import ArrayShape, ElementType, Shape, leaves, map_leaves, shape_text
 from numfuse.xla_import.syntax import BadAttribute, Computation, Instruction
@@ -34,7 +34,7 @@ class Tensor(NamedTuple):
 
     @property
     def dims(self) -> Dims:
-        return dims_of(self.value)
+        return self.value.type.shape  # type: ignore[return-value]
 
     @property
     def rank(self) -> int:
@@ -122,7 +122,7 @@ def require_kind(kind: ElementType, kinds: str) -> None:
 
 def require_alike(first: Tensor, *rest: Tensor) -> None:
     for x in rest:
-        if x.type is not first.type or x.value.shape != first.value.shape:
+        if x.type is not first.type or x.dims != first.dims:
             raise Invalid(f"its operands must have one shape, not {first} and {x}")
 
 

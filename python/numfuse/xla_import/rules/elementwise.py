@@ -13,7 +13,7 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.primitives import ERF
 from numfuse.xla_import import formats
 from numfuse.xla_import.errors import Invalid, require
-from numfuse.xla_import.shapes import PRED, TYPES, ArrayShape, ElementType
+from numfuse.xla_import.shapes import F32, F64, PRED, TYPES, ArrayShape, ElementType
 from numfuse.xla_import.syntax import Instruction
 from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import (
@@ -188,6 +188,8 @@ _FORMULAS: dict[str, tuple[int, str, Callable[..., Term]]] = {
     "erf": (1, "f", _ufunc(ERF)),
     **{name: (1, "fc", _ufunc(ufunc)) for name, ufunc in _UFUNCS.items()},
 }
+# On floats, these are the primitives of the same names. Most of a large module is made of them.
+_PLAIN = frozenset(("add", "subtract", "multiply", "divide", "negate", "maximum", "minimum"))
 # These take integers as unsigned bits, and then the number of bits.
 _BIT_FORMULAS: dict[str, tuple[int, Callable[..., Term]]] = {
     "shift-left": (2, lambda x, count, bits: x << count),
@@ -239,6 +241,8 @@ def _exactly(t: Translator, opcode: str, xs: Sequence[Tensor], kind: ElementType
 
 def apply(t: Translator, opcode: str, *operands: Tensor) -> Tensor:
     kind = operands[0].type
+    if opcode in _PLAIN and kind in (F32, F64):
+        return Tensor(kind, t.elementwise(opcode, *[x.value for x in operands]))
     _, kinds, formula = _FORMULAS[opcode]
     require_kind(kind, kinds)
     if result := _exactly(t, opcode, operands, kind):
