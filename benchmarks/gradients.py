@@ -69,7 +69,9 @@ def main() -> None:
     for tool in ("forward", "gradient", "jax")[: 2 + has_jax]:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             columns.append(pool.submit(_measure, tool, names, options.budget).result())
-    print("| Loss | Forward, ms | Gradient, ms | Forward runs | First call, s | JAX, ms | Speed-up |")
+    print(
+        "| Loss | Forward, ms | Gradient, ms | Forward runs | First call, s | JAX, ms | Speed-up |"
+    )
     print("| --- " * 7 + "|")
     speedups = []
     for name, forward, ours, *peers in zip(names, *columns, strict=True):

@@ -1,4 +1,4 @@
-"""Losses in plain NumPy, each with a function that makes its arguments. The first is differentiated."""
+"""Losses in plain NumPy, each with a maker of its arguments, of which the first is the unknown."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Functions to differentiate, each with its arguments. `tools/check_gradients.py` runs them too."""
+"""Functions, each with its arguments. `tools/fuzz_gradients.py --cases 1` runs them all."""
 
 import cmath
 import math
@@ -131,6 +131,16 @@ ARRAYS = {
         ),
         0.3,
         1.72,
+    ),
+    "special points": (
+        lambda x, z: (
+            np.interp(x, KNOTS - 0.2, 2 * KNOTS),
+            np.sinc(x),
+            math.fsum(x) + math.remainder(x[0], 1) + x[0] ** 2.0,
+            z**1 + z**3,
+        ),
+        np.array([0.0, KNOTS[1] - 0.2]),
+        np.array([0j, 1]),
     ),
     "single precision": (lambda v: (np.exp(v) @ v, (v * W).astype(np.float32)), V.astype("f")),
 }
@@ -355,7 +365,29 @@ def tabulated(x):
     return sums[1] * sums[2] + sorted(stack)[-1] + stack[0]
 
 
+def by_elements(u, k):
+    new, n = np.zeros_like(u), len(u)
+    for _ in range(2):
+        for i in range(n):
+            for j in range(1, n - 1):
+                around = u[(i + 1) % n, j] + u[i - 1, j] + u[i, j + 1] + u[i, j - 1]
+                new[i, j] = u[i, j] + k * around * u[i, j] + 0.01 * i
+        u[:] = new
+    return u
+
+
+def pair_energy(points):
+    energy = 0.0
+    for i in range(len(points)):
+        for j in range(i + 1, len(points)):
+            gap = points[i] - points[j]
+            energy -= 1 / np.sqrt(gap @ gap)
+    return energy
+
+
 PROGRAMS = {
+    "by elements": (by_elements, real(10, 10), 0.2),
+    "pair energy": (pair_energy, signed(20, 2)),
     "stencil": (stencil, real(6), 0.2),
     "overlapping": (overlapping, V),
     "swapped": (swapped, V),
@@ -373,3 +405,9 @@ PROGRAMS = {
     "tabulated": (tabulated, V),
 }
 CASES = ARRAYS | ROUTINES | PROGRAMS
+# The tests leave these to the tool, since they take long to compile and others cover their rules.
+SLOW = {
+    *("solvers", "stacked solvers", "large solvers", "hermitian", "tall svd", "least squares"),
+    *("polynomials", "composites", "tabulated", "quantiles", "interpolation", "tensors", "ranges"),
+    *("grids", "calculus", "normal", "joins", "diagonals", "counts", "other methods", "repeats"),
+}

@@ -61,10 +61,10 @@ def _flat(values, like=None):
     return np.concatenate([np.ravel(x).astype(complex) for x, y in pairs if _is_float(y)])
 
 
-def judge(case):
+def judge(case, calls=2):
     """`checked` against differences, `consistent` between the modes alone, or why it is skipped."""
     function, found = case.function(), []
-    for call in case.calls[:2]:
+    for call in case.calls[:calls]:
         with np.errstate(all="ignore"):
             found.append(_judge_call(function, case.arguments(call)))
     return min(found, key=lambda verdict: verdict != "checked")

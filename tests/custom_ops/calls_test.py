@@ -291,3 +291,29 @@ def test_cached_code_is_bound_to_the_kernel_in_each_process(lib, tmp_path):
     )
     runs = [output_of(script, lib.__file__, k, NUMFUSE_CACHE_DIR=tmp_path) for k in (1, 1, 2)]
     assert runs == ["[4.] [2.] 0", "[4.] [2.] 1", "[8.] [2.] 0"]
+
+
+def test_an_op_is_differentiated_only_by_a_registered_rule(lib, monkeypatch):
+    monkeypatch.setattr("numfuse.frontend.intrinsics.Gradients.rules", {})
+
+    def loss(a, x):
+        return np.sum(lib.mat_vec(a, x, scale=2.0) ** 2) + lib.positive(x)[0].prod()
+
+    args = np.arange(6.0).reshape(2, 3), np.array([1.0, -2.0, 3.0])
+    with pytest.raises(TypeError, match="(?s)no gradient; give it one.*lib.mat_vec"):
+        nf.grad(loss)(*args)
+
+    @nf.register_gradient(lib.mat_vec)
+    def _(g, y, a, x, scale=1.0):
+        return scale * np.outer(g, x), scale * (g @ a)
+
+    with pytest.raises(TypeError, match="no gradient"):
+        nf.grad(loss, 1)(*args)
+
+    @nf.register_gradient(lib.positive)
+    def _(gs, outputs, x):
+        result = np.zeros_like(x)
+        result[x > 0] = gs[0]
+        return result
+
+    nf.check_grads(loss, args)

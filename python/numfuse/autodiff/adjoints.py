@@ -72,6 +72,8 @@ class Adjoints(Builder):
             return self.entry.close([self._gradient(x) for x in inputs])
 
     def _gradient(self, x: Value) -> Value:
+        if x.is_ref and x.dtype.kind != "c":
+            return self._of(x).flush()
         g = linear.conjugate(self._total(x) or zeros(self, x))
         if not isinstance(x.type, RefType):
             return g
@@ -160,7 +162,7 @@ class Adjoints(Builder):
                     share = self._scaled(share, weights, op.attrs["combiner"] != "multiply")
                 self._add(xs[0], prim.select(xs[1], share, 0) if xs[1:] else share)
             case "matmul":
-                self._matmul(*xs, g)
+                self._matmul(xs[0], xs[1], g)
             case "compress":
                 self._add(xs[0], self.expand(g, xs[1], zeros(self, xs[0]), op.attrs["axis"]))
             case "expand":
@@ -323,7 +325,7 @@ class _Stores:
         def is_old(y: Value) -> bool:
             at = algebra.dims(y.shape)
             if y.op and y.opcode == "reindex":
-                y, at = y.op.operands[0], y.op.attrs["map"]
+                at, y = y.op.attrs["map"], y.op.operands[0]
             if y.op is None or y not in current:
                 return False
             owner, index_map = root_and_map(y.op.operands[0])

@@ -32,7 +32,8 @@ class Copier(Rewriter):
 
     def rebuild(self, op: Op, operands: Sequence[Value] | None = None) -> Sequence[Value]:
         if op.opcode == "view":  # Of memory that may have another layout now.
-            place = self.new(op.operands[0]), *self.translate((op.attrs["map"], op.result.shape))
+            index_map, shape = self.translate((op.attrs["map"], op.result.shape))
+            place = self.new(op.operands[0]), index_map, shape
             if view_strides(*place) is not None:
                 return [self.view(*place)]
         return super().rebuild(op, operands)

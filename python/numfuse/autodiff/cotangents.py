@@ -18,9 +18,9 @@ from numfuse.ops.values import cast, prim, widened
 
 
 class _Inverse(NamedTuple):
-    """Element `i` of an array is element `index(i)` of a part of it, if no condition is below 0."""
+    """Element `i` of an array is element `source(i)` of a part of it, if no condition is below 0."""
 
-    index: Shape
+    source: Shape
     conditions: list[Index]
 
 
@@ -67,7 +67,7 @@ class Cotangent:
             index_map = algebra.apply_map(index_map, at)
         inverse = _invert(index_map, g.shape, self._of.shape)
         if inverse and not inverse.conditions and not self._is_shared:
-            self._terms.append(builder().reindex(g, inverse.index, self._of.shape))
+            self._terms.append(builder().reindex(g, inverse.source, self._of.shape))
         else:
             earlier = self._parts.get((index_map, g.shape))
             self._parts[index_map, g.shape] = plus(earlier, g) if earlier else g
@@ -157,7 +157,7 @@ class Cotangent:
     def _padded(self, index_map: Shape, shape: Shape, g: Value) -> Value:
         inverse = _invert(index_map, shape, self._of.shape)
         assert inverse
-        pairs = zip(inverse.index, shape, strict=True)
+        pairs = zip(inverse.source, shape, strict=True)
         nearest = [algebra.minimum(algebra.maximum(i, 0), n - 1) for i, n in pairs]
         return prim.select(self._inside(inverse), builder().reindex(g, nearest, self._of.shape), 0)
 
@@ -186,7 +186,7 @@ def _invert(index_map: Shape, shape: Shape, whole: Shape) -> _Inverse | None:
     inverse = _invert_by_axis(index_map, shape, whole) or _invert_flat(index_map, shape, whole)
     if inverse is None:
         return None
-    return _Inverse(inverse.index, [e for e in inverse.conditions if not algebra.nonnegative(e)])
+    return _Inverse(inverse.source, [e for e in inverse.conditions if not algebra.nonnegative(e)])
 
 
 def _invert_by_axis(index_map: Shape, shape: Shape, whole: Shape) -> _Inverse | None:

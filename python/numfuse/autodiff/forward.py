@@ -91,15 +91,13 @@ class _Tangents(Copier):
         if op.opcode == "derived":
             return self._by_rule(op)
         if op.opcode == "matmul":
-            sides = [k for k in (0, 1) if op.operands[k] in self.tangents]
-            terms = (
-                self.matmul(*xs[:k], self.tangent(op.operands[k]), *xs[k + 1 :]) for k in sides
-            )
-            return [functools.reduce(plus, terms) if sides else None]
+            left, right = map(self.tangents.get, op.operands)
+            products = [left and self.matmul(left, xs[1]), right and self.matmul(xs[0], right)]
+            return [functools.reduce(plus, filter(None, products)) if left or right else None]
         if op.opcode == "reduce" and op.attrs["combiner"] != "add":
             weights = linear.reduction_weights(op, self.new(op.result), *xs)
             terms = linear.scaled(weights, self.tangent(op.operands[0]))
-            return [self.reduce(terms, "add", op.attrs["axes"], *xs[1:])]
+            return [self.reduce(terms, "add", op.attrs["axes"], xs[1] if xs[1:] else None)]
         if op.opcode in ELEMENTWISE and op.opcode not in MOVES:
             return [self._elementwise(op, k) for k in range(len(op.results))]
         pairs = zip(op.operands, xs, strict=True)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from numfuse.autodiff.copying import Copier, are_apart, base, size_of, written_bases
 from numfuse.autodiff.sizes import Sizes
@@ -13,12 +16,14 @@ from numfuse.hlo.aliasing import root, root_and_map
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import BOOL, INT64, Module, Op, Region, TensorType, Value
 from numfuse.ops.gradients import is_inexact
+from numfuse.ops.tracing import building
+from numfuse.ops.values import prim
 from numfuse.passes.carrying import carry_in_place
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.hoisting import hoist_invariants
 from numfuse.passes.predication import predicate_masks
 from numfuse.passes.promotion import promote_allocations
-from numfuse.passes.rewriter import is_counted
+from numfuse.passes.rewriter import Rewriter, is_counted
 from numfuse.passes.simplify import simplify
 
 _TIDYING = (simplify, remove_dead_code, promote_allocations, simplify, remove_dead_code)
@@ -31,9 +36,28 @@ def tidied(module: Module) -> Module:
 
 
 def simplified(module: Module) -> Module:
-    module = remove_dead_code(simplify(remove_dead_code(module)))
+    module = remove_dead_code(_Squarer(simplify(remove_dead_code(module))).run())
     module = remove_dead_code(predicate_masks(tidied(carry_in_place(module))))
     return hoist_invariants(module)
+
+
+class _Squarer(Rewriter):
+    """Squares a norm without taking its root, which has no derivative at zero."""
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        is_square = op.opcode == "multiply" and op.operands[0] is op.operands[1]
+        norm = self.new(op.operands[0]).op if is_square and is_inexact(op.result) else None
+        if norm is None:
+            return self.copy(op)
+        parts, ufunc = norm.operands, norm.attrs.get("ufunc")
+        with building(self):
+            if norm.opcode == "sqrt":
+                return [prim.select(prim.less(*parts, 0), norm.result, *parts)]
+            if ufunc is np.absolute:
+                parts = prim.real(*parts), prim.imag(*parts)
+            elif norm.opcode != "abs" and ufunc is not np.hypot:
+                return self.copy(op)
+            return [functools.reduce(prim.add, (prim.multiply(x, x) for x in parts))]
 
 
 def for_each_index(b: Builder, shape: Shape, body: Callable[[Shape], None]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from numfuse.autodiff import preparation, sweeps
 from numfuse.autodiff.activity import Activity
 from numfuse.autodiff.adjoints import Adjoints
+from numfuse.autodiff.batching import batch_loops
 from numfuse.autodiff.closing import Caller
 from numfuse.autodiff.references import fix_places
 from numfuse.autodiff.sizes import Sizes
@@ -31,7 +32,7 @@ def reverse(
     sizes = Sizes(caller)
     module = preparation.simplified(module)
     activity()
-    if (placed := fix_places(module, sizes)) is not module:
+    if (placed := batch_loops(fix_places(module, sizes), sizes)) is not module:
         module = preparation.tidied(placed)
     module = preparation.share_loads(preparation.spell_out(module, in_reverse=True), sizes)
     adjoints = Adjoints(module, activity(), sizes)

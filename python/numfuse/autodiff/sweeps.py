@@ -133,7 +133,7 @@ class _Sweeps(Copier):
         remade = set(plan.remade)
         for op in (None, *region.ops):
             if op in remade:
-                self.bind(op.results, self.rebuild(op))  # type: ignore[arg-type, union-attr]
+                self.bind(op.results, self.rebuild(op))
                 continue
             for x in op.results if op else region.params:
                 if x in plan.saved:

@@ -93,7 +93,7 @@ def _may_be(
     aliasing: Aliasing, target: Value, source: Value, position: dict[Op, int], since: Op, copy: Op
 ) -> bool:
     """Whether `target` may be the memory that `source` was when it was copied."""
-    if target.op and target.op.opcode == "alloc" and position[target.op] > position[since]:
+    if target.op and target.op.opcode == "alloc" and position.get(target.op, 0) > position[since]:
         # It is new on each trip of the loops around it, but an inner loop may copy it repeatedly.
         return target is source and since is not copy and _repeats(target.op, copy, since, position)
     return source in aliasing.sources(target)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from numfuse.autodiff import linear
 from numfuse.autodiff.closing import as_arguments, inline
-from numfuse.autodiff.copying import zeros
+from numfuse.autodiff.copying import written_bases, zeros
 from numfuse.frontend import trees
 from numfuse.frontend.derivations import conformed, detach, fresh, leaf_like, pure, value_of
 from numfuse.frontend.errors import Reported
@@ -61,7 +62,12 @@ def call_with_rule(
         tree.filled(m, _replaced(leaves, constants)) if _floats(leaves) else arg
         for arg, (tree, leaves) in zip(args, flat, strict=True)
     ]
+    last = next(reversed(m.builder.current.ops), None)
     result = run(cut, kwargs)
+    arrays = (x for arg in cut for x in trees.flatten(m, arg, "")[1] if isinstance(x, Array))
+    since = takewhile(lambda op: op is not last, reversed(m.builder.current.ops))
+    if not written_bases(*since).keys().isdisjoint(x.ref for x in arrays if is_inexact(x)):
+        raise Unsupported(f"{name} has a registered gradient, but writes to an argument; copy it")
     tree, leaves = trees.flatten(m, result, f"the result of {name}")
     outputs = list(map(pure, _floats(leaves)))
     if not outputs:

@@ -51,8 +51,9 @@ from numfuse.frontend.values import (
 )
 from numfuse.hlo import algebra
 from numfuse.hlo.primitives import FLAGS
-from numfuse.ops import python_math, registry
+from numfuse.ops import python_math, python_numbers, registry
 from numfuse.ops.array import Array
+from numfuse.ops.gradients import changing_like
 from numfuse.ops.python_ints import within
 from numfuse.ops.python_numbers import from_index, kind_of, to_index
 from numfuse.ops.queries import is_short
@@ -294,6 +295,13 @@ def _next(m: Machine, iterator: Any, *default: Any) -> Any:
     return m.call(prelude.first, (iterator, *default), {})
 
 
+def _changing_like(m: Machine, x: Any, smooth: Any) -> Any:
+    def attach(*both: Any) -> Any:
+        return python_numbers.from_value(changing_like(*map(python_numbers.to_float, both)))
+
+    return call_ops(m, attach, [x, smooth])
+
+
 def _leave_to_python(m: Machine, reason: str) -> None:
     raise m.restart(reason)
 
@@ -368,6 +376,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     **{function: _traced(traced) for function, traced in prelude_containers.FUNCTIONS.items()},
     random.Random: _traced(prelude_random.Random),
     prelude_math.refuse: _refuse,
+    prelude_math.changing_like: _changing_like,
     prelude_math.leave_to_python: _leave_to_python,
     operator.itemgetter: _traced(prelude.item_getter),
     itertools.groupby: _traced(prelude.grouped),

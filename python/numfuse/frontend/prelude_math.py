@@ -26,6 +26,11 @@ def refuse(reason: str) -> None:
     raise NotImplementedError
 
 
+def changing_like(x: float, smooth: float) -> float:
+    """The frontend traces a call of this as `x`, with the derivative of `smooth`."""
+    raise NotImplementedError
+
+
 def _finite(x: Any) -> float:
     if not math.isfinite(x):
         leave_to_python("Python has its own rules for infinities and NaN")
@@ -34,9 +39,10 @@ def _finite(x: Any) -> float:
 
 def fsum(iterable: Any, /) -> float:
     """Shewchuk's exact sum, rounded half to even."""
-    partials, count = np.empty(_MAX_PARTIALS), 0
+    partials, count, plain = np.empty(_MAX_PARTIALS), 0, 0.0
     for item in iterable:
         x, kept = float(item), 0
+        plain += x
         for k in range(count):
             y = float(partials[k])
             x, y = (y, x) if abs(x) < abs(y) else (x, y)
@@ -52,8 +58,8 @@ def fsum(iterable: Any, /) -> float:
         y = float(partials[count])
         total, lost = total + y, y - (total + y - total)
     if count and (lost < 0) == (partials[count - 1] < 0) and total + 2 * lost - total == 2 * lost:
-        return total + 2 * lost
-    return total
+        total += 2 * lost
+    return changing_like(total, plain)
 
 
 def remainder(x: Any, y: Any, /) -> float:
@@ -62,7 +68,8 @@ def remainder(x: Any, y: Any, /) -> float:
     above = divisor - below
     if below == above:
         below -= 2 * math.fmod((size - below) / 2, divisor)
-    return math.copysign(1, x) * (-above if below > above else below)
+    rest = math.copysign(1, x) * (-above if below > above else below)
+    return changing_like(rest, rest if x else float(x))
 
 
 def frexp(x: Any, /) -> tuple[float, int]:

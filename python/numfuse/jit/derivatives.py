@@ -35,8 +35,9 @@ class DifferentiationError(UncompilableError, TypeError):
 
     def __str__(self) -> str:
         lines = [f"{self.name} cannot be differentiated:", *map(str, self.problems)]
-        is_advised = all(";" in problem.reason for problem in self.problems)
-        return "\n".join(lines if is_advised or "compile" not in lines[-1] else [*lines, _WAY_OUT])
+        reasons = [problem.reason for problem in self.problems]
+        lacks_advice = any("compile" in reason and ";" not in reason for reason in reasons)
+        return "\n".join([*lines, _WAY_OUT] if lacks_advice else lines)
 
 
 class OnlyInPython(TypeError):
@@ -56,11 +57,22 @@ class Transformation(Intrinsic):
         key = _code_of(args[0]) if args and callable(args[0]) else None
         try:
             with np.errstate(all="ignore"):
-                return _cautious(self, key)(*args, **kwargs)
+                result = _cautious(self, key)(*args, **kwargs)
         except OnlyInPython as error:
             obstacle = error
+        else:
+            if "raise" in np.geterr().values() and not _is_finite(result):
+                self.plain_call(*args, **kwargs)
+            return result
         self.plain_call(*args, **kwargs)
         raise obstacle
+
+
+def _is_finite(result: Any) -> bool:
+    if isinstance(result, tuple | list | dict):
+        return all(map(_is_finite, result.values() if isinstance(result, dict) else result))
+    is_numeric = isinstance(result, float | complex | np.ndarray | np.generic)
+    return not is_numeric or bool(np.isfinite(result).all())
 
 
 def _on_copies(function: Any, args: Any, kwargs: Any) -> None:
@@ -74,7 +86,7 @@ class Gradient(Transformation):
     has_aux: bool
     with_value: bool
 
-    def trace(self, m: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def trace(self, m: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_single = isinstance(self.argnums, int)
         argnums: Any = (self.argnums,) if is_single else self.argnums
         result, found = gradients.gradient(m, function, args, kwargs, argnums, self.has_aux)
@@ -83,7 +95,7 @@ class Gradient(Transformation):
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
-    def plain_call(self, function: Any, /, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def plain_call(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
         _on_copies(function, args, kwargs)
 
 
@@ -91,10 +103,10 @@ class Gradient(Transformation):
 class Forward(Transformation):
     has_aux: bool
 
-    def trace(self, m: Machine, function: Any, primals: Any, tangents: Any, /) -> Any:  # type: ignore[override]
+    def trace(self, m: Machine, function: Any, primals: Any, tangents: Any, /) -> Any:
         return gradients.jvp(m, function, primals, tangents, self.has_aux)
 
-    def plain_call(self, function: Any, primals: Any, tangents: Any, /) -> None:  # type: ignore[override]
+    def plain_call(self, function: Any, primals: Any, tangents: Any, /) -> None:
         _on_copies(function, primals, {})
 
 
@@ -102,14 +114,14 @@ class Forward(Transformation):
 class Reverse(Transformation):
     has_aux: bool
 
-    def trace(self, m: Machine, function: Any, /, *primals: Any) -> Any:  # type: ignore[override]
+    def trace(self, m: Machine, function: Any, /, *primals: Any) -> Any:
         def make(pullback: gradients.Pullback, saved: tuple[Any, ...]) -> Partial:
             export = functools.partial(functools.partial, Derivative(_Pull(pullback)))
             return Partial(Native(functools.partial(pullback.trace, m), exported=export), (saved,))
 
         return gradients.vjp(m, function, primals, self.has_aux, make)
 
-    def plain_call(self, function: Any, /, *primals: Any) -> None:  # type: ignore[override]
+    def plain_call(self, function: Any, /, *primals: Any) -> None:
         _on_copies(function, primals, {})
 
 
@@ -117,7 +129,7 @@ class Reverse(Transformation):
 class _Pull(Transformation):
     pullback: gradients.Pullback
 
-    def trace(self, m: Machine, saved: Any, cotangent: Any, /) -> Any:  # type: ignore[override]
+    def trace(self, m: Machine, saved: Any, cotangent: Any, /) -> Any:
         return self.pullback.trace(m, saved, cotangent)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from numfuse.frontend import intrinsics
 from numfuse.frontend.bridge import lowered
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.values import Native, Partial
+from numfuse.jit import pickling
 from numfuse.jit.derivatives import Derivative, Forward, Gradient, Reverse, derivative
 from numfuse.jit.function import Stats
 from numfuse.ops.python_numbers import static_int
@@ -22,7 +22,7 @@ from numfuse.ops.tracing import Unsupported
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class GradientFunction(functools.partial):  # type: ignore[type-arg]
+class GradientFunction(functools.partial):
     """What `grad` and `value_and_grad` give. Those made from the same source share their code."""
 
     func: Derivative
@@ -30,9 +30,9 @@ class GradientFunction(functools.partial):  # type: ignore[type-arg]
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:  # type: ignore[override]
-        name, found = vars(self).get("__qualname__", ""), sys.modules.get(self.__module__)
-        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), found) is self:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = vars(self).get("__qualname__", "")
+        if pickling.find(self.__module__, name) is self:
             return str(name)  # It has taken the name of the function that it decorates.
         return _gradient_function, (self.func.__wrapped__, *self.args)
 

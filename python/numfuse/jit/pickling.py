@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def reduce(jitted: JittedFunction[..., Any]) -> str | tuple[Any, ...]:
     name = getattr(jitted, "__qualname__", "")
-    if _find(jitted.__module__, name) is not jitted:
+    if find(jitted.__module__, name) is not jitted:
         return _from_plain, (type(jitted), jitted.__wrapped__, jitted.strict, _sources(jitted))
     if jitted.__module__ != "__main__" or not isinstance(jitted.__wrapped__, FunctionType):
         return name
@@ -58,7 +58,7 @@ def _from_plain(cls: Any, function: Any, strict: bool, sources: tuple[str, ...])
 def _from_twin(
     cls: Any, function: Any, name: str, filename: str, strict: bool, sources: tuple[str, ...] = ()
 ) -> Any:
-    owner = _find(function.__module__, name)
+    owner = find(function.__module__, name)
     if getattr(owner, "_pickled", None) is function:
         return owner
     function.__qualname__ = name
@@ -67,6 +67,6 @@ def _from_twin(
     return _from_plain(cls, function, strict, sources)
 
 
-def _find(module: str, name: str) -> object:
+def find(module: str, name: str) -> object:
     start = sys.modules.get(module)
     return functools.reduce(lambda obj, part: getattr(obj, part, None), name.split("."), start)

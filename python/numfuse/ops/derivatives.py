@@ -201,6 +201,6 @@ def row_of(op: Op, result: int = 0) -> Row | None:
     ufunc = op.attrs["ufunc"]
     if ufunc in _PAIRS:
         return _PAIRS[ufunc][result]
-    if getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None) is ufunc:
-        return SPECIAL_ROWS.get(ufunc.__name__)
+    if getattr(sys.modules.get("scipy.special._ufuncs"), name := ufunc.__name__, None) is ufunc:
+        return SPECIAL_ROWS.get(name)
     return UFUNC_ROWS.get(ufunc)

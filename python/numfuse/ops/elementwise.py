@@ -13,6 +13,7 @@ import numpy as np
 
 from numfuse.hlo import folding
 from numfuse.hlo.ir import BOOL, DType, Value
+from numfuse.ops.gradients import changing_like
 from numfuse.ops.python_numbers import unfused_product
 from numfuse.ops.sizes import require
 from numfuse.ops.tracing import builder
@@ -172,7 +173,8 @@ def _complex_power(z: Value, w: Value) -> Value:
             result = factor if result is None else unfused_product(result, factor)
         count //= 2
         factor = unfused_product(factor, factor) if count else factor
-    return p.select(cast(z, BOOL), result, 0)
+    assert result is not None
+    return changing_like(p.select(cast(z, BOOL), result, 0), result)
 
 
 def complex_less(z: Value, w: Value, or_equal: bool = False) -> Value:

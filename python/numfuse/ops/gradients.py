@@ -58,6 +58,7 @@ class Rule:
 
 
 CONSTANT = Rule(lambda cotangents, outputs, inputs: ())
+_SAME = Rule(lambda cotangents, outputs, inputs: cotangents)
 
 
 def is_inexact(x: Value | Tensor) -> bool:
@@ -82,6 +83,11 @@ def detached(x: Any) -> Any:
     if not derivative_order() or not is_inexact(x):
         return x
     return holding(x, *derived(CONSTANT, [x.read()], ()))
+
+
+def changing_like(x: Value, smooth: Value) -> Value:
+    """`x`, with the derivative of `smooth`: a formula for it that sets no special value apart."""
+    return derived(_SAME, [x], [smooth])[0] if derivative_order() else x
 
 
 def fitted(g: Value, x: Value) -> Value:

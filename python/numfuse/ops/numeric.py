@@ -25,6 +25,7 @@ from numfuse.ops.conversion import (
     weak_type,
 )
 from numfuse.ops.elementwise import complex_less, evaluate
+from numfuse.ops.gradients import derivative_order
 from numfuse.ops.python_numbers import from_index, from_value, static_int, to_index
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, smaller
@@ -221,7 +222,10 @@ def angle(z: Any, deg: Any = False) -> Any:
 def sinc(x: Any) -> Any:
     scaled = np.pi * asarray(x)
     y = xp.where(scaled, scaled, np.finfo(scaled.dtype).eps)
-    return xp.sin(y) / y
+    if not derivative_order():
+        return xp.sin(y) / y
+    square = scaled * scaled  # The derivative of the quotient cancels to noise near zero.
+    return xp.where(abs(scaled) < 1e-3, 1 - square / 6 * (1 - square / 20), xp.sin(y) / y)[()]
 
 
 def _real_only(x: Any) -> Tensor:

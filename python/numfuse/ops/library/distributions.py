@@ -77,7 +77,8 @@ _TRANSFORMS: dict[str, tuple[tuple[float | None, ...], Callable[..., Any]]] = {
         ("normal", "laplace", "gumbel", "logistic"),
         ((0.0, 1.0), lambda z, place, scale: place + scale * z),
     ),
-    **dict.fromkeys(("exponential", "rayleigh"), ((1.0,), lambda z, scale: scale * z)),
+    "exponential": ((1.0,), lambda z, scale: scale * z),
+    "rayleigh": ((1.0,), lambda z, scale: scale * z),
     "gamma": ((None, 1.0), lambda z, shape, scale: scale * z),
     "lognormal": ((0.0, 1.0), lambda z, mean, sigma: xp.exp(mean + sigma * xp.log(z))),
 }

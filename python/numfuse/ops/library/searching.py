@@ -12,6 +12,7 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import BOOL, INT64, DType, Value
 from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import asarray, check_cast, tensor
+from numfuse.ops.gradients import derivative_order
 from numfuse.ops.library import probing
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.rearranging import flattened, picked, reshaped
@@ -220,8 +221,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     def at(point: Value, count: Value) -> Value:
         places = [prim.maximum(prim.subtract(count, 1), 0), prim.minimum(count, last)]
         xs, ys = ([b.gather(table, [place]) for place in places] for table in tables)
-        on_knot = prim.bit_or(prim.equal(point, xs[0]), prim.equal(places[0], last))
-        y = prim.select(on_knot, ys[0], _between(point, xs, ys))
+        on_knot, line = prim.equal(point, xs[0]), _between(point, xs, ys)
+        if derivative_order():  # The line has the slope, and nearly always the same value.
+            on_knot = prim.bit_and(on_knot, prim.not_equal(line, ys[0]))
+        y = prim.select(prim.bit_or(on_knot, prim.equal(places[0], last)), ys[0], line)
         y = prim.select(prim.equal(count, 0), below, prim.select(prim.less(end, point), above, y))
         return prim.select(prim.bit_and(_is_nan(point), has_several), point, y)
 

@@ -1,0 +1,77 @@
+"""Every rule passes the checker in both modes."""
+
+import numpy as np
+import pytest
+import scipy.special
+from scipy.special import _ufuncs
+
+import numfuse as nf
+from numfuse.ops import derivatives
+from numfuse.ops.elementwise import ROWS
+from tests.autodiff.cases import CASES, SLOW, cplx, real
+
+# Arguments lie between 0.2 and 0.9, and these are added to them.
+SHIFTS = {"arccosh": (1,), "_zeta": (2, 0), "binom": (4, 0), "divmod": (3, 0), "modf": (3,)}
+SHIFTS |= dict.fromkeys(("remainder", "fmod", "floor_divide"), (3, 0))
+_CODED = [
+    u for u, row in ROWS.items() if any("f" in kinds for kinds in row) and "d->d" in str(u.types)
+]
+REAL = [*{*_CODED, *derivatives.UFUNC_ROWS, np.divmod, np.modf, np.frexp} - {np.ldexp, np.spacing}]
+REAL = sorted(REAL, key=lambda ufunc: ufunc.__name__)
+SPECIAL = [getattr(_ufuncs, name) for name in derivatives.SPECIAL_ROWS]
+COMPLEX = [u for u in REAL if "D->" in str(u.types) and u.__name__[1:] not in ("max", "min")]
+COMPLEX = [u for u in COMPLEX if u not in (np.maximum, np.minimum, np.sign)] + [scipy.special.wofz]
+
+
+def _check_together(ufuncs, make):
+    """In one function, since compiling takes longer than checking."""
+    rows = [derivatives.SPECIAL_ROWS.get(u.__name__) if u in SPECIAL else None for u in ufuncs]
+    counts = tuple(u.nin for u in ufuncs)
+    fixed = tuple(0 if row is None else row.count(None) for row in rows)
+    operands = {
+        u.__name__: [make(2) + shift for shift in SHIFTS.get(u.__name__, (0,) * n)]
+        for u, n in zip(ufuncs, counts, strict=True)
+    }
+    names = tuple(operands)
+    constants = {name: operands[name][:k] for name, k in zip(names, fixed, strict=True)}
+    varying = {name: operands[name][k:] for name, k in zip(names, fixed, strict=True)}
+
+    def function(xs):
+        pairs = zip(names, ufuncs, strict=True)
+        return {name: ufunc(*constants[name], *xs[name]) for name, ufunc in pairs}
+
+    nf.check_grads(function, (varying,))
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_real_ufuncs(part):
+    _check_together(tuple(REAL[part::2]), real)
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_ufuncs_of_scipy(part):
+    _check_together(tuple(u for u in SPECIAL[part::2] if u is not scipy.special.wofz), real)
+
+
+def test_complex_ufuncs():
+    _check_together(tuple(COMPLEX), cplx)
+
+
+def test_half_precision():
+    x = np.array([0.5, 1.5], np.float16)
+    found = nf.grad(lambda x: np.sum(np.maximum(np.exp(x) * x, x[0]) * x[::-1]))(x)
+    exact = nf.grad(lambda x: np.sum(np.maximum(np.exp(x) * x, x[0]) * x[::-1]))(x.astype(float))
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(found, exact, 5e-3)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in SLOW])
+def test_case(name):
+    function, *args = CASES[name]
+    nf.check_grads(function, args)
+
+
+@pytest.mark.parametrize("name", ["zero factors", "equal terms", "stencil", "complex qr"])
+def test_second_order(name):
+    function, *args = CASES[name]
+    nf.check_grads(function, args, order=2)
