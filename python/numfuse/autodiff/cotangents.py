@@ -18,7 +18,7 @@ from numfuse.ops.values import cast, prim, widened
 
 
 class _Inverse(NamedTuple):
-    """Element `i` of an array is element `source(i)` of a part of it, if no condition is below 0."""
+    """Element `i` of an array is element `source(i)` of a part, if no condition is below 0."""
 
     source: Shape
     conditions: list[Index]
