@@ -7,6 +7,7 @@ import pytest
 
 import numfuse as nf
 from numfuse.loops import rotation, skewing
+from tests.support import tuning
 from tests.support.compare import assert_same
 from tests.support.schedules import assert_scheduled, loops_of
 
@@ -99,3 +100,15 @@ def test_a_small_loop_follows_the_threads_that_hold_its_rows():
 
     assert loops_of(smooth, random(90, 90), random(90, 90)).count("# threads") == 2
     assert_same(smooth, random(90, 90), random(90, 90))
+
+
+def test_a_scalar_is_read_after_the_temporary_that_holds_it_is_made():
+    def rolling(x, y):
+        for _ in range(5):
+            x = np.roll(x, 1)
+            y += x
+            x[0] = x[-2]
+            x[1] += x[0]
+
+    with tuning.tuned("skewing"):
+        assert_same(rolling, random(17), random(17))

@@ -45,10 +45,9 @@ class Stages:
         self.scalars: list[Statement] = []  # Repeated wherever a step's stages run.
         self.period: Index | None = None  # The number of rows, if they wrap around.
         parts = list(self._parts(loop.body, ()))
-        if any(
-            dependence.writes_any(program, loop, s.buffers - self._variables())
-            for s in self.scalars
-        ):
+        # The scalars run before every stage, so they must not read what any stage writes.
+        read = {buffer for s in self.scalars for buffer in s.buffers} - self._variables()
+        if dependence.writes_any(program, loop, read) or any(s.buffer in read for s in self.allocs):
             raise NotSkewable
         loops = [part for part, _ in parts if isinstance(part, For) and part.independent]
         if not loops or len(parts) > _MAX_STAGES:
