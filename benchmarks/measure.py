@@ -22,7 +22,7 @@ from benchmarks.programs import Program, select_programs
 PEERS = ("numba", "jax")
 TOOLS = ("numpy", "numfuse", *PEERS)
 MIN_REPEATS = 5  # Steady calls, however short the time budget is;
-LONG_S = 1.0  # but two are enough once they have taken this long.
+LONG_S = 1.0  # but no more are needed once they have taken this long.
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,8 @@ def time_calls(
     first = last = call()
     deadline = time.perf_counter() + budget_s
     while (
-        len(times) <= (2 if sum(times[1:]) > LONG_S else MIN_REPEATS)
-        or time.perf_counter() < deadline
-    ):
+        len(times) <= MIN_REPEATS and sum(times[1:]) <= LONG_S
+    ) or time.perf_counter() < deadline:
         last = call()
     return times, first, last
 
