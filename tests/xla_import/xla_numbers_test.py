@@ -36,6 +36,7 @@ def test_integers(name):
     cases = {
         "add(x, y)": each(lambda a, b: a + b),
         "multiply(x, y)": each(lambda a, b: a * b),
+        "mulhi(x, y)": each(lambda a, b: a * b >> bits),
         "divide(x, y)": each(quotient),
         "remainder(x, y)": each(lambda a, b: a - b * quotient(a, b)),
         "power(x, y)": each(lambda a, b: pow(a, abs(b), 2**bits) * (b >= 0 or abs(a) == 1)),
@@ -117,6 +118,12 @@ def test_small_floats_convert_as_ml_dtypes_does(name):
         x = x[~np.isnan(x)] if kind.bits < 8 else x
         cases = {"convert(every)": values, "convert(x)": x.astype(kind.dtype)}
     assert_results(cases, every=every, x=x)
+
+
+def test_stochastic_convert():
+    x = np.array([1.25, 1.25, -1.25, 2, 1e9, nan], np.float32)
+    bits = np.array([2**30 - 1, 2**30, 0, 0, 0, 0], np.uint32)
+    assert_results({"stochastic-convert(x, bits)": np.int8([2, 1, -2, 2, 127, 0])}, x=x, bits=bits)
 
 
 def test_reduce_precision():

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from numfuse.hlo.ir import Frame, Value, dense
+from numfuse.hlo.ir import Frame, Location, Value, dense
 from numfuse.xla_import import formats
 from numfuse.xla_import.arrays import ArrayBuilder, Dims
 from numfuse.xla_import.errors import Invalid, Source, quoted, require
@@ -58,6 +58,7 @@ class Update:
     dims: Dims
     base: Tensor | Update
     write: Callable[[Value], None]
+    location: Location
     result: Tensor | None = None
 
 
@@ -199,8 +200,11 @@ class Translator(ArrayBuilder):
             chain.append(x)
             x = x.base
         tensor: Tensor = getattr(x, "result", x)
+        location = self.location
         for update in reversed(chain):
+            self.location = update.location
             tensor = update.result = tensor.holding(self.updated(tensor.value, update.write))
+        self.location = location
         return tensor
 
     def finished(self, tree: Any) -> Any:

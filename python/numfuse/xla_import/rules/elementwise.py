@@ -107,6 +107,17 @@ def _sqrt(x: Term) -> Term:
     return x.call(np.sqrt) if x.dtype.kind == "c" else x.apply("sqrt")
 
 
+def _high_product(x: Term, y: Term) -> Term:
+    bits = 8 * x.dtype.itemsize
+    if bits < 64:
+        wide = f"{x.dtype.kind}{bits // 4}"
+        return (x.astype(wide) * y.astype(wide)) >> bits
+    (a, b), (c, d) = ((each.view("u") >> 32, each.view("u") & 2**32 - 1) for each in (x, y))
+    middle = a * d + (b * d >> 32)
+    high = (a * c + (middle >> 32) + (b * c + (middle & 2**32 - 1) >> 32)).view(x.dtype)
+    return high - (x < 0).where(y, 0) - (y < 0).where(x, 0)
+
+
 def _count_ones(x: Term) -> Term:
     """For an unsigned dtype."""
     ones = np.iinfo(x.dtype).max
@@ -340,6 +351,27 @@ def converted(t: Translator, x: Tensor, kind: ElementType) -> Tensor:
 @rule("convert", pointwise=True)
 def convert(t: Translator, i: Instruction, x: Tensor) -> Tensor:
     return converted(t, x, i.array.type)
+
+
+@rule("mulhi", pointwise=True)
+def multiply_high(t: Translator, i: Instruction, x: Tensor, y: Tensor) -> Tensor:
+    require_alike(x, y)
+    require_kind(x.type, "iu")
+    a, b = t.number(x), t.number(y)
+    return t.tensor(a * b >> x.type.bits if x.type.is_narrow else _high_product(a, b), x.type)
+
+
+@rule("stochastic-convert", pointwise=True)
+def stochastic_convert(t: Translator, i: Instruction, x: Tensor, bits: Tensor) -> Tensor:
+    """Rounds away from zero where the random bits, as a fraction, are below what is cut off."""
+    require_kind(x.type, "f")
+    require_kind(i.array.type, "iu")
+    require_shape("the random bits", shape_of(bits), ArrayShape(TYPES[f"u{x.type.bits}"], x.dims))
+    number = t.number(x).astype(np.float64)
+    whole = number.apply("trunc")
+    threshold = t.tensor(abs(number - whole) * 2.0**x.type.bits, bits.type)
+    step = (t.number(bits) < t.number(threshold)).astype(np.float64).apply("copysign", number)
+    return t.tensor(whole + step, i.array.type)
 
 
 @rule("reduce-precision", "exponent_bits mantissa_bits", pointwise=True)

@@ -47,7 +47,9 @@ def dynamic_update_slice(t: Translator, i: Instruction, x: Any, part: Any, *star
     box = _box(_starts(t, t.arrays(starts), x.dims, new.dims), new.dims)
     if new.dims == x.dims or 0 in new.dims:
         return new if new.dims == x.dims else x
-    return Update(x.type, x.dims, x, lambda ref: t.store(t.view(ref, box, new.dims), new.value))
+    return Update(
+        x.type, x.dims, x, lambda ref: t.store(t.view(ref, box, new.dims), new.value), t.location
+    )
 
 
 class Starts(NamedTuple):

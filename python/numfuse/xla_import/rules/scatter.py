@@ -127,7 +127,7 @@ def scatter(t: Translator, i: Instruction, *operands: Any) -> Any:
     highest = tuple(n - size for n, size in zip(dims, sizes, strict=True))
     plan = Scatter(t, computation, updates, starts, window, highest)
     if count == 1:
-        return Update(arrays[0].type, dims, arrays[0], plan.write)
+        return Update(arrays[0].type, dims, arrays[0], plan.write, t.location)
     refs = [t.copy_of(x.value) for x in t.arrays(arrays)]
     plan.write(*refs)
     return tuple(x.holding(t.load(ref)) for x, ref in zip(updates, refs, strict=True))
