@@ -17,7 +17,7 @@ from numfuse.frontend.intrinsics import Intrinsic
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.values import Native, Partial
 from numfuse.hlo.ir import Frame, Op
-from numfuse.jit import exclusion
+from numfuse.jit import exclusion, pythons
 from numfuse.jit.function import JittedFunction
 from numfuse.jit.guards import Call
 from numfuse.passes.rewriter import Rewriter
@@ -175,6 +175,8 @@ class Derivative(JittedFunction[..., Any]):
         return replace(trace, module=replace(trace.module, name=self.label))
 
     def _on_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        if reason := pythons.objection():
+            return self._refuse_this_python(reason)
         call, additions = Call(args, kwargs), self._versions.additions
         with exclusion.compiler(), exclusion.freeing_cycles():
             return ... if additions != self._versions.additions else self._specialize(call)

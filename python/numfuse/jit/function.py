@@ -61,6 +61,13 @@ def _while_unchanged(function: Any, driver: Callable[..., Any]) -> Callable[...,
     return call
 
 
+def _new_history() -> History:
+    """Loads the frontend, so that a first call that finds its code on disk is quick."""
+    from numfuse.frontend import History
+
+    return History()
+
+
 class JittedFunction(_native.Dispatcher, Generic[P, R]):
     """Behaves as the function that it wraps, and compiles it for the arguments that it meets.
 
@@ -106,7 +113,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         self.clusters: list[JittedFunction[..., Any]] = []
         self.workshops: dict[int, Any] = {}  # What clustering knows, for each setting of the flags.
         self.last_recompile: str | None = None  # The failed guard, in words.
-        self._history: History | None = None
+        self._history = None if pythons.objection() else _new_history()
         self._checked: list[_native.Entry] = []  # Calls known to compile, while it is watched.
         self.is_unpickled = False
         self._family: Member | None = None
@@ -262,10 +269,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
         call = Call(args, kwargs)
         if self.strict and flags.tf_xla_auto_jit >= 0:
             if not any(matches(entry, call) for entry in self._checked):
-                from numfuse.frontend import History
-
+                assert self._history
                 with exclusion.compiler(), exclusion.freeing_cycles():
-                    self._history = self._history or History()
                     steps = self.traced(call, self._history).steps
                 entry = Signature.of(call)._replace(steps=steps).entry()
                 self._checked = [entry, *self._checked][:MAX_UNCOMPILED]
@@ -306,7 +311,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
             self.remark("megamorphic", f"{reason}, so new signatures now run in NumPy")
             return False
         try:
-            self._history = self._history or frontend.History()
+            assert self._history
             trace = self.traced(call, self._history)
         except frontend.UncompilableError as refusal:
             if self.strict:
