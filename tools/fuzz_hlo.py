@@ -96,13 +96,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=("programs", "text"))
     parser.add_argument("files", nargs="*", type=Path, help="more modules to damage")
-    parser.add_argument("--seconds", type=float, default=60, help="of processor time")
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0, help="of the first case")
     parser.add_argument("--ops", type=int, default=6, help="in each random module")
     parser.add_argument("--no-xla", action="store_true")
     parser.add_argument("--out", type=Path, required=True, help="a folder for what fails")
     options, outcomes = parser.parse_args(), collections.Counter[str]()
     options.out.mkdir(parents=True, exist_ok=True)
+    end = time.monotonic() + options.seconds
     for seed in itertools.count(options.seed):
         try:
             outcomes[(try_text if options.mode == "text" else try_program)(seed, options)] += 1
@@ -110,9 +111,9 @@ def main() -> None:
             outcomes["FAILED"] += 1
             (options.out / "last.hlo").rename(options.out / f"{seed}.hlo")
             print(f"seed {seed}: {traceback.format_exc(-2)}", flush=True)
-        if time.process_time() > options.seconds:
+        if time.monotonic() > end:
             break
-    print(dict(outcomes))
+    print(dict(outcomes), f"in {time.process_time():.0f} s of processor time")
     raise SystemExit("FAILED" in outcomes)
 
 

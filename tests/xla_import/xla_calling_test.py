@@ -165,7 +165,7 @@ def test_opt(numfuse, tmp_path):
     assert "remove_dead_code" in numfuse("opt --list-passes").split()
     assert "sin" in numfuse("opt dead.hlo --stage=hlo") and "sin" not in numfuse("opt dead.hlo")
     assert "sin" in numfuse("opt dead.hlo --passes=simplify")
-    assert "sin" not in numfuse("opt dead.hlo --passes=simplify,remove_dead_code")
+    assert "sin" not in numfuse("opt dead.hlo --stage=hlo --passes=simplify,remove_dead_code")
     assert "fneg" in numfuse("opt dead.hlo --stage=llvm --passes=")
     assert "no pass 'dce'" in numfuse("opt dead.hlo --passes=dce", status=2)
     assert "No such file" in numfuse("opt absent.hlo", status=1)

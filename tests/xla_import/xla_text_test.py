@@ -158,6 +158,7 @@ def _entry(line):
         ),
         ("y = f32[] get-tuple-element(x), index=0", "get", "must be a tuple"),
         ("y = " + "(" * 999 + ")" * 999 + " tuple()", "(" * 935 + ")", "nested more than 64"),
+        ('y = f32[] negate(z), metadata={a="' + '\\"' * 10**5, '"', "inside this string"),
         ("y = f32[] negate(z) /* open", "/*", "inside this comment"),
     ],
     ids=lambda x: x[:30],
@@ -181,6 +182,12 @@ def test_text_that_is_cut_anywhere_is_refused():
 def test_the_header_must_agree_with_the_entry():
     with pytest.raises(nf.HloError, match="line 1, .*entry_computation_layout"):
         nf.load_hlo(SHORT.replace("->f32[2]", "->f32[3]"))
+
+
+def test_results_must_fit_in_memory_together():
+    parts = f"({', '.join(['f32[99999999]'] * 9999)}) tuple({', '.join('x' * 9999)})"
+    with pytest.raises(nf.HloError, match="the results needs at least"):
+        nf.load_hlo(f"e {{ x = f32[99999999] parameter(0) y = {parts} }}")
 
 
 def test_mlir_gets_a_hint():

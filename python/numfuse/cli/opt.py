@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> int | None:
     add("--list-stages", action="store_true", help="lists the stages")
     add("-o", "--output", metavar="FILE", help="default: standard output")
     given = parser.parse_args(arguments)
-    known = compilation.pass_names()
+    known = [*compilation.IMPORT_STEPS, *compilation.pass_names()]
     if given.list_passes or given.list_stages:
         print(*(known if given.list_passes else compilation.STAGES), sep="\n")
         return None
@@ -34,8 +34,9 @@ def main(arguments: Sequence[str]) -> int | None:
     for name in passes or ():
         if name not in known:
             parser.error(f"there is no pass {name!r}; choose from {', '.join(known)}")
-    if passes is not None and given.stage == "hlo":
-        parser.error("the stage hlo comes before any pass; use --stage=optimized_hlo with --passes")
+    if passes is not None:
+        passes = [name for name in passes if name not in compilation.IMPORT_STEPS]
+        given.stage = "optimized_hlo" if given.stage == "hlo" else given.stage
     try:
         text = options.load(given.file).compiler_ir(stage=given.stage, passes=passes)
         if given.output:

@@ -14,7 +14,10 @@ from numfuse.jit.hlo_function import HloFunction
 
 class Options(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:
-        epilog = "Any flag that `numfuse flags` lists may be given too."
+        epilog = (
+            "Any flag that `numfuse flags` lists may be given too, such as "
+            "--xla_disable_hlo_passes=constant_folding."
+        )
         super().__init__(f"numfuse {command}", None, description, epilog, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:

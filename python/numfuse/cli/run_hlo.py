@@ -79,11 +79,12 @@ def _random(rng: np.random.Generator, shape: ArrayShape) -> Array:
     kind = shape.type
     if kind.kind in "biu":
         highest = min(kind.limits[1], _RANDOM_INTEGERS)
-        return np.asarray(rng.integers(0, highest, shape.dims, endpoint=True)).astype(kind.dtype)
-    real, imag = (
-        rng.uniform(-1, 1, shape.dims) if k < 1 + (kind.kind == "c") else 0 for k in (0, 1)
-    )
-    return np.asarray(real + 1j * imag if kind.kind == "c" else real).astype(kind.dtype)
+        whole = rng.integers(0, highest, shape.dims, kind.carrier, endpoint=True)
+        return np.asarray(whole, kind.dtype)
+    parts = rng.random(math.prod(shape.dims) * (1 + (kind.kind == "c")), kind.part.working)
+    parts *= 2
+    parts -= 1
+    return np.asarray(parts.view(kind.working).reshape(shape.dims), kind.dtype)
 
 
 def _read_inputs(path: str, function: HloFunction) -> list[Array]:

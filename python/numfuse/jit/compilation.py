@@ -21,6 +21,7 @@ from numfuse.loops.ir import Program
 from numfuse.passes import pipeline
 
 STAGES = ("hlo", "optimized_hlo", "optimized_hlo_dot", "loops", "llvm", "asm", "ptx")
+IMPORT_STEPS = pipeline.IMPORT_STEPS
 _SPECULATIVE = frozenset(p.__name__ for p in pipeline.SPECULATIVE)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from numfuse.hlo.ir import Module, Value, dense
 from numfuse.xla_import import rules  # noqa: F401
 from numfuse.xla_import.comparing import Expectation
 from numfuse.xla_import.errors import Invalid
-from numfuse.xla_import.shapes import ArrayShape, Shape, leaves, map_leaves
+from numfuse.xla_import.shapes import ArrayShape, Shape, leaves, map_leaves, require_memory
 from numfuse.xla_import.syntax import HloModule
 from numfuse.xla_import.translator import Tensor, Translator, shape_of
 
@@ -47,16 +48,16 @@ def translate(parsed: HloModule, fold_constants: bool = True) -> Program:
     try:
         with np.errstate(all="ignore"):
             result = t.finished(t.run(entry, map_leaves(argument, parameters)))
+            arrays = leaves((parameters, shape_of(result)))
+            total = sum(math.prod(x.dims) * x.type.carrier.itemsize for x in arrays)
+            require_memory(total, "holding the arguments and the results")
             checked = [x for check in t.checks for x in (check.actual, check.expected)]
             module = t.finish(parsed.name, _outputs(t, [*leaves(result), *checked]))
     except Invalid as error:
         raise parsed.source.error(entry.root.offset, str(error)) from None
     except RecursionError:
         raise parsed.source.error(entry.root.offset, "this is nested too deeply") from None
-    expectations = [
-        Expectation(check.target, parsed.source.position(check.offset)[0], check.actual.type)
-        for check in t.checks
-    ]
+    expectations = [Expectation(check.target, check.line, check.actual.type) for check in t.checks]
     return Program(module, parameters, t.hidden, shape_of(result), expectations)
 
 

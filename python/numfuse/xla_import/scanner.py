@@ -23,7 +23,7 @@ _SIZES = re.compile(r"\s*+(?:[0-9]{1,30}\s*+(?:,\s*+[0-9]{1,30}\s*+)*+)?")
 _FLAT_VALUE = re.compile(
     rf'{STRING}|\{{(?:[^{{}}"]++|{STRING})*+\}}|[^\s,{{}}()\[\]"]++(?![(\[{{])', re.DOTALL
 )
-_BRACKET = re.compile(rf"{STRING}|[{{}}()\[\]]", re.DOTALL)
+_BRACKET = re.compile(rf'{STRING}|[{{}}()\[\]"]', re.DOTALL)
 _BARE = re.compile(r'[^\s,{}()\[\]"]*+')
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
@@ -122,6 +122,8 @@ class Scanner:
                 if len(awaited) > MAX_DEPTH:
                     cause = f"brackets are nested more than {MAX_DEPTH} deep"
                     raise self.source.error(self.at, cause)
+            elif mark == '"':
+                raise self.source.error(self.at, "the text ends inside this string")
             elif mark[0] != '"':
                 self.expect(awaited.pop(), "to close a bracket")
                 if not awaited:

@@ -147,7 +147,12 @@ def require_fits(dtype: DType, dims: Sequence[int]) -> None:
     """Refuses an array that could not be stored, or whose strides could not be, were it empty."""
     require(len(dims) <= MAX_RANK, f"an array has {len(dims)} axes; the limit is {MAX_RANK}")
     if (size := math.prod(filter(None, dims)) * dtype.itemsize) > _memory_bytes():
+        require_memory(size, f"an array with the sizes {list(dims)}")
+
+
+def require_memory(size: int, purpose: str) -> None:
+    if size > _memory_bytes():
         raise Invalid(
-            f"an array with the sizes {list(dims)} needs at least {min(size, 2**900) / 2**30:.3g} "
-            f"GiB, which is larger than this machine's {_memory_bytes() / 2**30:.3g} GiB of memory"
+            f"{purpose} needs at least {min(size, 2**900) / 2**30:.3g} GiB, "
+            f"which is larger than this machine's {_memory_bytes() / 2**30:.3g} GiB of memory"
         )

@@ -64,7 +64,7 @@ class Update:
 
 class Check(NamedTuple):
     target: str
-    offset: int
+    line: int
     actual: Tensor
     expected: Tensor
 

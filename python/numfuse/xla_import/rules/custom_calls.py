@@ -62,7 +62,7 @@ def custom_call(t: Translator, i: Instruction, *operands: Tensor) -> Any:
 def check(t: Translator, i: Instruction, actual: Tensor, expected: Tensor) -> Any:
     require_alike(actual, expected)
     require(t.current is t.entry, "a check inside a loop or a branch is not supported")
-    t.checks.append(Check(_name(i), i.offset, actual, expected))
+    t.checks.append(Check(_name(i), i.line, actual, expected))
     return ()
 
 
