@@ -1,5 +1,6 @@
 """A derivative is never silently zero or wrong: it is right, or an error names the line."""
 
+import sys
 import traceback
 
 import numpy as np
@@ -175,6 +176,24 @@ def test_strict_error_states_and_flags_change_nothing():
         assert_allclose(gradient(X), 2 * X)
     with nf.flags.override(tf_xla_auto_jit=-1):
         assert_allclose(gradient(X), 2 * X)
+
+
+def test_a_debugger_changes_nothing():
+    gradient, before = nf.grad(lambda x: np.sum(x**3)), sys.gettrace()
+    gradient(X)
+    sys.settrace(lambda *event: None)
+    try:
+        found = gradient(X)
+    finally:
+        sys.settrace(before)
+    assert_allclose(found, 3 * X**2)
+
+
+@pytest.mark.filterwarnings("ignore::numfuse.FallbackWarning")
+def test_a_jitted_caller_does_not_swallow_a_refusal():
+    for caller in (nf.grad(no_rule), lambda x: 2 * nf.grad(no_rule)(x + 1)):
+        with pytest.raises(TypeError, match="struve has no derivative"):
+            nf.jit(caller)(X)
 
 
 def test_a_strict_error_state_raises_as_in_the_function():

@@ -174,6 +174,10 @@ class Derivative(JittedFunction[..., Any]):
             raise DifferentiationError(name, problems, refusal.steps) from None
         return replace(trace, module=replace(trace.module, name=self.label))
 
+    def _is_watched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """A derivative has no lines in Python for a debugger to see."""
+        return False
+
     def _on_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         if reason := pythons.objection():
             return self._refuse_this_python(reason)
