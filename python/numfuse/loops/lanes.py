@@ -251,7 +251,7 @@ class _Estimate:
         if self.machine.vector_bytes < 64 and not kinds.isdisjoint(("i8", "u8")):
             # Only AVX-512 has these for 64-bit lanes.
             if node.kind == "multiply_overflows":
-                return 4 * lanes
+                return 12 * lanes  # Each lane is taken out, multiplied, tested and put back.
             if node.kind == "convert" and "f" in "".join(kinds):
                 each *= 5
             each *= {"multiply": 7, "minimum": 2, "maximum": 2}.get(node.kind, 1)
