@@ -6,6 +6,7 @@ import argparse
 import math
 import statistics
 import sys
+import threading
 import time
 import zipfile
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ Array = np.ndarray[Any, Any]
 # The default bound, in units in the last place, for types in which that is more than 1e-3.
 _DEFAULT_BOUND, _DEFAULT_ULPS = 1e-3, 4
 _RANDOM_INTEGERS = 100  # Random integers are at most this large, so that they make usable indices.
+_PATIENCE = 10  # Seconds after which the user is told why nothing is happening.
 
 
 def _at_least(lowest: int, kind: type) -> Callable[[str], Any]:
@@ -130,6 +132,16 @@ def _compare(function: HloFunction, actual: Any, expected: Any, given: argparse.
             raise HloCheckError(f"result {k} differs from the interpreter's: {difference}")
 
 
+def _interpreted(path: str, function: HloFunction, arguments: Sequence[Any]) -> Any:
+    hint = f"{path} is still in the slow reference interpreter; --reference_platform=none skips it"
+    timer = threading.Timer(_PATIENCE, tqdm.write, (hint, sys.stderr))
+    timer.start()
+    try:
+        return function.interpret(*arguments, checks=False)
+    finally:
+        timer.cancel()
+
+
 def _timed(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     result = function(*arguments)
@@ -148,7 +160,7 @@ def _run(path: str, given: argparse.Namespace) -> str:
     arguments = rebuilt(shapes, arrays)
     is_compared = given.reference_platform == "interpreter"
     # The interpreter goes first, so that both start from one state of any random numbers.
-    expected = function.interpret(*arguments, checks=False) if is_compared else None
+    expected = _interpreted(path, function, arguments) if is_compared else None
     result, first = _timed(function, arguments)
     if given.output:
         with open(given.output, "wb") as file:
