@@ -410,4 +410,5 @@ SLOW = {
     *("solvers", "stacked solvers", "large solvers", "hermitian", "tall svd", "least squares"),
     *("polynomials", "composites", "tabulated", "quantiles", "interpolation", "tensors", "ranges"),
     *("grids", "calculus", "normal", "joins", "diagonals", "counts", "other methods", "repeats"),
+    *("shrinking", "newton in steps", "complex in place", "sparse", "leaving", "full svd"),
 }

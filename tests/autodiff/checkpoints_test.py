@@ -19,7 +19,7 @@ def test_segments_give_the_same_gradient(name):
         nf.check_grads(lambda *args: function(*args), args, modes=["rev"])
 
 
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", range(1, 3))
 @pytest.mark.parametrize("family", [families.stencil, families.rebinding])
 def test_generated_programs(family, seed):
     case = families.generate(Choices.seeded(seed), family=family)

@@ -71,6 +71,15 @@ def test_case(name):
     nf.check_grads(function, args)
 
 
+def test_routines_whose_sizes_change_between_calls():
+    def function(x, w):
+        spectrum = np.fft.rfft(nf.conv2d(x, w, strides=2, padding="SAME"), axis=1)
+        return np.fft.irfft(spectrum**2, x.shape[1], axis=1)
+
+    for size in (4, 7):
+        nf.check_grads(function, (real(1, size, 2, 1), real(2, 2, 1, 1)))
+
+
 @pytest.mark.parametrize("name", ["zero factors", "equal terms", "stencil", "complex qr"])
 def test_second_order(name):
     function, *args = CASES[name]

@@ -13,7 +13,7 @@ from numfuse import _native
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, DType, Routine
-from numfuse.ops.array import Array, allocate
+from numfuse.ops.array import Array, Scalar, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.gradients import with_gradient
 from numfuse.ops.library.routines import in_memory
@@ -133,27 +133,22 @@ def conv2d(
     builder().call(
         routine, [a.ref for a in (in_memory(x, wide), in_memory(w, wide), geometry, out)], [3]
     )
-    result: Array = with_gradient(
-        functools.partial(_gradient, plan), in_memory(out, plan.dtype), x, w
-    )
+    gradient = functools.partial(_gradient, [(row[0], *row[2:]) for row in plan.geometry])
+    pads = (Scalar(builder().index(row[1])) for row in plan.geometry)
+    result: Array = with_gradient(gradient, in_memory(out, plan.dtype), x, w, *pads)
     return result
 
 
-def _gradient(plan: _Plan, g: Array, out: Array, x: Array, w: Array) -> tuple[Array, Array]:
+def _gradient(steps: list[Any], g: Array, out: Array, x: Array, w: Array, *pads: Scalar) -> Any:
     """Both are convolutions too, in which the strides and one of the dilations change places."""
     by_x, by_w = [], []
-    for n, taps, size, row in zip(x.sizes[1:3], w.sizes, g.sizes[1:3], plan.geometry, strict=False):
-        stride, before, dilation, spacing = row
-        extent, window, reach = (
-            (n - 1) * spacing + 1,
-            (taps - 1) * dilation + 1,
-            (size - 1) * stride + 1,
-        )
+    for axis, ((stride, dilation, spacing), pad) in enumerate(zip(steps, pads, strict=True)):
+        before, extent = pad.as_index(), (x.sizes[axis + 1] - 1) * spacing + 1
+        window, reach = (w.sizes[axis] - 1) * dilation + 1, (g.sizes[axis + 1] - 1) * stride + 1
         by_x.append((from_index(window - 1 - before), from_index(extent + before - reach)))
         by_w.append((from_index(before), from_index(window + reach - 1 - extent - before)))
-    strides, _, dilations, spacings = zip(*plan.geometry, strict=True)
+    strides, dilations, spacings = zip(*steps, strict=True)
+    images, filters = x.transpose(3, 1, 2, 0), g.transpose(1, 2, 0, 3)
+    by_taps = conv2d(images, filters, dilations, by_w, strides, spacings).transpose(1, 2, 0, 3)
     flipped = w[::-1, ::-1].transpose(0, 1, 3, 2)
-    by_taps = conv2d(
-        x.transpose(3, 1, 2, 0), g.transpose(1, 2, 0, 3), dilations, by_w, strides, spacings
-    )
-    return conv2d(g, flipped, spacings, by_x, dilations, strides), by_taps.transpose(1, 2, 0, 3)
+    return conv2d(g, flipped, spacings, by_x, dilations, strides), by_taps, None, None

@@ -105,7 +105,8 @@ def fitted(g: Value, x: Value) -> Value:
 def with_gradient(rule: Callable[..., Any], output: Any, *inputs: Tensor) -> Any:
     """`output`, a tensor or a list of them, with `rule` as its derivative.
 
-    For a list the rule gets lists too, with None for a cotangent that is known to be zero.
+    For a list the rule gets lists too, with None for a cotangent that is known to be zero. The
+    rule runs in another module, so any size that it needs must come from its arguments.
     """
     if not derivative_order() or not any(map(is_inexact, inputs)):
         return output

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import INT64
+from numfuse.hlo.ir import INT64, MAX_SIZE
 from numfuse.ops import layout
-from numfuse.ops.array import Array, allocate, new_array
+from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import asarray, tensor
 from numfuse.ops.creation import positions
 from numfuse.ops.gradients import with_gradient
@@ -84,13 +84,14 @@ def _transform(name: str, obj: Any, n: Any, axis: Any, norm: Any) -> Array:
         builder().branch(is_odd, lambda: run("rfft_n_odd"), lambda: run("rfft_n_even"))
     if target is not result:
         result.write(target.read())
-    gradient = functools.partial(_gradient, name, points, axis, _opposite(norm))
-    found: Array = with_gradient(gradient, result, a)
+    gradient = functools.partial(_gradient, name, axis, _opposite(norm))
+    found: Array = with_gradient(gradient, result, a, Scalar(builder().index(points)))
     return found
 
 
-def _gradient(name: str, points: Index, axis: int, norm: str, g: Any, y: Any, a: Array) -> Any:
+def _gradient(name: str, axis: int, norm: str, g: Any, y: Any, a: Array, count: Scalar) -> Any:
     """The opposite transform. A real one counts twice each frequency that has a mirror image."""
+    points = builder().assume(count.read(), 1, MAX_SIZE)
 
     def doubled(spectrum: Array) -> Any:
         k = new_array(positions(spectrum.sizes, axis))
@@ -102,11 +103,11 @@ def _gradient(name: str, points: Index, axis: int, norm: str, g: Any, y: Any, a:
     )
     found = found * doubled(found) if name == "irfft" else found
     if found.sizes == a.sizes:
-        return found
+        return found, None
     result = xp.zeros(a.shape, found.dtype)
     shared = (*[slice(None)] * axis, slice(from_index(smaller(found.sizes[axis], a.sizes[axis]))))
     result[shared] = found[shared]
-    return result
+    return result, None
 
 
 def _transform_axes(name: str, obj: Any, s: Any, axes: Any, norm: Any) -> Array:
