@@ -19,6 +19,7 @@ xla_py_library(
         "conv2d",
         "gradients",
         "hlo",
+        "gpu",
         "matmul",
         "publish",
     ]

@@ -17,6 +17,7 @@ A compiled function is ``int32 entry(Context*, int64* args, int64* results)``. I
 It may call the C functions of `runtime_symbols`, which ``xla/runtime/*.h`` describe in full::
 
     void* xla_allocate(Context*, int64 bytes)      64-byte aligned or null; count at -8 is 1
+    void* xla_reserve(Context*, int64 bytes)       likewise, if it will hardly be touched
     void  xla_free(Context*, void* data)
     int32 xla_parallel_for(Context*, int32 (*body)(Context*, void*, int64, int64), void*, int64)
     int32 xla_poll(Context*)

@@ -194,6 +194,20 @@ def test_each_thread_runs_a_trip_of_the_users_loop():
     assert not checking.statements(ir.For)
 
 
+def test_a_masked_iteration_does_not_rely_on_flags():
+    def escapes(c, limit):
+        z, alive, counts = c.copy(), np.ones(len(c), bool), np.zeros(len(c), np.int64)
+        for _ in range(limit):
+            alive &= ~(np.abs(z) > 2)
+            z[alive] = z[alive] * z[alive] + c[alive]
+            counts += alive
+        return counts
+
+    c = noise(200) + 0.5j * noise(200, seed=1)
+    c[3] = complex(1e200, np.nan)
+    assert_same(escapes, c, 12)
+
+
 def test_a_block_takes_a_ragged_row():
     def lower_sums(a):
         out = np.empty(len(a))
@@ -216,6 +230,16 @@ def test_the_host_branches_on_results_from_the_gpu():
         return steps, x[x.argmin()], np.arcsinh(x.sum() + 1j)
 
     assert_same(function, whole(600))
+
+
+def test_a_loop_on_the_host_hands_arrays_on():
+    def function(x, steps):
+        a, b = np.zeros(3), x[:3] + x.sum()
+        for k in range(steps):
+            a, b = (b, a + 1) if a[0] < k else (a + b[::-1], b)
+        return x * a[0], a, b
+
+    assert_same(function, whole(999), 50, host_parts=1)
 
 
 def test_empty_arrays():

@@ -29,13 +29,14 @@ def test_matrix_products(dtype):
         a[0, 1, 1:, :8] @ b[3:, 2:]
         a[0, 0, ::-1] @ b[:, ::2]
         a @ b
+        a[0, 0, :, :5].real @ np.array([[1.0, 2, 3, 4, 5, 6]] * 5)
         a[:, ::2] @ a[:, :1].transpose(0, 1, 3, 2)
         (a[0] * 2) @ np.broadcast_to(b[0], (11, 13))
         """,
         a=a + 1j * a[::-1] + 30 + 30j if dtype[0] == "c" else a + 30,
         b=b + 30,
     )
-    assert len(routines()) == 7 and all(name.startswith("matmul_") for name in routines())
+    assert len(routines()) == 8 and all(name.startswith("matmul_") for name in routines())
 
 
 def test_products_of_sizes_that_vary():

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import gc
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -150,6 +151,15 @@ def test_a_failure_of_the_driver_is_raised(emulator, name):
     assert jitted(x)[0] == 2
 
 
+def test_only_arithmetic_on_the_host_warns(recwarn):
+    jitted = on_gpu(lambda x, k: x / x + 1 / k)
+    assert np.isnan(jitted(np.zeros(99), np.float64(2))).all() and not recwarn
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        jitted(np.ones(99), np.float64(0))
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        jitted(np.zeros(99), np.float64(2))
+
+
 def test_ctrl_c_stops_a_loop_of_launches():
     def spin(x, steps):
         for _ in range(steps):
@@ -268,3 +278,13 @@ def test_a_missing_library_is_named(emulator, tmp_path):
     """
     output = _output(tmp_path, body)
     assert "pip install nvidia-cublas" in output and output.endswith("1800.0")
+
+
+def test_the_examples_in_the_manual(tmp_path):
+    examples = re.findall(
+        r"```python\n(.*?)```", (machine.ROOT / "docs/gpu.md").read_text(), re.DOTALL
+    )
+    script = tmp_path / "example.py"
+    script.write_text("from tests.cuda import machine\nmachine.driver()\n" + "".join(examples))
+    output = output_of("-W", "error", script)
+    assert output.startswith("0.447") and "GPU kernel" in output and ".entry" in output

@@ -86,6 +86,7 @@ xla_cc_library(
         ":executor",
         ":routines",
         "//xla/runtime:context",
+        "//xla/runtime:fp_state",
     ],
     alwayslink = True,  # Only Python and generated code refer to its functions.
 )

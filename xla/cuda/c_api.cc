@@ -9,6 +9,7 @@
 #include "xla/cuda/error.h"
 #include "xla/cuda/routines.h"
 #include "xla/cuda/shared_library.h"
+#include "xla/runtime/fp_scope.h"
 
 namespace xla::cuda {
 namespace {
@@ -43,6 +44,7 @@ Status Fail(const char* text, bool is_memory) {
 
 template <typename Work>
 Status Try(Work work) noexcept {
+  const FpScope keeps_arithmetic;  // The driver's flags are not the user's.
   try {
     work();
     return kOk;
@@ -177,19 +179,25 @@ Status xla_cuda_run(Program* program, Launcher* launcher, Context* context,
   };
   Running* const outer = state.running;
   Status status = kOk;
+  int32_t fp_flags = FpFlags();
+  const FpControl fp_control = GetFpControl();
   const Status ending = Try([&] {
     poll();  // It releases the GIL before anything can block.
     Device& device = Device::Get(state.ordinal);
     {
       Running running{{device, *program, poll}, state.lent};
       state.running = &running;
+      SetFpControl(fp_control);
+      SetFpFlags(fp_flags);
       status = launcher(context, args, results);
+      fp_flags = FpFlags();
       End(running.call, status);
     }
     const ContextScope scope(device.context);
     device.pool.Trim();
   });
   state.running = outer;
+  SetFpFlags(fp_flags);
   return ending != kOk ? ending : status;
 }
 

@@ -1,5 +1,7 @@
 #include "xla/cuda/mirrors.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -12,6 +14,15 @@ namespace {
 constexpr int64_t kViewBit = 1;
 // No element needs more.
 constexpr uintptr_t kAlignment = 16;
+
+// A block that was only reserved has small pages, which take longer to fault in
+// than to fill.
+void AskForHugePages(char* data, int64_t bytes) {
+  constexpr int64_t kHugePage = 2 << 20;
+  const int64_t gap = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  if (bytes < gap + kHugePage) return;
+  madvise(data + gap, (bytes - gap) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 // Copies the elements of an array between two places with the same strides.
 void CopyElements(char* to, const char* from, const int64_t* shape,
@@ -128,6 +139,7 @@ void Mirrors::Download(Mirror& mirror) {
   if (mirror.is_host_current) return;
   wait_();
   if (!mirror.is_argument || mirror.is_resident) {
+    AskForHugePages(mirror.host, mirror.bytes);
     device_.stream.CopyToHost(mirror.host, mirror.device, mirror.bytes);
   } else {
     SaveHost(mirror);

@@ -29,6 +29,10 @@ constexpr int64_t kStagger = 5 * 512;
 constexpr int kMaxCachedBlocks = 8;
 // Keeps the pool's linear search short (estimate).
 constexpr int kMaxPooledBlocks = 64;
+// In bytes: where a few blocks overflow the pool, and each new one would have a
+// huge page cleared for the sake of its header.
+constexpr int64_t kMinReservedBlock = 32 << 20;
+constexpr int kReserved = -1;  // The size class of such a block.
 
 struct SizeClass {
   int index;
@@ -56,7 +60,7 @@ uintptr_t RoundUp(uintptr_t address, uintptr_t multiple) {
   if (allocation == nullptr) return nullptr;
   const uintptr_t start = RoundUp(
       reinterpret_cast<uintptr_t>(allocation) + sizeof(BlockHeader), alignment);
-  if (size.capacity >= kHugePageThreshold) {
+  if (size.capacity >= kHugePageThreshold && size.index != kReserved) {
     madvise(reinterpret_cast<void*>(start), size.capacity, MADV_HUGEPAGE);
   }
   auto* header = new (BlockHeader::Of(reinterpret_cast<void*>(start + offset)))
@@ -149,9 +153,15 @@ class Pool {
     return header;
   }
 
+  BlockHeader* Reserve(int64_t bytes) {
+    BlockHeader* header = NewBlock({kReserved, bytes}, kBlockAlignment, 0);
+    in_use_ += header != nullptr;
+    return header;
+  }
+
   [[gnu::noinline]] void Give(BlockHeader* header) {
     --in_use_;
-    if (header->capacity > kMaxPooledBytes) {
+    if (header->capacity > kMaxPooledBytes || header->size_class == kReserved) {
       return std::free(header->allocation);
     }
     Trim(kMaxPooledBlocks, header);
@@ -208,6 +218,13 @@ Pool pool;
     pthread_atfork([] { pool.mutex().lock(); }, [] { pool.mutex().unlock(); },
                    [] { pool.mutex().unlock(); });
 
+void* Started(BlockHeader* header, int64_t bytes) {
+  if (header == nullptr) return nullptr;
+  header->bytes = bytes;
+  header->reference_count = 1;
+  return header->data();
+}
+
 }  // namespace
 
 void* AllocateBlock(int64_t bytes) {
@@ -215,10 +232,13 @@ void* AllocateBlock(int64_t bytes) {
   const SizeClass size = ClassOf(bytes);
   BlockHeader* header =
       bytes <= kMaxSmallBlock ? thread_cache.Take(size) : pool.Take(size);
-  if (header == nullptr) return nullptr;
-  header->bytes = bytes;
-  header->reference_count = 1;
-  return header->data();
+  return Started(header, bytes);
+}
+
+void* ReserveBlock(int64_t bytes) {
+  if (bytes < kMinReservedBlock || bytes > kMaxBlock)
+    return AllocateBlock(bytes);
+  return Started(pool.Reserve(bytes), bytes);
 }
 
 void FreeBlock(void* data) {

@@ -41,6 +41,8 @@ struct alignas(kBlockAlignment) BlockHeader {
 // Returns the data of a block whose count is 1, or null if `bytes` is negative
 // or there is no memory.
 void* AllocateBlock(int64_t bytes);
+// The same, for a block whose data will probably never be touched.
+void* ReserveBlock(int64_t bytes);
 void FreeBlock(void* data);
 
 struct BlockStats {

@@ -18,8 +18,7 @@ void DetachBlock(void* data) {
   if (header->next != nullptr) header->next->link = header->link;
 }
 
-void* xla_allocate(Context* context, int64_t bytes) {
-  void* data = AllocateBlock(bytes);
+static void* Attach(Context* context, void* data) {
   if (data == nullptr) return nullptr;
   BlockHeader* header = BlockHeader::Of(data);
   header->link = &context->live_blocks;
@@ -27,6 +26,14 @@ void* xla_allocate(Context* context, int64_t bytes) {
   if (header->next != nullptr) header->next->link = &header->next;
   context->live_blocks = header;
   return data;
+}
+
+void* xla_allocate(Context* context, int64_t bytes) {
+  return Attach(context, AllocateBlock(bytes));
+}
+
+void* xla_reserve(Context* context, int64_t bytes) {
+  return Attach(context, ReserveBlock(bytes));
 }
 
 void xla_free(Context*, void* data) {

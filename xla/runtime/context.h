@@ -78,6 +78,7 @@ extern "C" {
 // A block (see block.h) that lives until xla_free() or the context's end.
 // Null if `bytes` is negative or there is no memory.
 void* xla_allocate(Context* context, int64_t bytes);
+void* xla_reserve(Context* context, int64_t bytes);  // See ReserveBlock().
 void xla_free(Context* context, void* data);
 
 // To be called about every 100 us of work, and before a long kernel. Returns

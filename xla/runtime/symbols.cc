@@ -18,6 +18,7 @@ extern "C" Status xla_fp_raised(Context*, const void*, const int64_t*) {
 }
 
 XLA_REGISTER_SYMBOL(xla_allocate);
+XLA_REGISTER_SYMBOL(xla_reserve);
 XLA_REGISTER_SYMBOL(xla_free);
 XLA_REGISTER_SYMBOL(xla_poll);
 XLA_REGISTER_SYMBOL(xla_pace);

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from numfuse import _native, flags
@@ -61,7 +61,6 @@ class Compilation:
     """
 
     device, refusal = "cpu", ""
-    left_out: frozenset[str] = frozenset()  # Passes that do not suit the device.
 
     def __init__(
         self,
@@ -83,14 +82,17 @@ class Compilation:
         with reaching_caller():
             pipeline.disabled_passes(passes)
         self._dump.hlo("before_optimizations", self.module)
-        skipped = self.left_out if self._speculate else self.left_out | _SPECULATIVE
-        passes = [p for p in passes if p.__name__ not in skipped]
+        passes = self.suited(p for p in passes if self._speculate or p.__name__ not in _SPECULATIVE)
         if self._only is not None:
             passes = [{p.__name__: p for p in passes}[name] for name in self._only]
         verify = _native.build_info()["debug"]
         optimized = pipeline.optimize(self.module, self._observe, verify=verify, passes=passes)
         self._dump.hlo(f"{self.device}_after_optimizations", optimized)
         return optimized
+
+    def suited(self, passes: Iterable[pipeline.Pass]) -> list[pipeline.Pass]:
+        """The passes, as the device needs them."""
+        return list(passes)
 
     def _observe(self, name: str, before: Module, after: Module) -> None:
         self._speculated |= name in _SPECULATIVE and after is not before

@@ -21,10 +21,11 @@ from numfuse.passes.shrinking import iterate_by_element
 _MESSAGE = "a floating-point flag was raised, perhaps by an element that had finished"
 
 
-def iterate_optimistically(module: Module) -> Module:
+def iterate_optimistically(module: Module, has_flags: bool = True) -> Module:
     """For a function with a loop that updates its arrays under a mask, or packs them.
 
-    If the call raises any floating-point flag or error, it runs again in Python.
+    If the call raises any floating-point flag or error, it runs again in Python. Unless the
+    device `has_flags`, no value may depend on that.
     """
     if not contains(module, "loop"):
         return module
@@ -33,7 +34,7 @@ def iterate_optimistically(module: Module) -> Module:
     if not (computes_on or tests_a_mask(module)):
         return module
     result = remove_dead_code(predicate_masks(result, optimistic=computes_on))
-    result = remove_dead_code(square_given_magnitudes(result, optimistic=True))
+    result = remove_dead_code(square_given_magnitudes(result, optimistic=has_flags))
     separate = stop_by_element(result)
     return _Watcher(separate).finished() if computes_on or separate is not result else module
 

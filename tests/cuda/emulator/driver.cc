@@ -82,27 +82,23 @@ CUcontext Current() {
   return context_stack.back();
 }
 
-// The GPU leaves the host's floating-point flags alone.
 void Drain(CUstream stream, uint64_t position) {
   while (stream->added - stream->queue.size() < position) {
     const std::function<void()> work = std::move(stream->queue.front());
     stream->queue.pop_front();
-    std::fenv_t saved;
-    std::feholdexcept(&saved);
     try {
       work();
     } catch (const Fault&) {
-      std::fesetenv(&saved);
       stream->queue.clear();
       throw;
     }
-    std::fesetenv(&saved);
   }
 }
 
 CUresult Guarded(const char* name, const std::function<void()>& work) {
   const std::lock_guard lock(state.mutex);
   ++state.counts[name];
+  std::feraiseexcept(FE_INVALID);  // As its compiler, for one, is free to.
   if (state.failing == name) {
     state.failing.clear();
     return CUDA_ERROR_OUT_OF_MEMORY;

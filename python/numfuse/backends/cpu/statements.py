@@ -137,11 +137,14 @@ class Statements(Expressions):
             for n in map(self.index, buffer.shape):
                 overflows = primitives.emit("multiply_overflows", INT64, INT64, [(size,), (n,)])
                 size = overflows[0].select(algebra.INT64_MAX, size * n)
-        data = self.f.call("xla_allocate", PTR, self.context, size)
+        data = self.f.call(self.allocator(buffer), PTR, self.context, size)
         self.fail_if(self.f.emit(memory.Type("i1"), f"icmp eq {data}, null"), Status.OUT_OF_MEMORY)
         self.storage[buffer] = Storage(
             data, self.f.emit(I64, f"ptrtoint {data} to i64"), self.lanes
         )
+
+    def allocator(self, buffer: Buffer) -> str:
+        return "xla_allocate"
 
     def _count_reference(self, owner: Value, change: int) -> tuple[Value, Value]:
         data = self.f.emit(PTR, f"inttoptr {owner & ~1} to ptr")

@@ -63,6 +63,10 @@ class _Launcher(Emitter):
         self._kernels = 0
         self._loops = 0  # Around the statement at hand.
         self._is_on_host = False  # Whether the arrays at hand have been fetched.
+        parts = (s.body for s in ir.walk(unit.program.body) if isinstance(s, OnHost))
+        inside = (s for body in parts for s in ir.walk(body))
+        handing = (s for s in inside if isinstance(s, ir.Put | ir.Reinterpret))
+        self._handed_on = {buffer for s in handing for buffer in s.buffers if buffer.ref}
 
     def _call(self, name: str, *args: Value | int) -> None:
         words = (self.index(x) if isinstance(x, int) else x for x in args)
@@ -102,10 +106,15 @@ class _Launcher(Emitter):
         self.leave(Status.DONE)
 
     def allocate(self, buffer: Buffer, escapes: bool) -> None:
-        is_mirrored = buffer in self._on_device and not self._is_on_host
-        super().allocate(buffer, escapes or is_mirrored)
-        if is_mirrored:
+        super().allocate(buffer, escapes or buffer in self._handed_on or self._is_mirrored(buffer))
+        if self._is_mirrored(buffer):
             self._call("allocated", self._owner(buffer))
+
+    def allocator(self, buffer: Buffer) -> str:
+        return "xla_reserve" if self._is_mirrored(buffer) else super().allocator(buffer)
+
+    def _is_mirrored(self, buffer: Buffer) -> bool:
+        return buffer in self._on_device and not self._is_on_host
 
     def free(self, data: Value) -> None:
         self.f.call("xla_cuda_forget", VOID, data)
@@ -118,7 +127,7 @@ class _Launcher(Emitter):
 
     def accessed(self, buffer: Buffer, index: Shape) -> memory.Address:
         at = super().accessed(buffer, index)
-        if buffer not in self._on_device or self._is_on_host:
+        if not self._is_mirrored(buffer):
             return at
         # Outside `OnHost` the host only reads such a buffer, and one element at a time.
         copy = self.f.slot("i8", buffer.dtype.itemsize, align=8)
@@ -126,7 +135,7 @@ class _Launcher(Emitter):
         return at._replace(pointer=copy)
 
     def assign(self, buffer: Buffer, index: Shape, value: Number) -> None:
-        assert self._is_on_host or buffer not in self._on_device, "the mirror would miss the write"
+        assert not self._is_mirrored(buffer), "the mirror would miss the write"
         super().assign(buffer, index, value)
 
     def emit_onhost(self, s: OnHost) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, wraps
 
 from numfuse.backends.cpu.unit import Unit
 from numfuse.backends.cuda import functions, launcher, ptx
@@ -14,16 +15,26 @@ from numfuse.loops import printer
 from numfuse.loops.gpu import pipeline
 from numfuse.loops.ir import Program
 from numfuse.passes.grouping import reduce_by_group
+from numfuse.passes.optimism import iterate_optimistically
+from numfuse.passes.pipeline import Pass
+
+
+@wraps(iterate_optimistically)
+def _without_flags(module: Module) -> Module:
+    return iterate_optimistically(module, has_flags=False)
 
 
 class CudaCompilation(Compilation):
     device = "cuda"
-    # It would turn masked sums into one loop whose additions must keep their order.
-    left_out = frozenset({reduce_by_group.__name__})
 
     def __init__(self, module: Module, dump_as: str | None = None, speculate: bool = True) -> None:
         super().__init__(module, dump_as, speculate)
         self._profile = None  # The host does not wait for kernels, so it cannot time them.
+
+    def suited(self, passes: Iterable[Pass]) -> list[Pass]:
+        """Grouping would turn masked sums into one loop whose additions must keep their order."""
+        kept = (each for each in passes if each is not reduce_by_group)
+        return [_without_flags if each is iterate_optimistically else each for each in kept]
 
     @cached_property
     def schedule(self) -> pipeline.Schedule:

@@ -155,7 +155,7 @@ class DeviceArray:
 
 def importer(like: Any) -> Callable[[DeviceArray], Any]:
     """The `from_dlpack` of the library that an array belongs to."""
-    homes = [sys.modules.get(name) for name in _packages(like)]
+    homes = [sys.modules.get(name) for name in reversed(_packages(like))]
     if hasattr(like, "__array_namespace__"):
         homes.insert(0, like.__array_namespace__())
     found = (getattr(home, "from_dlpack", None) for home in homes)

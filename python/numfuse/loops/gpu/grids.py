@@ -193,6 +193,8 @@ def _grid(
     wanted: Index, space: Space, large: list[Buffer], copies: int
 ) -> tuple[Index, Symbol, Body]:
     """How many blocks to launch, if each has so many `copies` of the `large` arrays."""
+    if not (space.sums or space.atomic or large):  # Each trip has a result, so they are not many.
+        return wanted, ir.loop_variable(wanted), ()
     most: Index = _MAX_PARTIALS if space.sums or large else _MAX_BLOCKS
     if large:
         size = sum(algebra.product(_largest(space, b)) * b.dtype.itemsize for b in large)

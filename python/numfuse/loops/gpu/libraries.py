@@ -51,7 +51,8 @@ def _suits_blas(view: View) -> bool:
     by_rows = column_step == 1 and algebra.nonnegative(row_step - columns)
     by_columns = row_step == 1 and algebra.nonnegative(column_step - rows)
     is_aligned = view.buffer.dtype.kind != "c" or view.buffer.ref is None
-    return (by_rows or by_columns) and is_aligned and all(map(algebra.nonnegative, batch))
+    is_usable = is_aligned and view.buffer.table is None  # Constants lie in the code.
+    return (by_rows or by_columns) and is_usable and all(map(algebra.nonnegative, batch))
 
 
 class Libraries(Lowering):
