@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy._core.multiarray import get_handler_name
 
 from numfuse.backends.cuda import runtime
 from numfuse.backends.cuda.runtime import Range
@@ -84,6 +85,7 @@ def _root(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 class _Region:
     where: Range
     owner: object  # Of the memory on the GPU.
+    root: object = None  # The array that owns the host's memory.
     writable: bool = False  # Only for an argument.
     is_filled: bool = False
 
@@ -96,12 +98,12 @@ class Loan:
         if len(ordinals) > 1:
             raise ValueError(f"the arguments are on GPUs {ordinals}; move them all to one")
         self.ordinal, self._like = ordinals[0], arrays[0]
-        self._regions: list[_Region] = []
-        self._held: list[object] = []  # The host's memory, whose addresses name the regions.
+        self._arguments: list[_Region] = []
+        self._regions: dict[int, _Region] = {}  # By the identity of the array that owns each.
+        self._results: dict[int, _Region] = {}  # By address, until their arrays are met.
         self._is_on_host = False
         stream = runtime.stream(self.ordinal)
         stand_ins = self._stand_ins({id(x): dlpack.borrow(x, stream) for x in arrays})
-        self._lent = [region.where for region in self._regions]
         self._given: dict[int, tuple[Any, Any]] = {}
         self.call = _mapped(call, lambda x: stand_ins.get(id(x), x), self._given)
 
@@ -124,7 +126,10 @@ class Loan:
                 stand_ins[key] = np.ndarray(shape, dtype, memory, skew + address - begin, strides)
                 stand_ins[key].flags.writeable = writable
             where = Range(host + skew, end - begin, begin)
-            self._regions.append(_Region(where, members, any(m.writable for m in members)))
+            self._arguments.append(
+                _Region(where, members, memory, any(m.writable for m in members))
+            )
+            self._regions[id(memory)] = self._arguments[-1]
         return stand_ins
 
     @contextlib.contextmanager
@@ -137,15 +142,17 @@ class Loan:
             _active.loan = outer
             self._take_results()
             outer._announce() if outer else runtime.lend(0, ())
-            for region in self._regions if self._is_on_host else ():
+            for region in self._arguments if self._is_on_host else ():
                 if region.writable:
                     runtime.copy(self.ordinal, region.where, to_host=False)
 
     def _announce(self) -> None:
-        runtime.lend(self.ordinal, () if self._is_on_host else self._lent)
+        lent = () if self._is_on_host else self._arguments
+        runtime.lend(self.ordinal, [region.where for region in lent])
 
     def _take_results(self) -> None:
-        self._regions += (_Region(*pair) for pair in runtime.take_results(self.ordinal))
+        for where, memory in runtime.take_results(self.ordinal):
+            self._results[where.host] = _Region(where, memory)
 
     def _fill(self, region: _Region) -> None:
         if not region.is_filled:
@@ -154,7 +161,7 @@ class Loan:
 
     def move_to_host(self) -> None:
         """From now on the stand-ins are the arrays."""
-        for region in self._regions:
+        for region in self._arguments:
             self._fill(region)
         self._is_on_host = True
         self._announce()
@@ -165,19 +172,19 @@ class Loan:
             self._fill(region)
 
     def _region_of(self, array: np.ndarray[Any, Any]) -> _Region | None:
-        begin, end = _layout(array).span()
-        inside = (
-            r for r in self._regions if 0 <= begin - r.where.host <= r.where.size - (end - begin)
-        )
-        return next(inside, None) if array.size else None
+        root = _root(array)
+        # The address of a result that was not returned may now be that of some array of NumPy's.
+        if id(root) not in self._regions and get_handler_name(root) == "numfuse":
+            if region := self._results.pop(_layout(root).address, None):
+                self._regions[id(root)], region.root = region, root
+        return self._regions.get(id(root)) if array.size else None
 
-    def _uploaded(self, array: np.ndarray[Any, Any]) -> _Region:
-        begin, end = _layout(array).span()
+    def _uploaded(self, root: np.ndarray[Any, Any]) -> _Region:
+        begin, end = _layout(root).span()
         memory = runtime.allocate(self.ordinal, end - begin)
-        region = _Region(Range(begin, end - begin, memory.address), memory, is_filled=True)
+        region = _Region(Range(begin, end - begin, memory.address), memory, root, is_filled=True)
         runtime.copy(self.ordinal, region.where, to_host=False)
-        self._held.append(array)
-        self._regions.append(region)
+        self._regions[id(root)] = region
         return region
 
     def _exported(self, array: np.ndarray[Any, Any]) -> Any:
