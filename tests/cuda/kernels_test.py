@@ -234,10 +234,11 @@ def test_the_host_branches_on_results_from_the_gpu():
 
 def test_a_loop_on_the_host_hands_arrays_on():
     def function(x, steps):
-        a, b = np.zeros(3), x[:3] + x.sum()
+        x += 1
+        a = np.zeros(9)
         for k in range(steps):
-            a, b = (b, a + 1) if a[0] < k else (a + b[::-1], b)
-        return x * a[0], a, b
+            a = a[1:] if len(a) > 2 and a[0] < k else x[:7] + k
+        return x * a[0], a
 
     assert_same(function, whole(999), 50, host_parts=1)
 

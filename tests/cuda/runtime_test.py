@@ -105,11 +105,10 @@ def test_an_index_out_of_range_raises_after_the_earlier_writes():
 def test_an_error_that_the_host_raises_follows_the_earlier_writes():
     def function(x):
         x += 1
-        if x.max() > 5:
-            raise ValueError("too large")
-        x += 1
+        x += 10 // int(x.max() > 99)
 
-    assert isinstance(assert_same(function, whole(99)), ValueError)
+    with nf.flags.override(xla_disable_hlo_passes=["advance_checks"]):  # It would restart the call.
+        assert isinstance(assert_same(function, whole(99)), ZeroDivisionError)
 
 
 def test_a_check_that_fails_in_a_kernel_restarts_in_python():

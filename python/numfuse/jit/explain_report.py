@@ -230,5 +230,6 @@ def _gpu_loops(body: ir.Body) -> Iterator[Loop]:
             place = "GPU library"
         else:
             continue
-        for location in filter(None, (getattr(each, "location", ()) for each in inside)):
+        locations: list[Location] = [getattr(each, "location", ()) for each in inside]
+        for location in filter(None, locations):
             yield Loop(location[0].filename, location[0].line, 1, place == "GPU kernel", place)
