@@ -28,6 +28,8 @@ def count(events: Iterable[dict[str, Any]]) -> Counter[str]:
     for event in events:
         if "testSize" in event.get("configured", {}):
             not_run.add(event["id"]["targetConfigured"]["label"])
+        if event.get("aborted", {}).get("reason") == "SKIPPED":  # It needs another configuration.
+            not_run.discard(event["id"].get("targetCompleted", {}).get("label"))
         if result := event.get("testResult"):
             not_run.discard(event["id"]["testResult"]["label"])
             shard = Counter(

@@ -34,3 +34,10 @@ def test_a_crash_at_exit_and_a_failed_build_are_failures(tmp_path):
         result("//:crashed", "FAILED", tmp_path / "test.xml", "<testcase/>"),
     ]
     assert count(events) == {"passed": 1, "failed": 2}
+
+
+def test_a_target_for_another_configuration_is_no_failure():
+    label = {"label": "//tests:cuda/hardware_test"}
+    configured = {"id": {"targetConfigured": label}, "configured": {"testSize": "MEDIUM"}}
+    skipped = {"id": {"targetCompleted": label}, "aborted": {"reason": "SKIPPED"}}
+    assert [count(events)["failed"] for events in ([configured], [configured, skipped])] == [1, 0]
