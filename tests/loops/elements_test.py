@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import numfuse as nf
+from numfuse.backends.cpu import bounds, loops
 from numfuse.loops import layout, pairing, signs, splitting, wavefront
 from tests.support.compare import assert_same
 from tests.support.schedules import assert_scheduled, loops_of, steps_that_change, whole_numbers
-from tests.support.tuning import thread_count
+from tests.support.tuning import thread_count, tuned
 
 
 def strictly(function):
@@ -134,3 +135,58 @@ def test_a_scatter_keeps_its_order_when_trips_read_together():
     random = np.random.default_rng(0)
     arguments = np.zeros(3), random.integers(0, 3, 1003), random.lognormal(0, 9, 1003)
     assert_scheduled(pairing.read_before_scattering, deposit, *arguments)
+
+
+def test_counts_made_before_an_error_stay():
+    def tally(counts, x, bins):
+        for i in range(len(x)):
+            t = x[i]
+            for _ in range(100):
+                t = 0.5 * t + 0.5 * x[i]
+            if t < 0:
+                raise KeyError
+            np.add.at(counts, bins, 1)
+
+    x = np.ones(4003)
+    x[3001] = -1
+    arguments = np.zeros(16, int), x, np.arange(100) % 16
+    assert isinstance(assert_same(tally, *arguments, wrap=strictly), KeyError)
+
+
+def halve(x, out):
+    for i in range(len(x)):
+        t, scale = float(x[i]), 1 / x[i]
+        while t > 1:
+            t *= 0.5
+        out[i] = math.sqrt(t) + scale
+
+
+@pytest.mark.parametrize("size", [64, 40_000])
+def test_a_trip_that_never_ends_does_not_hide_an_earlier_error(size):
+    x = np.full(size, 5.0)
+    x[8:11], x[-1] = (-1, np.inf, 0), np.inf
+    assert "lanes" in loops_of(halve, x, np.zeros(size))
+    with thread_count(3):
+        assert isinstance(assert_same(halve, x, np.zeros(size), wrap=strictly), ValueError)
+
+
+def test_lanes_that_give_up_waiting_keep_their_values_and_warnings(monkeypatch):
+    monkeypatch.setattr(loops, "_PATIENCE", 20)
+    x = np.linspace(2, 900, 64)
+    x[1], x[41] = 0, 1e30
+    with tuned():
+        assert assert_same(halve, x, np.zeros(64), wrap=strictly) is None
+
+
+def test_lanes_read_no_neighbour_before_its_index_is_checked(monkeypatch):
+    def pairs(x, out):
+        for i in range(len(out)):
+            t = x[2 * i]
+            for _ in range(20):
+                t = 0.5 * t + 0.5
+            out[i] = math.sqrt(t) + x[2 * i + 1]
+
+    monkeypatch.setattr(bounds, "ARE_CHECKED", True)
+    assert "lanes" in loops_of(pairs, np.ones(127), np.zeros(64))
+    with tuned():
+        assert isinstance(assert_same(pairs, np.ones(127), np.zeros(64), wrap=strictly), IndexError)

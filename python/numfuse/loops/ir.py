@@ -370,6 +370,11 @@ def walk(body: Body) -> Iterator[Statement]:
             yield from walk(inner)
 
 
+def may_raise(body: Body) -> bool:
+    """Whether it has a check that raises an error, rather than restarting the call."""
+    return any(isinstance(s, Check) and s.op.attrs["error"] for s in walk(body))
+
+
 def map_bodies(statement: Statement, f: Callable[[Body], Body]) -> Statement:
     """The statement with `f` applied to each of its bodies; itself if they are unchanged."""
     old = statement.bodies()

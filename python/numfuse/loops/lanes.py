@@ -176,11 +176,22 @@ def _legal(loop: For) -> Varying | None:
 
 def _can_start_over(loop: For) -> bool:
     """Whether lanes of which one fails a check can run again one by one, to find the first."""
-    if any(a.combiner and a.buffer.ref for a in loop.accesses):  # Its total is in registers.
+    totals = [a.buffer for a in loop.accesses if a.combiner]  # Leaving the lanes loses these.
+    if any(buffer.ref for buffer in totals) or (totals and endless_before_errors(loop)):
         return False
-    last = max(k for k, s in enumerate(loop.body) if ir.Check in s.kinds)
-    early = {buffer for s in loop.body[: last + 1] for buffer in s.written} & loop.buffers
+    early = {buffer for s in _through_checks(loop) for buffer in s.written} & loop.buffers
     return not any(a.buffer in early and (a.buffer.ref or not a.writes) for a in loop.accesses)
+
+
+def _through_checks(loop: For) -> Body:
+    last = max(k for k, s in enumerate(loop.body) if ir.Check in s.kinds)
+    return loop.body[: last + 1]
+
+
+def endless_before_errors(loop: For) -> set[For]:
+    """The inner loops in which a lane could keep an earlier one from its error for ever."""
+    inner = ir.walk(_through_checks(loop) if ir.may_raise(loop.body) else ())
+    return {s for s in inner if isinstance(s, For) and s.extent is None}
 
 
 class _Estimate:

@@ -125,16 +125,17 @@ def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Bod
         ):
             return ()
     if shared := dependence.accumulated(loop):
+        if saved and any(
+            map(program.is_visible, shared)
+        ):  # An error would lose the chunks' totals.
+            return ()
         return _in_chunks(machine, loop, shared, work, urge)
     return (replace(loop, threaded=True, urge=urge),)
 
 
 def to_undo(program: Program, loop: For) -> list[Buffer]:
     """What must be put back if a check raises, as threads may have run the trips after it."""
-    checks = (s.op for s in ir.walk(loop.body) if isinstance(s, ir.Check))
-    if not any(map(program.is_visible, loop.written)) or not any(
-        op.attrs["error"] for op in checks
-    ):
+    if not (any(map(program.is_visible, loop.written)) and ir.may_raise(loop.body)):
         return []
     return sorted(loop.written, key=lambda buffer: buffer.serial)
 

@@ -25,6 +25,8 @@ _NARROW_TAIL_LIMIT = 250
 # A tail gets code of its own if a whole vector would redo more than one in so many trips.
 _WASTE = 32
 _FEW_TRIPS = 2**20  # Of a loop with no other inside it: some milliseconds.
+# Trips of an inner loop after which lanes that may raise go on one by one: about 0.1 seconds.
+_PATIENCE = 2**24
 _EARLY_LOADS = 4  # Arrays whose elements can wait in registers.
 
 
@@ -51,6 +53,8 @@ class Loops(Statements):
     def __init__(self, unit: Unit, f: Function) -> None:
         super().__init__(unit, f)
         self._around: list[For] = []  # The loops that are being generated, outermost first.
+        self._endless: set[For] = set()  # Those that lanes with checks leave after `_PATIENCE`.
+        self._flags_before_lanes = f.slot(I32, align=4)
         self.fuel = f.slot(I64, align=8)
         f.store(self.index(POLL_WORK), self.fuel)
 
@@ -198,16 +202,18 @@ class Loops(Statements):
                 self._steps(loop, body, position, end, width, overlap, is_main)
 
     def _in_checked_vectors(self, loop: For, position: Value, end: Value) -> None:
-        """The scalar tail also takes over from a vector that fails a check, and then fails too."""
-        f, saved = self.f, self.save_flags()
+        """The scalar tail also takes over from a vector that fails a check, or does not end."""
+        f = self.f
+        f.store(self.save_flags(), self._flags_before_lanes)
         failed, tail = f.fresh("failed"), f.fresh("tail")
-        self.on_failed_lane = failed
+        self.on_failed_lane, self._endless = failed, lanes.endless_before_errors(loop)
         with f.when(f.load(I64, position) + loop.lanes <= end):
             self._steps(loop, loop.body, position, end, loop.lanes)
-        self.on_failed_lane = None
+        self.on_failed_lane, self._endless = None, set()
         f.jump(tail)
         f.start(failed)
-        self.restore_flags(saved, ALL_FLAGS)  # Later lanes have run past the failure.
+        # Later lanes have run past the failure.
+        self.restore_flags(f.load(I32, self._flags_before_lanes), ALL_FLAGS)
         f.jump(tail)
         f.start(tail)
         with f.when(f.load(I64, position) < end):
@@ -305,6 +311,10 @@ class Loops(Statements):
             if long and self.polls_inside(loop):
                 self.spend(cost.straight_cost(self.unit.machine, body) + 50)
             self.begin_trip(loop)
+            if loop in self._endless:
+                self.leave_lanes_if(trip >= _PATIENCE)
+            elif self._endless and width > 1:  # The call may go on, with the flags raised so far.
+                f.store(self.save_flags(), self._flags_before_lanes)
             if width > 1:
                 self.lanes, self.lane_var = width, loop.var
                 self.is_aligned = long and not overlap and not loop.piece

@@ -21,7 +21,7 @@ from numfuse.loops.cost import CACHE_LINE, operands_in
 from numfuse.loops.dependence import writes_any
 from numfuse.loops.ir import Body, Statement, View
 from numfuse.loops.lanes import elements_in_block
-from numfuse.loops.nodes import Buffer
+from numfuse.loops.nodes import Buffer, Node
 
 # Bytes of stack for one buffer, and for all those of a function. Python's own threads may have
 # as little as 512 KiB.
@@ -57,10 +57,9 @@ class Statements(Expressions):
         for buffer, position in last_use.items():
             dying.setdefault(position, []).append(buffer)
         outer, stored = self.blocks, set[Statement]()
-        if self.lanes > 1:
-            reads = nodes.loads(operands_in(body))
-            self.blocks = {node: block for block in neighbours.blocks(reads) for node in block}
         for position, s in enumerate(body):
+            if self.lanes > 1 and (position == 0 or ir.Check in body[position - 1].kinds):
+                self.blocks = _blocks_before_check(body[position:])
             if isinstance(s, ir.Alloc):
                 self.allocate(s.buffer, _escapes(s.buffer, body[position : last_use[s.buffer] + 1]))
             elif s not in stored and (block := self._store_block(body, position)):
@@ -275,12 +274,16 @@ class Statements(Expressions):
         rest = buffer.offset(index) - self.lane_var.expr
         return not self.varies(rest) and all(c % line == 0 for c in algebra.terms_of(rest).values())
 
+    def leave_lanes_if(self, condition: Value) -> None:
+        assert self.on_failed_lane
+        passed = self.f.fresh("passed")
+        self.f.fork(condition, self.on_failed_lane, passed, likely=False)
+        self.f.start(passed)
+
     def emit_check(self, s: ir.Check) -> None:
         if self.on_failed_lane:
-            fails, passed = ~self.value(s.ok)[0], self.f.fresh("passed")
-            fails = self.mask & fails if self.mask else fails
-            self.f.fork(fails.any(), self.on_failed_lane, passed, likely=False)
-            self.f.start(passed)
+            fails = ~self.value(s.ok)[0]
+            self.leave_lanes_if((self.mask & fails if self.mask else fails).any())
             return
         raises = s.op.attrs["error"] is not None
         status = Status.FIRST_CHECK + self.unit.checks[s.op] if raises else Status.RESTART
@@ -338,6 +341,13 @@ class Statements(Expressions):
         with self.scope():
             yield
         self.restore_flags(*self.ignoring.pop())
+
+
+def _blocks_before_check(body: Body) -> dict[Node, tuple[Node, ...]]:
+    """The neighbours that may be read together. Those that follow a check need not exist."""
+    end = next((k + 1 for k, s in enumerate(body) if ir.Check in s.kinds), None)
+    reads = nodes.loads(operands_in(body[:end]))
+    return {node: block for block in neighbours.blocks(reads) for node in block}
 
 
 def _escapes(buffer: Buffer, life: Sequence[Statement]) -> bool:
