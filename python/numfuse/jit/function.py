@@ -331,7 +331,8 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
 
         if self._family is None:
             function: Any = self.__wrapped__
-            self._family = Member(function, (type(self), self.strict))
+            options: Any = type(self), self.strict
+            self._family = Member(function, options)
             self._history = self._family.history
         found = self._family.find(call) if self._speculate else None
         if found is None or self._versions.has(found.fingerprint.digest, call):
