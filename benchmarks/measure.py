@@ -52,7 +52,7 @@ def measure(job: Job, limit_s: float) -> Measurement:
         return Measurement("absent", "not installed")
     with tempfile.TemporaryDirectory() as cache:
         result = _in_new_process(job, cache, limit_s)
-        if job.tool != "numfuse" or job.size != "medium" or result.status != "ok":
+        if job.tool != "numfuse" or job.size != "small" or result.status != "ok":
             return result
         again = _in_new_process(replace(job, budget_s=0.0), cache, limit_s)
     return replace(result, warm_s=again.first_s) if again.status == "ok" else again

@@ -68,8 +68,9 @@ def other_figures(runs: Runs) -> Iterator[str]:
         }
         worst, usual = max(peaks, key=peaks.__getitem__), median(peaks.values())
         yield f"{size}: MiB over NumPy's peak: median {usual:.0f}, {worst} {peaks[worst]:.0f}"
-    for tool in runs["medium"][0].tools:
-        results = [row.tools[tool] for row in runs["medium"]]
+    rows = runs.get("small", runs["medium"])  # A short call says most about what the first adds.
+    for tool in rows[0].tools:
+        results = [row.tools[tool] for row in rows]
         cold = [m.first_s - m.best_s for m in results if m.first_s and m.best_s]
         warm = [m.warm_s - m.best_s for m in results if m.warm_s and m.best_s]
         for label, added in (("empty", cold), ("warm", warm)):
