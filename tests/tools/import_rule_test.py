@@ -4,6 +4,7 @@ Bazel checks those dependencies against visibility, but not the imports against 
 """
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -13,8 +14,8 @@ PACKAGE = Path(__file__).parents[2] / "python/numfuse"
 FOLDERS = sorted(build.parent.name for build in PACKAGE.glob("*/BUILD"))
 
 
-def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def imported_modules(path, nodes=ast.walk):
+    for node in nodes(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -32,3 +33,20 @@ def test_imports_follow_the_build_file(folder):
         if module.startswith("numfuse.") and module.split(".")[1] not in allowed
     ]
     assert not undeclared
+
+
+def test_no_modules_import_each_other_as_they_load():
+    names = {
+        path: path.relative_to(PACKAGE.parent).with_suffix("") for path in PACKAGE.rglob("*.py")
+    }
+    paths = {".".join(name.parts).removesuffix(".__init__"): path for path, name in names.items()}
+    graph = {
+        name: {
+            target if target in paths else target.rpartition(".")[0]
+            for target in imported_modules(path, ast.iter_child_nodes)
+        }
+        - {name, "numfuse"}
+        for name, path in paths.items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("numfuse.hlo.ir") < order.index("numfuse.jit.compilation")
