@@ -230,3 +230,20 @@ def test_random_draws_are_constants_and_happen_once(make):
     assert value == pytest.approx(loss([0.5, 2.0], make(3)))
     assert_allclose(gradient, [2 * np.sum(0.5 + 2 * z) + u, 2 * np.sum((0.5 + 2 * z) * z)])
     assert rng.random() == twin.random()
+
+
+def test_an_attribute_that_hides_one_of_its_dataclass_is_kept():
+    @dataclasses.dataclass
+    class Spring:
+        k: float
+        scale = 1.0
+
+        @property
+        def energy(self):
+            return self.k * self.scale
+
+    gradient, spring = nf.value_and_grad(lambda p: p.energy), Spring(2.0)
+    assert gradient(spring) == (2.0, Spring(1.0))
+    assert gradient(spring) == (2.0, Spring(1.0)) and gradient.stats().compiles <= 1
+    spring.scale = 5.0
+    assert gradient(spring) == (10.0, Spring(5.0))

@@ -84,3 +84,33 @@ def test_routines_whose_sizes_change_between_calls():
 def test_second_order(name):
     function, *args = CASES[name]
     nf.check_grads(function, args, order=2)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda y, w: y[1:],
+        lambda y, w: y[np.array([1, 2])],
+        lambda y, w: np.fmax(y, 0),
+        lambda y, w: np.nan_to_num(np.tanh(y[:, None] * w) @ w),
+    ],
+)
+def test_a_product_with_missing_rows_that_are_left_out(rest):
+    data = np.array([[np.nan, 1.0], [2.0, 3.0], [0.5, 0.25]])
+    nf.check_grads(lambda w: np.sum(rest(data @ w, w) ** 2), (real(2),), modes=["rev"])
+
+
+def test_a_root_of_a_constant_zero():
+    def loss(p, t):
+        return np.sum(np.sqrt(p[0] * t) + np.exp(-np.sqrt(t / p[1] ** 2)) + (t / p[0]) ** 0.3)
+
+    t = np.arange(3.0)
+    nf.check_grads(lambda p: loss(p, t), (real(2),), modes=["rev"])
+    assert np.isnan(nf.grad(lambda x: np.cbrt(x * x * x))(0.0))  # Zero would be wrong.
+    by_p = nf.grad(lambda p, t: np.sqrt(1 + p * t))
+    assert nf.grad(by_p, 1)(2.0, 0.0) == 0.5
+
+
+def test_a_sigmoid_whose_exponential_overflows():
+    found = nf.grad(lambda x: np.sum(1 / (1 + np.exp(-x))))(np.array([-100, 0, 100], np.float32))
+    np.testing.assert_allclose(found, [0, 0.25, 0], atol=1e-30)

@@ -10,6 +10,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from numfuse.autodiff import linear
 from numfuse.autodiff.activity import Activity
 from numfuse.autodiff.copying import base, outer_bases, written_bases, zeros
@@ -31,6 +33,8 @@ _DENSITY_CARRIERS = {
     **dict.fromkeys(("multiply", "negate", "reindex", "convert", "reduce", "real", "complex"), 1),
     **dict.fromkeys(("add", "matmul"), 2),
 }
+_ROOTS = (np.power, np.float_power, np.cbrt)
+_OVERFLOWING = (np.exp, np.exp2, np.expm1, np.cosh, np.sinh)
 _MAX_LOOK_BACK = 16  # Earlier stores to an array that are tested for overlap with a later one.
 
 
@@ -44,6 +48,10 @@ class Adjoints(Builder):
         self._scope: dict[Value, Cotangent] = {}
         # The cotangents in which no selection, slice or overwriting can have left zeros.
         self._dense: set[Value] = set()
+        # Those that a root of zero may have made infinite, and an overflowed divisor zero.
+        self._steep: set[Value] = set()
+        self._flat: set[Value] = set()
+        self._loops = 0  # Around the op that is being reversed.
         ops = list(module.body.walk())
         self._reinterpreted = {base(op.result) for op in ops if op.opcode == "reinterpret"}
         self._has_masks = any(_masks(op) and op.result in active for op in ops)
@@ -124,12 +132,40 @@ class Adjoints(Builder):
         carriers = op.operands[: _DENSITY_CARRIERS.get(op.opcode, 0)]
         if not self._dense.isdisjoint(carriers):
             self._dense.update(op.results)
+        for marked in (self._steep, self._flat):
+            if not marked.isdisjoint(op.operands):
+                marked.update(op.results)
 
     def _scaled(self, g: Value, factor: Value | int, selects: bool) -> Value:
         if selects and isinstance(factor, Value):
             return linear.scaled(factor, g)
         factor = factor if isinstance(factor, int) else linear.conjugate(factor)
         return linear.scaled(g, factor, g not in self._dense)
+
+    def _share(self, op: Op, j: int, g: Value, factor: Value | int) -> Value:
+        """What an elementwise op hands to its operand `j`.
+
+        Zero times infinity is zero in `sqrt(p * t)` where the constant `t` is zero, and in
+        `1 / (1 + exp(x))` where the exponential overflows.
+        """
+        ufunc = op.attrs.get("ufunc")
+        if isinstance(factor, int):
+            return linear.scaled(g, factor)
+        if ufunc in _OVERFLOWING and g in self._flat:
+            return linear.scaled(g, linear.conjugate(factor))
+        share = self._scaled(g, factor, linear.selects(op))
+        if g in self._steep and op.opcode in ("multiply", "divide"):
+            if (other := op.operands[1 - j]) not in self._active and (op.opcode, j) != (
+                "divide",
+                0,
+            ):
+                vanishes = prim.bit_and(prim.equal(other, 0), linear.is_nan(share))
+                share = prim.select(vanishes, 0, share)
+        if op.opcode == "sqrt" or ufunc in _ROOTS:
+            self._steep.add(share)
+        elif (op.opcode, j) == ("divide", 1) or ufunc is np.reciprocal:
+            self._flat.add(share)
+        return share
 
     # Ops.
 
@@ -189,7 +225,7 @@ class Adjoints(Builder):
                 wanted = [x in self._active for x in xs]
                 for k, (y, g) in enumerate(zip(op.results, gs, strict=True)):
                     for j, factor in linear.partials(op, k, list(xs), y, wanted) if g else ():
-                        self._add(xs[j], self._scaled(g, factor, linear.selects(op)))
+                        self._add(xs[j], self._share(op, j, g, factor))
 
     def _matmul(self, a: Value, b: Value, g: Value) -> None:
         rank = len(g.shape)
@@ -199,12 +235,14 @@ class Adjoints(Builder):
             flipped = permuted(linear.conjugate(other), [*range(rank - 2), rank - 1, rank - 2])
             factors = (g, flipped) if is_left else (flipped, g)
             product = self.matmul(*factors)
-            if self._has_masks and other not in self._active and g not in self._dense:
+            # In a loop any cotangent may have zeros, and a test of each product would be dear.
+            is_checked = not self._loops or (self._has_masks and other not in self._active)
+            if is_checked and g not in self._dense:
                 product = self._without_masked_nan(product, factors, is_left)
             self._add(x, product)
 
     def _without_masked_nan(self, product: Value, factors: Sequence[Value], is_left: bool) -> Value:
-        """Missing data may be NaN in just the rows whose cotangent a mask has made zero."""
+        """Missing data may be NaN in just the rows that a mask or a slice leaves out."""
         memory = self.alloc(product.dtype, product.shape)
         self.store(memory, product)
 
@@ -265,7 +303,9 @@ class Adjoints(Builder):
             (region,) = op.regions
             with self.inside(self.loop_block(trips_of(op), [g.type for g in gs if g])) as body:
                 ends = [region.results[k + 1] for k in slots]
+                self._loops += 1
                 updated = reverse(region, list(zip(ends, body.params[1:], strict=True)))
+                self._loops -= 1
             results = self.loop(body, gs, self.constant(True), updated)  # type: ignore[arg-type]
             self.primal_of[self.current.ops[-1]] = op
             for k, g in zip(slots, results, strict=True):

@@ -41,7 +41,7 @@ def _flat_inputs(m: Machine, args: Mapping[int, Any]) -> tuple[list[Tree], list[
     found, leaves = [], []
     for k, arg in args.items():
         tree, own = trees.flatten(m, arg, f"argument {k}")
-        _require_numbers(tree, "pass it as another argument")
+        _require_numbers(tree, "make it one of those, or pass it as another argument")
         ends = (end for end in tree.ends() if end.is_leaf)
         for end, leaf in zip(ends, own, strict=True):
             if not is_inexact(x := tensor(leaf)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from numfuse.frontend import objects
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.machine import Machine
-from numfuse.frontend.values import Choice, Items, Mutable, Outside, type_of
+from numfuse.frontend.values import UNBOUND, Choice, Items, Mutable, Outside, type_of
 from numfuse.ops.array import Tensor
 from numfuse.ops.python_numbers import kind_of
 from numfuse.ops.tracing import Unsupported
@@ -82,13 +83,33 @@ def _leaf(value: Any) -> Any:
     return value if isinstance(value, Tensor | np.number | np.bool_) or kind_of(value) else None
 
 
+def _attributes(m: Machine, instance: Mutable | Outside) -> list[str]:
+    """The fields of a dataclass, and what else a copy would wrongly take from the class."""
+    cls = type_of(instance)
+    names = [f.name for f in dataclasses.fields(cls)]
+    if isinstance(instance, Outside) and not hasattr(instance.obj, "__dict__"):
+        return names
+    own = vars(instance.obj) if isinstance(instance, Outside) else contents(m, instance)
+    for name in dir(cls):
+        is_cached = isinstance(objects.class_member(cls, name), functools.cached_property)
+        if name in names or name.startswith("__") or is_cached:
+            continue
+        if name in own:
+            names.append(name)
+        elif isinstance(instance, Outside):
+            m.reader.check("missing", instance, name)
+            if m.changes.current(m.state, instance, name) is not UNBOUND:
+                names.append(name)
+    return names
+
+
 def _members(m: Machine, value: Any) -> dict[Any, Any] | None:
     if isinstance(value, tuple):
         return dict(enumerate(value))
     if not isinstance(value, Mutable | Outside):
         return None
     if dataclasses.is_dataclass(cls := type_of(value)):
-        return {f.name: objects.attribute(m, value, f.name) for f in dataclasses.fields(cls)}
+        return {name: objects.attribute(m, value, name) for name in _attributes(m, value)}
     held = contents(m, value) if cls in (list, dict, tuple) else None
     if isinstance(held, Items):
         return dict(enumerate(held.values))
