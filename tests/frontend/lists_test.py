@@ -140,3 +140,23 @@ def test_a_list_that_is_returned_many_times_is_one_list():
     rows = nf.jit(repeat)(TALL)
     assert rows == repeat(TALL)
     assert rows[0] is rows[-1]
+
+
+@pytest.mark.filterwarnings("ignore::numfuse.FallbackWarning")
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "return t, [t[1]]",
+        "return t, t[1:]",
+        "t.insert(0, t[0])|return t",
+        "t[0] = t[1]|return t",
+        "return [t[1] for _ in x]",
+    ],
+)
+def test_a_row_that_is_returned_twice_is_one_list(ending):
+    lines = ["t = [[u[0] - v[1] for v in y] for u in x]", *ending.split("|")]
+    function = function_from(["x", "y"], lines)
+    result = nf.jit(function)(TALL, SHORTER)
+    assert result == function(TALL, SHORTER)
+    first, second = result if isinstance(result, tuple) else (result, result)
+    assert first[1] is second[0]

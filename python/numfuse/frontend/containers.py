@@ -274,6 +274,7 @@ def _with_item(m: Machine, held: Items | GrowingList, key: Any, value: Any) -> I
     i = _position(m, key, length_of(held), "list assignment")
     if isinstance(held, Items) and isinstance(i, int):
         return Items((*held.values[:i], value, *held.values[i + 1 :]))
+    iteration.note_listed(m, value)
     held = in_memory(m, held, value)
     held.put(i, value, m.outlook())
     return held

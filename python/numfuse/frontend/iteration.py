@@ -212,8 +212,14 @@ def appended(m: Machine, held: Items | GrowingList, item: Any) -> Items | Growin
     if isinstance(held, Items):
         m.budget.spend(len(held.values) // _ITEMS_PER_STEP)
         return Items((*held.values, item))
-    m.repeats_a_container |= any(each.serial < m.loop_start for each in containers_in(item))
+    note_listed(m, item)
     return held.appended(item, m.outlook())
+
+
+def note_listed(m: Machine, item: Any) -> None:
+    """Before a list in memory takes a copy of `item`, which it may hold already."""
+    found = containers_in(item)
+    m.repeats_a_container |= any(each.frozen or each.serial < m.loop_start for each in found)
 
 
 def elements(m: Machine, value: Any, count: int | None = None) -> Sequence[Any]:

@@ -115,6 +115,8 @@ class Results:
         self.lists_arrays = False  # Whether a list of run-time length holds arrays.
         self._leaves: dict[Any, Node] = {}
         self._containers: set[Mutable] = set()
+        self._frozen: set[type] = set()  # The classes of those that a list in memory may hold.
+        self._listed: dict[int, set[type]] = {}  # The classes in such lists, by element form.
 
     def _leaf(self, key: Any, value: Value, *output: Any) -> Node:
         if key not in self._leaves:
@@ -173,6 +175,19 @@ class Results:
             self._containers |= met
         return "choice", self._leaf(position, position, "int")[1], nodes
 
+    def _require_separate(self, value: Mutable, held: Any) -> None:
+        """A list in memory gives new containers, so nothing else may be one of its items."""
+        forms = inner_forms(held.element) if isinstance(held, GrowingList) else ()
+        is_repeated = False
+        if classes := {form.cls for form in forms if isinstance(form, Boxed)}:
+            # A slice has the very form of its list.
+            is_repeated = self._m.repeats_a_container or id(held.element) in self._listed
+            self._listed[id(held.element)] = classes
+        elif value.frozen:
+            self._frozen.add(value.cls)
+        if is_repeated or any(self._frozen & classes for classes in self._listed.values()):
+            raise Unsupported("returning the same container twice does not compile; use a copy")
+
     def _container(self, value: Mutable) -> Node:
         if value in self._containers:
             raise Unsupported(f"returning the same {value.cls.__name__} twice does not compile")
@@ -180,6 +195,7 @@ class Results:
             raise Unsupported("returning this object does not compile; return its contents")
         self._containers.add(value)
         held = contents(self._m, value)
+        self._require_separate(value, held)
         if isinstance(held, Items):
             return "list", self._nodes(held.values)
         if isinstance(held, dict):
@@ -191,9 +207,6 @@ class Results:
             )
         if not isinstance(held, GrowingList) or not held.columns:
             raise Unsupported(f"returning this {value.cls.__name__} does not compile")
-        forms = list(inner_forms(held.element))
-        if self._m.repeats_a_container and any(isinstance(form, Boxed) for form in forms):
-            raise Unsupported("returning the same container twice does not compile; append a copy")
-        self.lists_arrays |= any(isinstance(form, Ref) for form in forms)
+        self.lists_arrays |= any(isinstance(form, Ref) for form in inner_forms(held.element))
         columns = [Array(column)[: from_index(held.length)] for column in held.columns]
         return "call", functools.partial(make_list, _recipe(held.element, 0)), self._nodes(columns)
