@@ -17,6 +17,8 @@ from numfuse import _native
 
 # What allocators may keep, however little leaks.
 _SLACK_BYTES, _SLACK_OBJECTS = 4 * 2**20, 500
+# Each compilation needs a pass builder, of which llvmlite 0.50 fails to free 1.5 KB.
+_LLVM_BYTES = 1600
 WEIGHTS = np.arange(8.0)
 
 
@@ -117,7 +119,8 @@ def functions(count: int = 5000) -> Iterator[str]:
     growth = usage.growth()
     yield f"the last {count - count // 2} functions: {growth}"
     assert not _alive, _alive
-    assert growth.resident < _SLACK_BYTES and growth.mappings < 8, growth
+    allowed = _SLACK_BYTES + count // 2 * _LLVM_BYTES
+    assert growth.resident < allowed and growth.mappings < 8, growth
 
 
 def allocations(count: int = 200) -> Iterator[str]:

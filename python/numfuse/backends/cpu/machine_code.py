@@ -50,16 +50,21 @@ def optimized(text: str, target: Target) -> Iterator[Any]:
 
 
 def _tidy(module: Any, machine: Any) -> None:
-    """Vectors, hoisting and sharing are explicit in our IR, so little is left to do."""
     with (
         llvm.create_pipeline_tuning_options() as options,
         llvm.create_pass_builder(machine, options) as builder,
-        llvm.create_new_module_pass_manager() as passes,
     ):
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, builder)
+        _passes().run(module, builder)
+
+
+@functools.cache  # llvmlite never frees a pass manager.
+def _passes() -> Any:
+    """Vectors, hoisting and sharing are explicit in our IR, so little is left to do."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 def assembly(module: Any, target: Target) -> str:
