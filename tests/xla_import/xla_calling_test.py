@@ -142,6 +142,26 @@ def test_run_hlo_reads_and_writes_arrays(numfuse):
     assert printed[0] == printed[1] != printed[2]
 
 
+@pytest.mark.parametrize(
+    "keys", [("y", "other"), ("y.2", "x"), ("y", "arr_0"), ("other", "x"), ("arr_1", "arr_0")]
+)
+def test_run_hlo_gives_each_named_array_to_its_parameter(numfuse, keys):
+    np.savez("in.npz", **dict(zip(keys, (X + 1, X), strict=True)))
+    numfuse("run-hlo ratio.hlo --inputs in.npz --output out.npz")
+    assert np.load("out.npz")["arr_0"].tolist() == (X / (X + 1)).tolist()
+
+
+def test_commands_refuse_the_wrong_files(numfuse, tmp_path):
+    for command in "run-hlo", "opt":
+        assert "would overwrite" in numfuse(f"{command} ratio.hlo --output ./ratio.hlo", status=2)
+    assert (tmp_path / "ratio.hlo").read_text() == DIVIDE
+    assert "no .npz or .npy file" in numfuse("run-hlo ratio.hlo --inputs ratio.hlo", status=1)
+    assert "No such file" in numfuse("run-hlo ratio.hlo --inputs=", status=1)
+    (tmp_path / "folder.hlo").mkdir()
+    assert "has no *.hlo files" in numfuse("run-hlo folder.hlo", status=1)
+    assert numfuse("run-hlo .").endswith("1 passed, 0 failed\n")
+
+
 def test_run_hlo_notices_a_faulty_pass(numfuse):
     class Faulty(Rewriter):
         def rewrite(self, op):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,6 +23,12 @@ class Options(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise app.UsageError(f"{message}; see `{self.prog} --help`")
+
+    def protect(self, modules: Sequence[str], output: str | None) -> None:
+        if output and Path(output).is_file():
+            for module in filter(Path.is_file, map(Path, modules)):
+                if module.samefile(output):
+                    self.error(f"the output would overwrite the module {module}")
 
 
 def load(path: str) -> HloFunction:

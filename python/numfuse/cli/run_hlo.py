@@ -8,7 +8,6 @@ import statistics
 import sys
 import threading
 import time
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,16 +15,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from numfuse.cli import options
+from numfuse.cli import hlo_inputs, options
 from numfuse.jit.hlo_function import HloFunction
 from numfuse.xla_import import comparing
 from numfuse.xla_import.errors import HloCheckError
-from numfuse.xla_import.shapes import ArrayShape, ElementType, leaves, rebuilt
+from numfuse.xla_import.shapes import leaves
 
-Array = np.ndarray[Any, Any]
 # The default bound, in units in the last place, for types in which that is more than 1e-3.
 _DEFAULT_BOUND, _DEFAULT_ULPS = 1e-3, 4
-_RANDOM_INTEGERS = 100  # Random integers are at most this large, so that they make usable indices.
 _PATIENCE = 10  # Seconds after which the user is told why nothing is happening.
 
 
@@ -70,49 +67,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     given.files = [file for path in given.files for file in _files(path)]
     if given.output and len(given.files) > 1:
         parser.error("--output takes the results of one file")
+    parser.protect(given.files, given.output)
     return given
 
 
 def _files(path: str) -> list[str]:
-    return sorted(map(str, Path(path).glob("*.hlo"))) or [path] if path else [path]
-
-
-def _random(rng: np.random.Generator, shape: ArrayShape) -> Array:
-    kind = shape.type
-    if kind.kind in "biu":
-        highest = min(kind.limits[1], _RANDOM_INTEGERS)
-        whole = rng.integers(0, highest, shape.dims, kind.carrier, endpoint=True)
-        return np.asarray(whole, kind.dtype)
-    parts = rng.random(math.prod(shape.dims) * (1 + (kind.kind == "c")), kind.part.working)
-    parts *= 2
-    parts -= 1
-    return np.asarray(parts.view(kind.working).reshape(shape.dims), kind.dtype)
-
-
-def _read_inputs(path: str, function: HloFunction) -> list[Array]:
-    """One array for each leaf of the parameters."""
-    shapes, names = leaves(function.parameter_shapes), function.parameter_names
-    try:
-        loaded = np.load(path)
-        arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is no .npz or .npy file of numbers: {error}") from None
-    if len(arrays) != len(shapes):
-        raise ValueError(f"{path} has {len(arrays)} arrays, but the module takes {len(shapes)}")
-    # XLA adds a number to the name that the user chose.
-    spellings = (
-        names,
-        [name.rpartition(".")[0] for name in names],
-        [f"arr_{k}" for k in range(len(shapes))],
-    )
-    order = next((keys for keys in spellings if sorted(keys) == sorted(arrays)), arrays)
-    return [_as_saved(arrays[key], shape.type) for key, shape in zip(order, shapes, strict=True)]
-
-
-def _as_saved(array: Array, kind: ElementType) -> Array:
-    """NumPy's files keep the dtypes of ml_dtypes as plain bytes."""
-    is_raw = kind.foreign and array.dtype == np.dtype(f"V{kind.dtype.itemsize}")
-    return array.view(kind.dtype) if is_raw else array
+    inside = Path(path).glob("*.hlo") if path else ()
+    return sorted(str(file) for file in inside if not file.is_dir()) or [path]
 
 
 def _compare(function: HloFunction, actual: Any, expected: Any, given: argparse.Namespace) -> None:
@@ -150,14 +111,14 @@ def _timed(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any,
 
 def _run(path: str, given: argparse.Namespace) -> str:
     """What there is to say of a module that passes."""
+    if path and Path(path).is_dir():
+        raise ValueError("this folder has no *.hlo files; name any others one by one")
     function = options.load(path)
-    shapes, rng = function.parameter_shapes, np.random.default_rng(given.seed)
-    arrays = (
-        _read_inputs(given.inputs, function)
-        if given.inputs
-        else [_random(rng, s) for s in leaves(shapes)]
+    arguments = (
+        hlo_inputs.random(function, given.seed)
+        if given.inputs is None
+        else hlo_inputs.read(function, given.inputs)
     )
-    arguments = rebuilt(shapes, arrays)
     is_compared = given.reference_platform == "interpreter"
     # The interpreter goes first, so that both start from one state of any random numbers.
     expected = _interpreted(path, function, arguments) if is_compared else None
