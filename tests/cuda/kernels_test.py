@@ -255,3 +255,9 @@ def test_random_programs():
     verdicts = [judge(gpu_case(generate(Choices.seeded(seed)), seed)) for seed in range(6)]
     assert not [verdict for verdict in verdicts if verdict.status == "failed"]
     assert any("GPU: a barrier" in verdict.steps for verdict in verdicts)
+
+
+def test_more_sums_than_a_block_combines_at_once():
+    lines = "\n".join(f"(x * {k}).sum()" for k in range(1, 15))
+    assert_expressions(lines, x=whole(3, 900))
+    assert max(len(kernel.shared) for kernel in kernels()) == 12

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
+from numfuse.hlo.ir import DType
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.gpu import nests
@@ -20,6 +21,9 @@ from numfuse.loops.gpu.tiles import Tiling
 from numfuse.loops.ir import Alloc, Body, For, If, Program, Statement, Store
 from numfuse.loops.nests import when_not_empty
 from numfuse.loops.nodes import Buffer, Node
+
+# So that the totals of warps, for all dtypes together, take under 16 KiB of shared memory.
+_SUMS_AT_ONCE = 12
 
 
 def shares(space: Space) -> bool:
@@ -42,6 +46,7 @@ class Team:
         self.atomic: set[Buffer] = set()
         self._own: set[Buffer] = set()  # The variables of which each thread has a copy.
         self._written: frozenset[Buffer] = frozenset()
+        self._totals: dict[tuple[DType, int], Buffer] = {}  # By dtype and place in a batch.
 
     def kernel(self, body: Sequence[Statement], block: algebra.Symbol, blocks: Index) -> Kernel:
         shared, atomic = tuple(self.shared), frozenset(self.atomic)
@@ -119,17 +124,24 @@ class Team:
 
     def combined(self, sums: Sequence[Sum]) -> Body:
         """Gives every thread the total of all their variables, by a tree of fixed shape."""
+        batches = (sums[k : k + _SUMS_AT_ONCE] for k in range(0, len(sums), _SUMS_AT_ONCE))
+        return tuple(s for batch in batches for s in self._batch_combined(batch))
+
+    def _batch_combined(self, sums: Sequence[Sum]) -> Body:
+        """It ends with a barrier, so the next batch may use the same shared memory."""
         thread, warps = self.thread.expr, self.threads // WARP
         within: list[Statement] = []
         across: list[Statement] = []
-        for each in sums:
+        for place, each in enumerate(sums):
             mine, other = each.variable, nodes.temporary(each.variable.dtype)
             assert each.store.combiner and is_variable(mine)
             within.append(Alloc(other))
             for distance in (16, 8, 4, 2, 1):
                 total = _tree(each.store.combiner, [nodes.load(mine), nodes.load(other)])
                 within += (Shuffle(other, mine, distance), Store(mine, (), total))
-            self.shared.append(totals := nodes.temporary(mine.dtype, (warps,)))
+            if (totals := self._totals.get((mine.dtype, place))) is None:
+                totals = self._totals[mine.dtype, place] = nodes.temporary(mine.dtype, (warps,))
+                self.shared.append(totals)
             within += when_zero(thread % WARP, [Store(totals, (thread // WARP,), nodes.load(mine))])
             terms = [nodes.load(totals, (k,)) for k in range(warps)]
             across.append(Store(mine, (), _tree(each.store.combiner, terms)))
