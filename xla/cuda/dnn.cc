@@ -27,10 +27,10 @@ struct Dnn {
   }
 
   void Describe(void* descriptor, int type, int images,
-                const Operand& nhwc) const {
-    CheckDnn(cudnnSetTensor4dDescriptor(descriptor, kCudnnNhwc, type, images,
-                                        nhwc.shape[3], nhwc.shape[1],
-                                        nhwc.shape[2]));
+                const Operand& nchw) const {
+    CheckDnn(cudnnSetTensor4dDescriptor(descriptor, kCudnnNchw, type, images,
+                                        nchw.shape[1], nchw.shape[2],
+                                        nchw.shape[3]));
   }
 
   // Both are plain sums of products in a fixed order, unlike the algorithms of
@@ -76,8 +76,8 @@ void Conv2d(Device& device, Precision precision, OperandReader operands) {
 
   With<Dnn>(device, [&](const Dnn& dnn) {
     CheckDnn(dnn.cudnnSetFilter4dDescriptor(
-        dnn.filters, type, kCudnnNhwc, filters.shape[0], filters.shape[3],
-        filters.shape[1], filters.shape[2]));
+        dnn.filters, type, kCudnnNchw, filters.shape[0], filters.shape[1],
+        filters.shape[2], filters.shape[3]));
     CheckDnn(dnn.cudnnSetConvolution2dDescriptor(
         dnn.convolution, 0, 0, steps[0], steps[1], steps[2], steps[3],
         kCudnnCrossCorrelation, type));

@@ -83,7 +83,7 @@ using ConvolutionForward = int(void* handle, const void* alpha, void* x_layout,
                                int algorithm, void* work, size_t work_bytes,
                                const void* beta, void* y_layout, void* y);
 inline constexpr int kCudnnFloat = 0, kCudnnDouble = 1;
-inline constexpr int kCudnnNhwc = 1, kCudnnCrossCorrelation = 1;
+inline constexpr int kCudnnNchw = 0, kCudnnCrossCorrelation = 1;
 inline constexpr int kCudnnDefaultMath = 0, kCudnnFmaMath = 3;
 inline constexpr int kCudnnImplicitGemm = 0, kCudnnPrecomputedGemm = 1;
 inline constexpr int kCudnnNoMemory = 4004;

@@ -38,7 +38,7 @@ static_assert(kCufftNoMemory == CUFFT_ALLOC_FAILED);
 
 static_assert(kCudnnFloat == CUDNN_DATA_FLOAT);
 static_assert(kCudnnDouble == CUDNN_DATA_DOUBLE);
-static_assert(kCudnnNhwc == CUDNN_TENSOR_NHWC);
+static_assert(kCudnnNchw == CUDNN_TENSOR_NCHW);
 static_assert(kCudnnCrossCorrelation == CUDNN_CROSS_CORRELATION);
 static_assert(kCudnnDefaultMath == CUDNN_DEFAULT_MATH);
 static_assert(kCudnnFmaMath == CUDNN_FMA_MATH);

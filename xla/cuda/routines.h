@@ -32,9 +32,9 @@ enum class Transform { kForward, kInverse, kFromReal, kToReal };
 void Fourier(Device& device, Precision precision, Transform transform,
              OperandReader operands);
 
-// Dense x[n, h, w, c] and filters[o, kh, kw, c]; four int64 scalars on the
+// Dense x[n, c, h, w] and filters[o, c, kh, kw]; four int64 scalars on the
 // host, which are the two strides and the two dilations; and a dense
-// out[n, oh, ow, o]. There is no padding, and x is no larger than is needed.
+// out[n, o, oh, ow]. There is no padding, and x is no larger than is needed.
 void Conv2d(Device& device, Precision precision, OperandReader operands);
 
 // Throws unless a library's `status` is success.

@@ -149,7 +149,7 @@ Descriptor& As(void* descriptor) {
 
 int Describe(void* descriptor, int format, const Descriptor& given) {
   return Api("cudnnSetDescriptor", [&] {
-    Require(format == kCudnnNhwc &&
+    Require(format == kCudnnNchw &&
                 std::min({given.n, given.c, given.h, given.w}) > 0,
             "a bad tensor");
     As(descriptor) = given;
@@ -162,20 +162,19 @@ void Convolve(AddressSpace& memory, Descriptor in, const void* x,
               Descriptor out, void* y) {
   for (int64_t flat = 0; flat < int64_t{out.n} * out.h * out.w * out.c;
        ++flat) {
-    const int o = flat % out.c, q = flat / out.c % out.w,
-              p = flat / out.c / out.w % out.h;
+    const int q = flat % out.w, p = flat / out.w % out.h,
+              o = flat / out.w / out.h % out.c;
     const int image = flat / out.c / out.w / out.h,
               count = taps.h * taps.w * taps.c;
     T sum = 0;
     for (int tap = 0; tap < count; ++tap) {
+      const int channel = tap / taps.w / taps.h;
       const int row =
-          p * how.stride[0] + tap / taps.c / taps.w * how.dilation[0];
-      const int column =
-          q * how.stride[1] + tap / taps.c % taps.w * how.dilation[1];
-      sum +=
-          At<T>(memory, x,
-                ((image * in.h + row) * in.w + column) * in.c + tap % taps.c) *
-          At<T>(memory, filters, o * count + tap);
+          p * how.stride[0] + tap / taps.w % taps.h * how.dilation[0];
+      const int column = q * how.stride[1] + tap % taps.w * how.dilation[1];
+      sum += At<T>(memory, x,
+                   ((image * in.c + channel) * in.h + row) * in.w + column) *
+             At<T>(memory, filters, o * count + tap);
     }
     At<T>(memory, y, flat) = sum;
   }

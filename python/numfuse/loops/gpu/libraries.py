@@ -177,7 +177,10 @@ class Libraries(Lowering):
         return status
 
     def _convolve(self, op: Op) -> Buffer:
-        """cuDNN pads both sides alike and cannot dilate the input, so it is given that done."""
+        """cuDNN pads both sides alike and cannot dilate the input, so it is given that done.
+
+        Channels come first: that is the layout which PyTorch and XLA give it for float64.
+        """
         x, filters, geometry, out = op.operands
 
         def setting(axis: int, column: int, low: int) -> Index:
@@ -198,21 +201,24 @@ class Libraries(Lowering):
 
         def element(index: Shape) -> tuple[Node, Node]:
             conditions, position = list[Node](), list[Index]()
-            for i, n, before, step in zip(index[1:3], x.shape[1:3], befores, spacings, strict=True):
+            for i, n, before, step in zip(index[2:], x.shape[1:3], befores, spacings, strict=True):
                 position.append((i - before) // step)
                 conditions += (at_most(before, i), at_most((i - before) % step, 0))
                 conditions.append(at_most(position[-1] + 1, n))
-            return _all(conditions), self._read(x, (index[0], *position, index[3]))
+            return _all(conditions), self._read(x, (index[0], *position, index[1]))
 
         def tap(index: Shape) -> tuple[Node, Node]:
-            return nodes.TRUE, self._read(filters, (*index[1:], index[0]))
+            return nodes.TRUE, self._read(filters, (*index[2:], index[1], index[0]))
 
         inputs = [
-            self._filled(x.dtype, (x.shape[0], *padded, x.shape[3]), element),
-            self._filled(x.dtype, (filters.shape[3], *filters.shape[:3]), tap),
+            self._filled(x.dtype, (x.shape[0], x.shape[3], *padded), element),
+            self._filled(x.dtype, (filters.shape[3], filters.shape[2], *filters.shape[:2]), tap),
             *(self._number(nodes.index(e)) for e in (*strides, *dilations)),
         ]
-        return self._run_into([out], f"conv2d_{_SUFFIXES[x.dtype.char]}", inputs, op)
+        result = self._dense(out.dtype, (out.shape[0], out.shape[3], *out.shape[1:3]))
+        status = self._run(f"conv2d_{_SUFFIXES[x.dtype.char]}", inputs, [result], op)
+        self._write(out, lambda i: nodes.load(result.buffer, (i[0], i[3], *i[1:3])), op)
+        return status
 
     def _custom_op(self, op: Op, late_attrs: int) -> Buffer:
         outputs = len(op.operands) - len(op.attrs["writes"])
