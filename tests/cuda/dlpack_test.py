@@ -8,7 +8,7 @@ import pytest
 
 import numfuse as nf
 from tests.cuda import foreign, machine
-from tests.cuda.checking import noise, on_gpu, whole
+from tests.cuda.checking import kernels, noise, on_gpu, whole
 from tests.cuda.foreign import asarray
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -65,6 +65,12 @@ def test_strided_overlapping_and_mixed_arguments():
     assert type(total) is np.float64 and total == want[1]
     assert_holds(product, want[2])
     assert_holds(on_x, x)
+
+
+def test_a_gradient_stays_on_the_gpu():
+    x = whole(40, 30)
+    assert_holds(on_gpu(nf.grad(lambda x: (x * x * x).sum()))(asarray(x)), 3 * x * x)
+    assert kernels()
 
 
 def sequential(x):
@@ -164,6 +170,16 @@ def test_arrays_of_jax_are_never_written_or_given_gaps():
     assert turned.layout.flags.f_contiguous and sparse.layout.flags.c_contiguous
     assert_holds(sparse, whole(9, 11)[::2] + 1)
     assert_holds(x, whole(9, 11))
+
+
+def test_results_are_aligned_as_their_library_assumes():
+    cls = type("ArrayImpl", (Old,), {"__module__": "jaxlib._jax"})
+    x = whole(100)
+    tail = on_gpu(lambda x: (x + 1)[1:])(asarray(x, cls=cls))
+    pairs = nf.jit(lambda x: (x + 1)[1:-1].view(complex), device="cuda")(asarray(x))
+    assert tail.address % 16 == pairs.address % 16 == 0
+    assert_holds(tail, x[1:] + 1)
+    assert_holds(pairs, (x[1:-1] + 1).view(complex))
 
 
 def test_read_only_arrays_stay_so():

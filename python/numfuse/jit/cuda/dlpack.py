@@ -15,6 +15,7 @@ _CUDA, _CUDA_MANAGED = 2, 13
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _READ_ONLY = 1
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
+_JAX_ALIGNMENT = 16  # Bytes. XLA's kernels assume it of their arguments.
 
 
 class _Tensor(ctypes.Structure):
@@ -162,9 +163,15 @@ def importer(like: Any) -> Callable[[DeviceArray], Any]:
     return next(filter(None, found), lambda array: array)
 
 
-def takes_layout(like: Any, array: np.ndarray[Any, Any]) -> bool:
-    """PyTorch has no negative strides, and JAX no gaps either."""
+def takes_layout(like: Any, array: np.ndarray[Any, Any], address: int) -> bool:
+    """Whether it takes the array at that address on the GPU.
+
+    Elements must be aligned to their whole size, even complex ones. PyTorch has no negative
+    strides, and JAX no gaps either.
+    """
+    if not array.dtype.isnative or any(n % array.itemsize for n in (address, *array.strides)):
+        return False
     if _is_jax(like):
         order = np.argsort(array.strides)[::-1]
-        return bool(array.transpose(order).flags.c_contiguous)
+        return address % _JAX_ALIGNMENT == 0 and bool(array.transpose(order).flags.c_contiguous)
     return "torch" not in _packages(like) or min(array.strides, default=0) >= 0

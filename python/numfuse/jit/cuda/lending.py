@@ -187,14 +187,18 @@ class Loan:
         self._regions[id(root)] = region
         return region
 
-    def _exported(self, array: np.ndarray[Any, Any]) -> Any:
-        if not (array.dtype.isnative and dlpack.takes_layout(self._like, array)):
-            self.fill(array)
-            array = array.astype(array.dtype.newbyteorder("="), order="C")
-        # The whole of its owner goes, so that results that share memory still do.
+    def _placed(self, array: np.ndarray[Any, Any]) -> tuple[_Region, Layout]:
+        """On the GPU. The whole of its owner goes, so that results that share memory still do."""
         region = self._region_of(array) or self._uploaded(_root(array) if array.size else array)
         layout = _layout(array)
-        layout = layout._replace(address=region.where.device + layout.address - region.where.host)
+        address = region.where.device + layout.address - region.where.host
+        return region, layout._replace(address=address)
+
+    def _exported(self, array: np.ndarray[Any, Any]) -> Any:
+        region, layout = self._placed(array)
+        if not dlpack.takes_layout(self._like, array, layout.address):
+            self._fill(region)
+            region, layout = self._placed(array.astype(array.dtype.newbyteorder("="), order="C"))
         return dlpack.importer(self._like)(DeviceArray(self.ordinal, layout, region.owner))
 
     def returned(self, result: Any) -> Any:
