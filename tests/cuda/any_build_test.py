@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import numfuse as nf
+from numfuse.backends.cuda import toolkit
 from tests.cuda.machine import ROOT
 
 
@@ -27,6 +28,34 @@ def test_arithmetic_is_rounded_step_by_step(dtype, suffix):
     found = set(re.findall(rf"^\t(\S+)\.{suffix}\s", text, re.MULTILINE))
     assert found == {"mul.rn", "add.rn", "div.rn", "sqrt.rn"}
     assert text.count(".entry") == 1
+
+
+def test_sums_share_their_shared_memory():
+    def peaks(x, weights):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            for weight in weights:
+                out[i] = (x[i] * weight + out[i]).max()
+        return out
+
+    x = np.ones((400, 4096))
+    few, many = (ptx(peaks, x, (1.5,) * count).count("\t.shared ") for count in (2, 6))
+    assert 0 < few == many
+
+
+def test_packages_come_before_the_toolkit_of_the_environment(monkeypatch, tmp_path):
+    wanted = [tmp_path / name for name in ("nvidia/cu13/lib", "nvidia/cublas/lib", "home/lib64")]
+    for folder in wanted:
+        folder.mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "home"))
+    assert [folder for folder in toolkit.library_folders() if folder in wanted] == wanted
+
+
+@pytest.mark.skipif(not toolkit.libdevice(), reason="needs libdevice")
+def test_libdevice_takes_exact_square_roots():
+    text = ptx(lambda x: np.hypot(x, x + 1), np.ones(5000, np.float32))
+    assert "sqrt.rn.f32" in text and "\tsqrt.approx" not in text
 
 
 def test_fast_math_contracts():

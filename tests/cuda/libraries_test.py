@@ -111,7 +111,9 @@ def test_custom_ops(tmp_path):
 
 
 def test_our_declarations_agree_with_nvidias_headers():
-    headers = [machine.in_toolkit(f"include/{name}.h") for name in ("cublas_v2", "cufft", "cudnn")]
+    # The packages that come with PyTorch have the first three, but need the compiler's too.
+    names = "cublas_v2.h", "cufft.h", "cudnn.h", "crt"
+    headers = [machine.in_toolkit(f"include/{name}") for name in names]
     if not all(headers):
         pytest.skip("needs the headers of cuBLAS, cuFFT and cuDNN")
     folders = [f"-I{machine.ROOT}", *(f"-isystem{header.parent}" for header in headers)]

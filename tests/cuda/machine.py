@@ -21,7 +21,7 @@ def in_toolkit(name):
     return next((path for folder in toolkit.folders() if (path := folder / name).exists()), None)
 
 
-def _link(folder, name, *options, source=""):
+def link(folder, name, *options, source=""):
     command = ["g++", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", folder / name]
     subprocess.run(
         [*command, "-x", "c++", "-", "-x", "none", *options], input=source, text=True, check=True
@@ -39,7 +39,7 @@ def _built_driver():
         source = "".join(f'#include "{each}"\n' for each in sorted(_SOURCES.glob("*.cc")))
         headers = f"-I{ROOT}", f"-I{in_toolkit('include/cuda.h').parent}"
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            _link(Path(folder), _DRIVER, "-std=c++17", "-O2", "-Wall", *headers, source=source)
+            link(Path(folder), _DRIVER, "-std=c++17", "-O2", "-Wall", *headers, source=source)
             Path(folder, _DRIVER).rename(path)
     return path
 
@@ -61,7 +61,7 @@ def load_libraries():
     """Empty ones with the names of cuBLAS, cuFFT and cuDNN, which lead to the emulator's."""
     with tempfile.TemporaryDirectory() as folder:
         for name in () if IS_REAL else _LIBRARIES:
-            _link(Path(folder), name, "-Wl,--no-as-needed", driver()._name)
+            link(Path(folder), name, "-Wl,--no-as-needed", driver()._name)
             ctypes.CDLL(str(Path(folder, name)))
 
 

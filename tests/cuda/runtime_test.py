@@ -279,6 +279,25 @@ def test_a_missing_library_is_named(emulator, tmp_path):
     assert "pip install nvidia-cublas" in output and output.endswith("1800.0")
 
 
+def test_cublas_gets_the_cublaslt_beside_it(emulator, tmp_path):
+    ours, other = tmp_path / "nvidia/cu13/lib", tmp_path / "system"
+    for folder in (ours, other):
+        folder.mkdir(parents=True)
+        machine.link(folder, "libcublasLt.so.13")
+    needs = "-Wl,--no-as-needed", ours / "libcublasLt.so.13", emulator._name
+    machine.link(ours, "libcublas.so.13", *needs, "-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+    body = f"""
+    import sys
+    from tests.cuda import machine
+    machine.driver()
+    sys.path.insert(0, {str(tmp_path)!r})
+    print(attempt(lambda x: x @ x, x))
+    print(*{{line.split()[-1] for line in open("/proc/self/maps") if "/libcublasLt" in line}})
+    """
+    output = _output(tmp_path, body, LD_LIBRARY_PATH=str(other))
+    assert output.split() == ["27000.0", str(ours.resolve() / "libcublasLt.so.13")]
+
+
 def test_the_examples_in_the_manual(tmp_path):
     examples = re.findall(
         r"```python\n(.*?)```", (machine.ROOT / "docs/gpu.md").read_text(), re.DOTALL

@@ -13,7 +13,8 @@ struct Blas {
   explicit Blas(Device& device) {
     const SharedLibrary library(
         {"libcublas.so.13", "libcublas.so.12"},
-        "a matrix product on the GPU needs cuBLAS; pip install nvidia-cublas");
+        "a matrix product on the GPU needs cuBLAS; pip install nvidia-cublas",
+        "libcublasLt");
     XLA_CUBLAS_FUNCTIONS(XLA_BIND_FUNCTION)
     CheckLibrary(cublasCreate_v2(&handle), kCublasNoMemory, "starting cuBLAS");
     CheckLibrary(cublasSetStream_v2(handle, device.stream.Flush()),

@@ -1,6 +1,7 @@
 #include "xla/cuda/shared_library.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <utility>
@@ -13,16 +14,16 @@ namespace {
 std::mutex folders_mutex;
 std::vector<std::string>& folders = *new std::vector<std::string>;
 
-// A copy that is loaded already comes first: two would not share their state.
-void* Open(const std::string& soname) {
-  if (void* loaded = dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-    return loaded;
-  }
+void* Open(const std::string& soname, const std::string& twin) {
   const std::lock_guard lock(folders_mutex);
   for (const std::string& folder : folders) {
-    if (void* found = dlopen((folder + "/" + soname).c_str(), RTLD_LAZY)) {
-      return found;
+    const std::string path = folder + "/" + soname;
+    if (access(path.c_str(), F_OK) != 0) continue;
+    if (!twin.empty()) {
+      const std::string version = soname.substr(soname.find(".so"));
+      dlopen((folder + "/" + twin + version).c_str(), RTLD_LAZY);
     }
+    if (void* found = dlopen(path.c_str(), RTLD_LAZY)) return found;
   }
   return dlopen(soname.c_str(), RTLD_LAZY);
 }
@@ -35,11 +36,14 @@ void SetLibraryFolders(std::vector<std::string> given) {
 }
 
 SharedLibrary::SharedLibrary(const std::vector<std::string>& sonames,
-                             std::string remedy)
+                             std::string remedy, const std::string& twin)
     : remedy_(std::move(remedy)) {
+  for (const std::string& soname : sonames) {
+    if ((handle_ = dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD))) return;
+  }
   std::string reason;
   for (const std::string& soname : sonames) {
-    if ((handle_ = Open(soname)) != nullptr) return;
+    if ((handle_ = Open(soname, twin)) != nullptr) return;
     const char* text = dlerror();
     if (reason.empty()) reason = text != nullptr ? text : soname;
   }

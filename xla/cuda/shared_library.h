@@ -15,9 +15,15 @@ void SetLibraryFolders(std::vector<std::string> folders);
 // It is never unloaded.
 class SharedLibrary {
  public:
-  // Takes the first of the `sonames` that it finds. Otherwise it throws an
-  // Error, which ends with the `remedy`, as does that of a missing function.
-  SharedLibrary(const std::vector<std::string>& sonames, std::string remedy);
+  // Takes one of the `sonames` that is loaded already, since two would not
+  // share their state, or else the first that it finds. Otherwise it throws an
+  // Error, which starts with the `remedy`, as does that of a missing function.
+  //
+  // A `twin`, such as "libcublasLt", is a library that it needs in the very
+  // same release. It is taken from the same folder, whatever LD_LIBRARY_PATH
+  // is.
+  SharedLibrary(const std::vector<std::string>& sonames, std::string remedy,
+                const std::string& twin = "");
 
   template <typename Function>
   void Bind(Function*& function, const char* name) const {

@@ -21,6 +21,9 @@ _ARCHITECTURE, _ISA = "sm_75", "+ptx70"
 def _target_machine() -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # libdevice asks for these. They are nvcc's defaults, but LLVM would answer 0.
+    for question in ("__CUDA_PREC_SQRT", "__CUDA_PREC_DIV"):
+        llvm.set_option("numfuse", f"-nvvm-reflect-add={question}=1")
     return llvm.Target.from_triple(_TRIPLE).create_target_machine(_ARCHITECTURE, _ISA, opt=2)
 
 

@@ -11,15 +11,22 @@ from numfuse import flags
 
 LIBDEVICE_PREFIX = "__nv_"
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
+# The folders of NVIDIA's Python packages: for CUDA 13, for either, and for CUDA 12.
+_PACKAGES = ("cu13", "cudnn", "cublas", "cufft", "cuda_nvcc")
 
 
 def folders() -> list[Path]:
-    """The toolkits to look in, in order. Some may not exist."""
-    named = [flags.xla_gpu_cuda_data_dir, os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
-    packaged = (Path(entry, "nvidia", part) for entry in sys.path for part in ("cu13", "cudnn"))
+    """The toolkits to look in, in order. Some may not exist.
+
+    Packages come before the environment's toolkit: a process has one copy of each library, and
+    PyTorch or JAX, if imported later, needs the release that was installed with it.
+    """
+    packaged = (Path(entry, "nvidia", part) for entry in sys.path for part in _PACKAGES)
+    named = os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")
     nvcc = shutil.which("nvcc")
     installed = [Path(nvcc).resolve().parents[1]] if nvcc else []
-    return [*map(Path, filter(None, named)), *packaged, *installed, Path("/usr/local/cuda")]
+    ordered = flags.xla_gpu_cuda_data_dir, *packaged, *named, *installed, "/usr/local/cuda"
+    return [Path(folder) for folder in ordered if folder]
 
 
 def libdevice() -> Path | None:
