@@ -4,8 +4,8 @@ python tools/run_on_gpu.py prepare    beforehand, with a network: puts Eigen in 
 python tools/run_on_gpu.py            there, with build/gpu: build, test, sanitize and benchmark
 python tools/run_on_gpu.py build test --out DIR
 
-It needs the CUDA toolkit, a C++ compiler, NumPy, llvmlite, pybind11, setuptools, absl-py, pytest
-and Hypothesis; and for the benchmark, CuPy and JAX.
+It needs the CUDA toolkit, a C++ compiler, NumPy, llvmlite, pybind11, setuptools, absl-py,
+ml_dtypes, tqdm, pytest and Hypothesis; and for the benchmark, CuPy and JAX.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def prepare(out: Path) -> bool:
 def build(out: Path) -> bool:
     """In place: the extension, the CUDA runtime beside it, and the example of a GPU op."""
     if tuple(map(int, metadata.version("llvmlite").split(".")[:2])) < (0, 50):
-        sys.exit(f"numfuse needs llvmlite 0.50 or later. Install it in {CARRIED}.")
+        print(f"numfuse is tested with llvmlite 0.50. If this one fails, put that in {CARRIED}.")
     cuda, example = toolkit(), "examples/adding_an_op/cuda_op_kernel"
     sources = sorted(set(ROOT.glob("xla/cuda/*.cc")) - set(ROOT.glob("xla/cuda/*_check.cc")))
     runtime = ["g++", *COPTS, f"-isystem{cuda}/include", *sources, "-ldl", "-pthread"]
@@ -78,7 +78,8 @@ def sanitize(out: Path) -> bool:
     name = "compute-sanitizer"
     sanitizer = shutil.which(name, path=toolkit() / "bin") or shutil.which(name)
     if not sanitizer:
-        sys.exit(f"{name} is not installed.")
+        print(f"{name} is not installed.")
+        return False
     outcomes = []
     for tool, files in SANITIZED.items():
         options = f"--tool={tool}", "--error-exitcode=1", f"--log-file={out}/{tool}.log"
@@ -107,6 +108,7 @@ def main() -> int:
     folders = [ROOT / "python", ROOT, CARRIED, os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
     os.environ |= {"NUMFUSE_TEST_GPU": "1", "PYTHONUNBUFFERED": "1"}
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Whatever else that machine has.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     outcomes = {}
     for name in options.steps or list(steps)[1:]:

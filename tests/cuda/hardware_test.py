@@ -50,9 +50,11 @@ def test_float32_is_not_rounded_to_tf32():
 
 def test_running_out_of_memory_leaves_the_process_usable():
     cupy = pytest.importorskip("cupy")
-    hog = cupy.cuda.Memory(cupy.cuda.Device().mem_info[0] - 2**30)
+    free, total = cupy.cuda.Device().mem_info
+    hog = cupy.cuda.Memory(free - 2**30)
+    side = int((total / 3 / 4) ** 0.5)  # More than the quarter that the pool can give back.
     with pytest.raises(MemoryError, match="GPU"):
-        on_gpu(lambda x: np.outer(x, x))(np.ones(60_000, np.float32))
+        on_gpu(lambda x: np.outer(x, x))(np.ones(side, np.float32))
     del hog
     assert on_gpu(lambda x: np.outer(x, x))(np.ones(99))[5, 5] == 1
 
@@ -90,5 +92,6 @@ def test_jax():
     x = jax.numpy.arange(12_000, dtype="float32").reshape(100, 120)
     result = on_gpu(lambda x: (x * 2).T)(x + 1)
     assert isinstance(result, jax.Array) and (result == 2 * (x.T + 1)).all()
+    assert (on_gpu(lambda x: (x * 2)[0, 1:])(x) == 2 * x[0, 1:]).all()
     with pytest.raises(ValueError, match="read-only"):
         nf.jit(blend, device="cuda")(x, x + 1)
