@@ -75,6 +75,7 @@ def test_coverage_sees_the_lines_that_ran_and_other_files_stay_compiled(tmp_path
     monkeypatch.chdir(tmp_path)
     write_script(tmp_path / "other.py", "g = nf.jit(lambda x: x + 1)")
     script = """
+        import sys; sys.path.append(".")
         from other import g
         @nf.jit
         def f(x):
