@@ -411,4 +411,5 @@ SLOW = {
     *("polynomials", "composites", "tabulated", "quantiles", "interpolation", "tensors", "ranges"),
     *("grids", "calculus", "normal", "joins", "diagonals", "counts", "other methods", "repeats"),
     *("shrinking", "newton in steps", "complex in place", "sparse", "leaving", "full svd"),
+    *("qr", "growing"),
 }

@@ -114,3 +114,13 @@ def test_a_root_of_a_constant_zero():
 def test_a_sigmoid_whose_exponential_overflows():
     found = nf.grad(lambda x: np.sum(1 / (1 + np.exp(-x))))(np.array([-100, 0, 100], np.float32))
     np.testing.assert_allclose(found, [0, 0.25, 0], atol=1e-30)
+
+
+def test_sliding_products():
+    def function(x, k):
+        return np.convolve(x, k, "same"), np.correlate(k, x, "full"), np.correlate(x, k)
+
+    for n, m in ((6, 2), (7, 5)):
+        nf.check_grads(function, (cplx(n), cplx(m)), modes=["rev"])
+    gaps = np.array([np.nan, 1, 2, 4, 3])
+    nf.check_grads(lambda k: np.nansum(np.convolve(gaps, k) ** 2), (real(2),))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
-from numfuse.ops.array import Array, allocate
+from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, result_type
+from numfuse.ops.gradients import with_gradient
 from numfuse.ops.library.control import leave_empty_to_numpy, without_warnings
 from numfuse.ops.products import matrix_product
 from numfuse.ops.python_numbers import from_index, static_int, to_index
+from numfuse.ops.rearranging import picked
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most, at_most_value, larger, require
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import FLOAT64, ask, fail, to_dtype
+from numfuse.ops.values import FLOAT64, ask, fail, prim, to_dtype
 
 
 def _vector(obj: Any) -> Array:
@@ -28,10 +31,19 @@ def _vector(obj: Any) -> Array:
     return a
 
 
+def _overhang(m: Index, mode: str) -> tuple[Index, Index]:
+    """How far a kernel of length `m` sticks out before the signal, and after it."""
+    return {"valid": (0, 0), "same": (m // 2, m - 1 - m // 2), "full": (m - 1, m - 1)}[mode]
+
+
+def _windows(x: Value, count: Index, length: Index) -> Value:
+    return builder().reindex(x, [sum(algebra.dims((count, length)))], (count, length))
+
+
 def _slide(signal: Array, kernel: Array, mode: str, result: Array) -> None:
     """The products of `kernel` with each window of `signal`, which is at least as long."""
     b, (n,), (m,) = builder(), signal.sizes, kernel.sizes
-    before, after = {"valid": (0, 0), "same": (m // 2, m - 1 - m // 2), "full": (m - 1,) * 2}[mode]
+    before, after = _overhang(m, mode)
     x, weights = signal.read(), kernel.read()
 
     def part(value: Value, start: Index, length: Index) -> Value:
@@ -45,13 +57,53 @@ def _slide(signal: Array, kernel: Array, mode: str, result: Array) -> None:
         result.viewed([place], ()).write(overlap)
 
     count = larger(n - m + 1, 1)
-    windows = b.reindex(x, [sum(algebra.dims((count, m)))], (count, m))
     middle = result.viewed([before + algebra.dims((count,))[0]], (count,))
-    middle.write(matrix_product(windows, weights, result.dtype))
+    middle.write(matrix_product(_windows(x, count, m), weights, result.dtype))
     if before != 0:
         b.repeat(before, lambda k: edge(k, 0, before - k, m - before + k))
     if after != 0:
         b.repeat(after, lambda k: edge(before + count + k, count + k, 0, m - 1 - k))
+
+
+def _padded_windows(a: Array, before: Index, count: Index, length: Index) -> Value:
+    """The windows of `a`, between zeros of which `before` come first."""
+    padded = allocate(a.dtype, (count + length - 1,))
+    padded[...] = 0
+    padded.viewed([before + algebra.dims(a.sizes)[0]], a.sizes).write(a.read())
+    return _windows(padded.read(), count, length)
+
+
+def _slide_gradient(mode: str, step: int, g: Any, y: Any, signal: Any, kernel: Any) -> Any:
+    """Two more sliding products. `step` is -1 if the result was written backwards."""
+    b, (n,), (m,), g = builder(), signal.sizes, kernel.sizes, g[::step]
+    (count,), before = g.sizes, _overhang(m, mode)[0]
+    by_signal, by_kernel = allocate(g.dtype, (n,)), allocate(g.dtype, (m,))
+
+    def convolve(long: Any, short: Any) -> None:
+        windows = _padded_windows(long, short.sizes[0] - 1 - before, n, *short.sizes)
+        by_signal.write(matrix_product(windows, short[::-1].read(), g.dtype))
+
+    if mode == "valid":
+        is_short = prim.less(b.index(count), b.index(m))
+        b.branch(is_short, lambda: convolve(kernel.conj(), g), lambda: convolve(g, kernel.conj()))
+    else:
+        convolve(g, kernel.conj())
+    windows = _padded_windows(signal.conj(), before, m, count)
+    by_kernel.write(matrix_product(windows, g.read(), g.dtype))
+
+    def without_missing() -> None:
+        """The signal may be NaN in just the windows that a mask leaves out."""
+
+        def one(j: Index) -> None:
+            terms = new_array(picked(windows, {0: j})) * g
+            by_kernel.viewed([j], ()).write(
+                xp.where((g == 0) & (terms != 0), 0, terms).sum().read()
+            )
+
+        b.repeat(m, one)
+
+    b.branch(xp.any(xp.isnan(by_kernel)).read(), without_missing)
+    return by_signal, by_kernel
 
 
 def _correlation(a: Array, v: Array, mode: Any, is_convolution: bool) -> Array:
@@ -66,11 +118,11 @@ def _correlation(a: Array, v: Array, mode: Any, is_convolution: bool) -> Array:
     (n,), (m,) = long.sizes, short.sizes
     length = {"valid": larger(n - m + 1, 1), "same": n, "full": n + m - 1}[mode]
     result = allocate(result_type(a, v), (length,))
+    kernel = short[::-1] if is_convolution else short
+    step = -1 if is_swapped and not is_convolution else 1
     with without_warnings():
-        if is_convolution:
-            _slide(long, short[::-1], mode, result)
-        else:
-            _slide(long, short, mode, result[::-1] if is_swapped else result)
+        _slide(long, kernel, mode, result[::step] if step < 0 else result)
+    result = with_gradient(functools.partial(_slide_gradient, mode, step), result, long, kernel)
     return result
 
 
