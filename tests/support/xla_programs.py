@@ -302,8 +302,8 @@ class Writer:
         window, taps, dims = self.window(x.dims, dilates=False)
         if not x.dims or 0 in x.dims or taps > 30:
             return None
-        # XLA:CPU lets padding win over the elements that are lowest.
-        direction = self.rng.choice(["GE", "GE" if re.search("[12]_|_[12]", window) else "LE"])
+        # XLA:CPU may break a tie another way, since it walks some windows by columns.
+        direction = self.rng.choice(["GE", "LE"])
         select = self.scalars(x.kind, f"ROOT p = pred[] compare(a, b), direction={direction}")
         text = f"{window}, select={select}, scatter={self.scalars(x.kind, COMBINERS['add'])}"
         operands = [x, self.fitted(x.kind, dims), self.constant(x.kind, 0)]

@@ -87,6 +87,31 @@ def test_reductions_and_windows():
     assert_results(cases, SCALARS, x=X, z=ZERO, one=ZERO + 1, source=X[:3, :4])
 
 
+def test_select_and_scatter_takes_the_first_of_equals_and_never_padding():
+    x = np.array([[-2, -1, -2], [-2, -2, -2], [-1, -3, -1]], np.float32)
+    window = "window={size=6x2 stride=2x1 pad=2_1x0_2}"
+    expected = np.array([[0, 3, 0], [0, 0, 0], [0, 0, 4]], np.float32)
+    cases = {f"select-and-scatter(x, source, z), {window}, select=ge, scatter=add": expected}
+    assert_results(cases, SCALARS, x=x, z=ZERO, source=np.array([[1, 2, 4, 8]], np.float32))
+
+
+def test_offsets_at_the_ends_of_their_range_stay_inside():
+    far, x = 3 * 10**18, np.array([7, 5, 4, 2], np.float32)
+    gather = "offset_dims={1}, collapsed_slice_dims={}, start_index_map={0}, slice_sizes={2}"
+    scatter = "update_window_dims={1}, inserted_window_dims={}, scatter_dims_to_operand_dims={0}"
+    cases = {
+        f"slice(x), slice={{[1:4:{3 * far}]}}": [5],
+        f"pad(x, z), padding=-{2 * far}_-{far}_{far}": [0, 0, 4, 0],
+        f"gather(x, u), {gather}, index_vector_dim=1": [[4, 2], [4, 2], [5, 4]],
+        f"gather(x, i), {gather}, index_vector_dim=1": [[4, 2], [7, 5], [5, 4]],
+        f"scatter(x, u, new), {scatter}, index_vector_dim=1, to_apply=add": [7, 6, 5, 2],
+        f"scatter(x, i, new), {scatter}, index_vector_dim=1, to_apply=set": [7, 1, 1, 2],
+    }
+    u, i = np.array([2**64 - 1, 2**63, 1], np.uint64), np.array([2**63 - 1, -(2**63), 1])
+    cases = {text: np.array(values, np.float32) for text, values in cases.items()}
+    assert_results(cases, SCALARS, x=x, z=ZERO, u=u, i=i, new=np.ones((3, 2), np.float32))
+
+
 @pytest.mark.parametrize(("direction", "is_reordered"), [("LT", True), ("GT", False)])
 def test_argmax_keeps_the_position_that_its_computation_does(direction, is_reordered):
     keep = f"""keep {{ a = f32[] parameter(0) i = s32[] parameter(1)

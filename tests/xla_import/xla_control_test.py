@@ -29,6 +29,7 @@ COUNTING = "one = f32[1] constant({1}) b = add(a, one) "
         ("LT", 1, -3, 4, 7),
         ("LT", 1, 4, -3, 0),
         ("LE", 3, 0, 9, 4),
+        ("LE", 2, 1, 0, 0),
         ("GT", -2, 5, -4, 5),
         ("NE", 1, 120, -120, 16),
         ("LT", 100, 0, 124, 55),  # The counter wraps many times before it lands on the limit.
