@@ -247,3 +247,12 @@ def test_an_attribute_that_hides_one_of_its_dataclass_is_kept():
     assert gradient(spring) == (2.0, Spring(1.0)) and gradient.stats().compiles <= 1
     spring.scale = 5.0
     assert gradient(spring) == (10.0, Spring(5.0))
+
+
+def test_a_size_of_one_that_changes_the_order_of_a_join():
+    def loss(a, b):
+        return np.sum(np.concatenate([a.T, b[:, len(a) :]], 1) ** 2)
+
+    for n, k in ((2, 5), (3, 7), (4, 5), (5, 6)):
+        a, b = np.ones((n, 9)), np.full((9, k), 3.0)
+        assert_array_equal(nf.grad(loss, 1)(a, b), 2 * b * (np.arange(k) >= n))

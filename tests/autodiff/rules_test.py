@@ -124,3 +124,11 @@ def test_sliding_products():
         nf.check_grads(function, (cplx(n), cplx(m)), modes=["rev"])
     gaps = np.array([np.nan, 1, 2, 4, 3])
     nf.check_grads(lambda k: np.nansum(np.convolve(gaps, k) ** 2), (real(2),))
+
+
+def test_qr_of_a_matrix_with_one_more_column_than_rows():
+    def factor(a):
+        return np.linalg.qr(a.T, "r")
+
+    nf.vjp(factor, real(5, 2))
+    nf.check_grads(factor, (real(4, 3),), modes=["rev"])

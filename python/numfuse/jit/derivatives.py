@@ -186,6 +186,13 @@ class Derivative(JittedFunction[..., Any]):
             return ... if additions != self._versions.additions else self._specialize(call)
 
 
+class _ExactSizes(History):
+    """Keeps sizes fixed, since some of the guesses about those that vary fail for a size of 1."""
+
+    def size_varies(self, path: str, size: int) -> bool:
+        return False
+
+
 class _Cautious(Derivative):
     """Guesses nothing about the data, and says why where the usual code would give up."""
 
@@ -193,7 +200,7 @@ class _Cautious(Derivative):
 
     def __init__(self, transformation: Transformation, code: Any) -> None:
         super().__init__(transformation, code)
-        self._speculate = False
+        self._speculate, self._history = False, _ExactSizes()
         _native.Dispatcher.__init__(self, _give_up)
 
     def traced(self, call: Call, history: History) -> Trace:

@@ -155,8 +155,10 @@ def qr(gs: list[Any], outputs: list[Any], a: Array) -> Any:
     if is_tall:
         return _square_qr(by_q, by_r[..., :count, :], q, r[..., :count, :])
     by_q = by_q + a[..., count:] @ adjoint(by_r[..., count:])
-    square = _square_qr(by_q, by_r[..., :count], q, r[..., :count])
-    return xp.concatenate([square, q @ by_r[..., count:]], -1)
+    by_a = xp.empty(a.shape, q.dtype)  # The order of a join could hang on a run-time size.
+    by_a[..., :count] = _square_qr(by_q, by_r[..., :count], q, r[..., :count])
+    by_a[..., count:] = q @ by_r[..., count:]
+    return by_a
 
 
 def _square_qr(by_q: Any, by_r: Any, q: Any, r: Any) -> Any:
