@@ -16,27 +16,23 @@ namespace emulator {
 // The tags of the generic addresses of these spaces.
 inline constexpr uint64_t kSharedTag = 8, kLocalTag = 9;
 
-#define EMULATOR_OPCODES(X)                                                 \
-  X(abs)                                                                    \
-  X(add)                                                                    \
-  X(addc)                                                                   \
-  X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(brev) X(call) X(clz)         \
-      X(copysign) X(cos) X(cvt) X(cvta) X(div) X(ex2) X(exit) X(fma) X(ld)  \
-          X(lg2) X(mad) X(madc) X(max) X(min) X(mov) X(mul) X(neg) X(not)   \
-              X(or) X(popc) X(prmt) X(rcp) X(rem) X(ret) X(rsqrt) X(selp)   \
-                  X(setp) X(shf) X(shfl) X(shl) X(shr) X(sin) X(sqrt) X(st) \
-                      X(sub) X(subc) X(trap) X(xor)
+// clang-format off
+#define EMULATOR_OPCODES(X) \
+  X(abs) X(add) X(addc) X(and) X(atom) X(bar) X(bfe) X(bfi) X(bra) X(brev) \
+  X(call) X(clz) X(copysign) X(cos) X(cvt) X(cvta) X(div) X(ex2) X(exit) \
+  X(fma) X(ld) X(lg2) X(mad) X(madc) X(max) X(min) X(mov) X(mul) X(neg) \
+  X(not) X(or) X(popc) X(prmt) X(rcp) X(rem) X(ret) X(rsqrt) X(selp) X(setp) \
+  X(shf) X(shfl) X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(subc) X(trap) \
+  X(xor)
 
-#define EMULATOR_MODIFIERS(X)                                                 \
-  X(add)                                                                      \
-  X(and)                                                                      \
-  X(approx)                                                                   \
-  X(cas) X(cc) X(clamp) X(down) X(eq) X(equ) X(ftz) X(ge) X(geu) X(global)    \
-      X(gt) X(gtu) X(hi) X(l) X(le) X(leu) X(lo) X(local) X(lt) X(ltu) X(max) \
-          X(min) X(nan) X(nc) X(ne) X(neu) X(num) X(or) X(param) X(r)         \
-              X(relaxed) X(rm) X(rmi) X(rn) X(rni) X(rp) X(rpi) X(rz) X(rzi)  \
-                  X(sat) X(shared) X(sync) X(sys) X(to) X(uni) X(v2) X(v4)    \
-                      X(volatile) X(wide) X(wrap) X(xor)
+#define EMULATOR_MODIFIERS(X) \
+  X(add) X(and) X(approx) X(cas) X(cc) X(clamp) X(down) X(eq) X(equ) X(ftz) \
+  X(ge) X(geu) X(global) X(gt) X(gtu) X(hi) X(l) X(le) X(leu) X(lo) X(local) \
+  X(lt) X(ltu) X(max) X(min) X(nan) X(nc) X(ne) X(neu) X(num) X(or) X(param) \
+  X(r) X(relaxed) X(rm) X(rmi) X(rn) X(rni) X(rp) X(rpi) X(rz) X(rzi) X(sat) \
+  X(shared) X(sync) X(sys) X(to) X(uni) X(v2) X(v4) X(volatile) X(wide) \
+  X(wrap) X(xor)
+// clang-format on
 
 enum Opcode {
 #define EMULATOR_NAME(name) op_##name,
