@@ -26,7 +26,7 @@ _X86_COMPARISONS = {
     (256, 32): "avx.cmp.ps.256",
     (256, 64): "avx.cmp.pd.256",
 }
-_INSTRUCTIONS = {"fadd", "fsub", "fmul", "fdiv"}
+FLOAT_INSTRUCTIONS = {"fadd", "fsub", "fmul", "fdiv"}
 
 
 class Type(NamedTuple):
@@ -418,7 +418,7 @@ class Function:
     ) -> Value:
         """A floating-point operation by its LLVM name: `fadd`, `sqrt`, `fma`, `floor`, ..."""
         source = args[0].type
-        if self.fast_math and name in _INSTRUCTIONS:
+        if self.fast_math and name in FLOAT_INSTRUCTIONS:
             return self.emit(source, f"{name} reassoc contract {args[0]}, {args[1].name}")
         converts = result is not None and name != "fcmp"
         suffix = f"{result.suffix}.{source.suffix}" if result and converts else source.suffix

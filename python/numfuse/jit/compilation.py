@@ -16,7 +16,6 @@ from numfuse.jit.executable import Executable, dump_destination
 from numfuse.jit.faults import reaching_caller
 from numfuse.jit.profiling import Profile
 from numfuse.loops import pipeline as loop_pipeline
-from numfuse.loops import printer as loop_printer
 from numfuse.loops.ir import Program
 from numfuse.passes import pipeline
 
@@ -31,6 +30,12 @@ def _all_passes() -> list[pipeline.Pass]:
         *pipeline.PIPELINE,
         *custom_passes.at_stage("after_optimizations"),
     ]
+
+
+def _loops_text(program: Program) -> str:
+    from numfuse.loops import printer  # It loads the GPU's statements too, which takes 5 ms.
+
+    return printer.to_text(program)
 
 
 def pass_names() -> list[str]:
@@ -104,7 +109,7 @@ class Compilation:
         if self._only is not None:
             module = pipeline.optimize(module, passes=sorted(pipeline.REQUIRED, key=str))
         program = loop_pipeline.schedule(module, self.machine)
-        self._dump.write("loops.txt", lambda: loop_printer.to_text(program))
+        self._dump.write("loops.txt", lambda: _loops_text(program))
         return program
 
     @cached_property
@@ -138,7 +143,7 @@ class Compilation:
             case "optimized_hlo_dot":
                 return dot.to_dot(self.optimized)
             case "loops":
-                return loop_printer.to_text(self.program)
+                return _loops_text(self.program)
             case "llvm" | "asm":
                 with machine_code.optimized(str(self.unit.module), self.target) as module:
                     is_ir = stage == "llvm"

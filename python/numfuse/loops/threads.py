@@ -125,9 +125,8 @@ def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Bod
         ):
             return ()
     if shared := dependence.accumulated(loop):
-        if saved and any(
-            map(program.is_visible, shared)
-        ):  # An error would lose the chunks' totals.
+        # An error would lose the chunks' totals.
+        if saved and any(map(program.is_visible, shared)):
             return ()
         return _in_chunks(machine, loop, shared, work, urge)
     return (replace(loop, threaded=True, urge=urge),)

@@ -8,8 +8,6 @@ from numfuse import flags
 from numfuse.backends import llvm_builder
 from numfuse.backends.llvm_builder import VOID, Target, Type, Value
 
-_INSTRUCTIONS = frozenset(("fadd", "fsub", "fmul", "fdiv"))
-
 
 def target() -> Target:
     return Target(64, True, "PTX", flags.xla_cpu_enable_fast_math)
@@ -26,7 +24,7 @@ class Function(llvm_builder.Function):
         self, name: str, *args: Value, result: Type | None = None, predicate: str | None = None
     ) -> Value:
         first = args[0]
-        if name in _INSTRUCTIONS:
+        if name in llvm_builder.FLOAT_INSTRUCTIONS:
             freedom = "reassoc contract " * self.fast_math
             return self.emit(first.type, f"{name} {freedom}{first}, {args[1].name}")
         if result is None:
