@@ -17,8 +17,6 @@ from numfuse import _native
 
 # What allocators may keep, however little leaks.
 _SLACK_BYTES, _SLACK_OBJECTS = 4 * 2**20, 500
-# Each compilation needs a pass builder, of which llvmlite 0.50 fails to free 1.5 KB.
-_LLVM_BYTES = 1600
 WEIGHTS = np.arange(8.0)
 
 
@@ -119,8 +117,7 @@ def functions(count: int = 5000) -> Iterator[str]:
     growth = usage.growth()
     yield f"the last {count - count // 2} functions: {growth}"
     assert not _alive, _alive
-    allowed = _SLACK_BYTES + count // 2 * _LLVM_BYTES
-    assert growth.resident < allowed and growth.mappings < 8, growth
+    assert growth.resident < _SLACK_BYTES and growth.mappings < 8, growth
 
 
 def allocations(count: int = 200) -> Iterator[str]:

@@ -13,6 +13,7 @@ from llvmlite import binding as llvm
 from numfuse import flags
 from numfuse.backends.cpu.loader import ENTRY, Loaded
 from numfuse.backends.llvm_builder import Target
+from numfuse.backends.llvm_passes import Pipeline
 
 # The features to switch off for a lower instruction set, and the level to use on a lesser host.
 _CAPS = {"SSE4_2": ("avx", "fma", "f16c", "vaes", "vpclmul", "xop"), "AVX2": ("avx512", "avx10")}
@@ -44,21 +45,17 @@ def optimized(text: str, target: Target) -> Iterator[Any]:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        if flags.xla_backend_optimization_level:
-            _tidy(module, machine)
+        if level := flags.xla_backend_optimization_level:
+            _pipeline(target.isa, level).run(module)
         yield module
 
 
-def _tidy(module: Any, machine: Any) -> None:
-    with (
-        llvm.create_pipeline_tuning_options() as options,
-        llvm.create_pass_builder(machine, options) as builder,
-    ):
-        _passes().run(module, builder)
+@functools.cache
+def _pipeline(isa: str, level: int) -> Pipeline:
+    return Pipeline(_target_machine(isa, level), _tidying_passes)
 
 
-@functools.cache  # llvmlite never frees a pass manager.
-def _passes() -> Any:
+def _tidying_passes(_builder: Any) -> Any:
     """Vectors, hoisting and sharing are explicit in our IR, so little is left to do."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()

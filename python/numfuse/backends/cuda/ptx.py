@@ -11,6 +11,7 @@ from llvmlite import binding as llvm
 
 from numfuse import flags
 from numfuse.backends.cuda import toolkit
+from numfuse.backends.llvm_passes import Pipeline
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # The oldest GPU that CUDA 13 supports. The driver compiles PTX for the one that it has.
@@ -39,7 +40,7 @@ def optimized(text: str) -> Iterator[Any]:
             function.name = toolkit.LIBDEVICE_PREFIX + function.name
         if needed and (path := toolkit.libdevice()):
             _link(module, llvm.parse_bitcode(path.read_bytes(), context))
-        _optimize(module, machine)
+        _pipeline(max(min(flags.xla_backend_optimization_level, 2), 1)).run(module)
         yield module
 
 
@@ -55,14 +56,10 @@ def _link(module: Any, libdevice: Any) -> None:
             function.linkage = "internal"
 
 
-def _optimize(module: Any, machine: Any) -> None:
+@functools.cache
+def _pipeline(level: int) -> Pipeline:
     """The GPU's own compiler does less than a CPU's hardware to make up for plain code."""
-    level = max(min(flags.xla_backend_optimization_level, 2), 1)
-    with llvm.create_pipeline_tuning_options(speed_level=level) as options:
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        with llvm.create_pass_builder(machine, options) as builder:
-            with builder.getModulePassManager() as passes:
-                passes.run(module, builder)
+    return Pipeline(_target_machine(), lambda builder: builder.getModulePassManager(), level)
 
 
 def assembly(module: Any) -> str:
