@@ -1,0 +1,1 @@
+"""Times every public entry point beside its nearest peers, on a small and a large input."""
