@@ -19,7 +19,9 @@ from benchmarks.breadth.whole import uniform
 def _built(load: Callable[[str], Any], *flags: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("moving_sum.cc"), f"{folder}/moving_sum.so"
-        subprocess.run(["c++", "-O3", "-shared", "-fPIC", *flags, source, "-o", library], check=True)
+        subprocess.run(
+            ["c++", "-O3", "-shared", "-fPIC", *flags, source, "-o", library], check=True
+        )
         return load(library).moving_sum
 
 

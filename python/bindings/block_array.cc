@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 
 #include "xla/runtime/block.h"
 #include "xla/runtime/context.h"
@@ -45,6 +46,19 @@ void AdoptBlock(PyArrayObject* array) {
   reinterpret_cast<PyArrayObject_fields*>(array)->mem_handler =
       Py_NewRef(capsule);
   PyArray_ENABLEFLAGS(array, NPY_ARRAY_OWNDATA);
+}
+
+py::object NewBlockArray(py::handle dtype, int rank, const npy_intp* shape) {
+  xla::Context context;
+  void* const block =
+      xla::xla_allocate(&context, PyArray_MultiplyList(shape, rank) *
+                                      PyDataType_ELSIZE(AsDtype(dtype)));
+  if (block == nullptr) throw std::bad_alloc();
+  py::object array = Own(
+      PyArray_NewFromDescr(&PyArray_Type, AsDtype(dtype.inc_ref()), rank, shape,
+                           nullptr, block, NPY_ARRAY_WRITEABLE, nullptr));
+  AdoptBlock(AsArray(array));
+  return array;
 }
 
 }  // namespace numfuse

@@ -11,6 +11,9 @@ namespace numfuse {
 // is live in a context. NumPy then resizes and frees it through the runtime.
 void AdoptBlock(PyArrayObject* array);
 
+// An unfilled array in C order, which owns a block. Its size must be possible.
+py::object NewBlockArray(py::handle dtype, int rank, const npy_intp* shape);
+
 }  // namespace numfuse
 
 #endif  // PYTHON_BINDINGS_BLOCK_ARRAY_H_

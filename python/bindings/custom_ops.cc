@@ -2,18 +2,14 @@
 
 #include <cstdint>
 #include <exception>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "python/bindings/interpreter.h"
 #include "xla/ops/bound_op.h"
 #include "xla/ops/op_error.h"
 #include "xla/ops/op_library.h"
 #include "xla/ops/op_routines.h"
-#include "xla/runtime/context.h"
-#include "xla/runtime/symbols.h"
 
 namespace numfuse {
 namespace {
@@ -137,39 +133,6 @@ py::tuple BindOp(uintptr_t op, const py::tuple& attrs, const py::tuple& ranks) {
       TupleOf(bound->shapes().requirements, requirement_row));
 }
 
-// Calls routines as generated code does. Their blocks live as long as this.
-class RoutineCaller {
- public:
-  xla::Status Call(const std::string& symbol, uintptr_t data,
-                   const py::list& arrays) {
-    std::vector<int64_t> words;
-    for (const py::handle object : arrays) {
-      if (!PyArray_Check(object.ptr())) throw py::type_error("expected arrays");
-      PyArrayObject* array = AsArray(object);
-      const int rank = PyArray_NDIM(array);
-      words.push_back(reinterpret_cast<int64_t>(PyArray_DATA(array)));
-      words.push_back(rank);
-      for (const npy_intp* row :
-           {PyArray_DIMS(array), PyArray_STRIDES(array)}) {
-        words.insert(words.end(), row, row + rank);
-      }
-    }
-    const auto routine = reinterpret_cast<decltype(&xla::xla_custom_op)>(
-        xla::RuntimeSymbols().at(symbol));
-    Interpreter interpreter;
-    context_.host = &interpreter;
-    const xla::Status status =
-        routine(&context_, reinterpret_cast<const void*>(data), words.data());
-    context_.host = nullptr;
-    interpreter.HoldGil();
-    if (PyErr_Occurred()) throw py::error_already_set();
-    return status;
-  }
-
- private:
-  xla::Context context_;
-};
-
 }  // namespace
 
 void BindCustomOps(py::module_& module) {
@@ -182,9 +145,6 @@ void BindCustomOps(py::module_& module) {
   });
   module.def("last_op_failure",
              [] { return ExceptionFor(xla::LastOpFailure()); });
-  py::class_<RoutineCaller>(module, "RoutineCaller", py::is_final())
-      .def(py::init<>())
-      .def("call", &RoutineCaller::Call);
 }
 
 }  // namespace numfuse

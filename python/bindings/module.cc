@@ -16,6 +16,7 @@
 #include "python/bindings/library_routines.h"
 #include "python/bindings/numpy_api.h"
 #include "python/bindings/numpy_loops.h"
+#include "python/bindings/routine_calls.h"
 #include "xla/runtime/block.h"
 #include "xla/runtime/cpu_info.h"
 #include "xla/runtime/parallel.h"
@@ -92,6 +93,7 @@ PYBIND11_MODULE(_native, module) {
   BindNumpyLoops(module);
   BindLibraryRoutines(module);
   BindCustomOps(module);
+  BindRoutineCalls(module);
   module.def("runtime_symbols", RuntimeSymbols);
   module.def("host_isa", HostIsa);
   module.def("set_num_threads", SetNumThreads, "count"_a);

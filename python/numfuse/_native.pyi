@@ -252,6 +252,35 @@ class RoutineCaller:
     def call(self, symbol: str, data: int, operands: list[np.ndarray[Any, Any]]) -> int:
         """Gives the status, or raises the exception that interrupted the routine."""
 
+@final
+class Shortcuts:
+    """Repeats calls that come down to one routine, without the Python that checks and plans them.
+
+    A call is repeated if its arrays have the same dtypes and shapes, and its other arguments the
+    same types and values.
+    """
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None, /) -> Any:
+        """The result, or ``NotImplemented`` if no such call has been added."""
+
+    def add(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any] | None,
+        symbol: str,
+        data: int,
+        inputs: list[np.ndarray[Any, Any]],
+        outputs: list[np.ndarray[Any, Any]],
+        finish: Callable[[int, Any, RoutineCaller], Any],
+        is_finished: bool,
+        /,
+    ) -> None:
+        """Records a call that passed these operands, unless an array argument is not among them.
+
+        ``finish(status, outputs, caller)`` gives the result or raises. With ``is_finished`` it is
+        skipped when the status is 0: the result is then the only output, or the tuple of them.
+        """
+
 def host_isa() -> str:
     """The host's best of SSE4_2, AVX2, AVX512 and GENERIC, capped by ``xla_cpu_max_isa``."""
 

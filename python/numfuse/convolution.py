@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from numfuse import _native
+
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
+
+_SHORTCUTS = _native.Shortcuts()
 
 
 def conv2d(
@@ -33,6 +37,10 @@ def conv2d(
         A new array shaped (batch, height, width, output channels). Its dtype is that of `x * w`,
         which must be float16, float32 or float64.
     """
+    args = x, w, strides, padding, dilation, input_dilation
+    result: NDArray[Any] = _SHORTCUTS.call(args, None)
+    if result is not NotImplemented:
+        return result
     from numfuse.ops import convolution  # This takes longer than importing numfuse.
 
-    return convolution.run(x, w, strides, padding, dilation, input_dilation)
+    return convolution.run(args, _SHORTCUTS)

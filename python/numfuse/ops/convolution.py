@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,8 +95,9 @@ def conv2d_routine(symbol: str) -> Routine:
     return Routine(symbol, symbol, _calling(symbol), stateless=True)
 
 
-def run(x: Any, w: Any, *options: Any) -> np.ndarray[Any, Any]:
-    x, w = np.asarray(x), np.asarray(w)
+def run(args: tuple[Any, ...], shortcuts: _native.Shortcuts) -> np.ndarray[Any, Any]:
+    """Takes the arguments of `conv2d`, and adds the call to `shortcuts`."""
+    x, w, options = np.asarray(args[0]), np.asarray(args[1]), args[2:]
     try:
         plan = _plan((x.dtype, w.dtype), x.shape, w.shape, *options)
     except AlwaysRaises as refusal:
@@ -107,10 +108,16 @@ def run(x: Any, w: Any, *options: Any) -> np.ndarray[Any, Any]:
         raise ValueError(_EMPTY_FILTER)
     wide = working_dtype(plan.dtype)
     x, w = (a if a.dtype == wide and a.flags.aligned else a.astype(wide) for a in (x, w))
-    out = np.empty(plan.shape, wide)
-    if _calling(plan.symbol)(x, w, np.array(plan.geometry, INT64), out):
-        raise MemoryError("conv2d: unable to allocate the padded images")
-    return out.astype(plan.dtype, copy=False)
+    inputs, outputs = [x, w, np.array(plan.geometry, INT64)], [np.empty(plan.shape, wide)]
+
+    def finish(status: int, outputs: Sequence[np.ndarray[Any, Any]], *_: Any) -> Any:
+        if status:
+            raise MemoryError("conv2d: unable to allocate the padded images")
+        return outputs[0].astype(plan.dtype, copy=False)
+
+    shortcuts.add(args, None, plan.symbol, 0, inputs, outputs, finish, wide == plan.dtype)
+    result: np.ndarray[Any, Any] = finish(_calling(plan.symbol)(*inputs, *outputs), outputs)
+    return result
 
 
 @implements_foreign("numfuse", "conv2d")

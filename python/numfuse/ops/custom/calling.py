@@ -76,16 +76,42 @@ class Arrays(Protocol):
 
     def allocate(self, dtype: DType, shape: Sequence[Index]) -> Any: ...
 
-    def run(self, bound: Bound, inputs: list[Any], outputs: list[Any]) -> None: ...
-
     def collect(self, receipt: Any, dtype: DType, rank: int) -> Any:
         """The output that a kernel has allocated."""
 
     def result(self, array: Any) -> Any: ...
 
 
-def call(op: Op, arguments: Mapping[str, Any], arrays: Arrays) -> Any:
-    """`arguments` has, by their declared names, the inputs and the attrs that were passed."""
+class Plan(NamedTuple):
+    op: Op
+    attrs: dict[str, AttrValue]
+    bound: Bound
+
+    def results(self, outputs: Sequence[Any], arrays: Arrays) -> Any:
+        """What the call gives, once the kernel has run."""
+        dtypes = (DTYPES[number] for number in self.bound.output_dtypes)
+        results = (
+            arrays.result(output if rank == len(dims) else arrays.collect(output, dtype, rank))
+            for output, dtype, (rank, dims) in zip(
+                outputs, dtypes, self.bound.output_shapes, strict=True
+            )
+        )
+        grouped = [
+            [next(results) for _ in range(self.attrs[arg.count_attr][0][0])]
+            if arg.count_attr
+            else next(results)
+            for arg in self.op.outputs
+        ]
+        return grouped[0] if len(grouped) == 1 else tuple(grouped) or None
+
+
+def prepare(
+    op: Op, arguments: Mapping[str, Any], arrays: Arrays
+) -> tuple[Plan, list[Any], list[Any]]:
+    """The plan, and the inputs and outputs to run the kernel on.
+
+    `arguments` has, by their declared names, the inputs and the attrs that were passed.
+    """
     attrs: dict[str, AttrValue] = {}
     inputs = _inputs(op, arguments, attrs, arrays)
     sizes = list(map(arrays.sizes, inputs))
@@ -102,18 +128,7 @@ def call(op: Op, arguments: Mapping[str, Any], arrays: Arrays) -> Any:
         else arrays.allocate(INT64, [RECEIPT_HEADER + (MAX_RANK if rank < 0 else rank)])
         for dtype, (rank, dims) in zip(dtypes, bound.output_shapes, strict=True)
     ]
-    arrays.run(bound, inputs, outputs)
-    results = (
-        arrays.result(output if rank == len(dims) else arrays.collect(output, dtype, rank))
-        for output, dtype, (rank, dims) in zip(outputs, dtypes, bound.output_shapes, strict=True)
-    )
-    grouped = [
-        [next(results) for _ in range(attrs[arg.count_attr][0][0])]
-        if arg.count_attr
-        else next(results)
-        for arg in op.outputs
-    ]
-    return grouped[0] if len(grouped) == 1 else tuple(grouped) or None
+    return Plan(op, attrs, bound), inputs, outputs
 
 
 def _evaluate(formula: Formula, sizes: Sequence[Shape]) -> Index:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from numfuse import _native
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import DType
 from numfuse.ops.custom import calling
-from numfuse.ops.custom.calling import COLLECT, RECEIPT_HEADER, RUN, Bound
+from numfuse.ops.custom.calling import COLLECT, RECEIPT_HEADER, RUN, Bound, Plan
 from numfuse.ops.custom.declarations import (
+    DTYPES,
     STRING,
     AttrValue,
     Op,
@@ -33,16 +34,42 @@ _PYTHON_VALUES = frozenset((bool, int, float, complex, list, tuple, range))
 _bind = functools.lru_cache(maxsize=256)(calling.bind)
 
 
-def call(op: Op, arguments: Mapping[str, Any]) -> Any:
+def call(op: Op, arguments: Mapping[str, Any], remember: Callable[..., None]) -> Any:
+    """`remember` is `Shortcuts.add`, with the arguments of this call."""
+    caller = _native.RoutineCaller()
+    arrays = _RealArrays(op, caller)
     try:
-        return calling.call(op, arguments, _RealArrays(op))
+        plan, inputs, outputs = calling.prepare(op, arguments, arrays)
     except AlwaysRaises as refusal:
         raise refusal.error from None
+    finish = functools.partial(_finish, plan)
+    if all(array.dtype != STRING for array in inputs):  # Those point into this call's texts.
+        remember(RUN, plan.bound.address, inputs, outputs, finish, _gives_its_outputs(plan))
+    return finish(caller.call(RUN, plan.bound.address, inputs + outputs), outputs, caller)
+
+
+def _finish(plan: Plan, status: int, outputs: Sequence[Any], caller: _native.RoutineCaller) -> Any:
+    if status == _OUT_OF_MEMORY:
+        raise MemoryError(f"{plan.op.name}: unable to allocate an array")
+    if status:
+        raise _native.last_op_failure()
+    return plan.results(outputs, _RealArrays(plan.op, caller))
+
+
+def _gives_its_outputs(plan: Plan) -> bool:
+    """Whether the results are the arrays that the kernel fills, as they stand."""
+    shapes, dtypes = plan.bound.output_shapes, plan.bound.output_dtypes
+    return (
+        bool(shapes)
+        and all(0 < rank == len(dims) for rank, dims in shapes)
+        and all(DTYPES[number] != STRING for number in dtypes)
+        and not any(arg.count_attr for arg in plan.op.outputs)
+    )
 
 
 class _RealArrays:
-    def __init__(self, op: Op) -> None:
-        self._op, self._caller = op, _native.RoutineCaller()
+    def __init__(self, op: Op, caller: _native.RoutineCaller) -> None:
+        self._op, self._caller = op, caller
         self._texts: list[bytes] = []  # That string inputs point into.
 
     def describe(self, obj: Any) -> tuple[DType, bool, bool]:
@@ -86,13 +113,6 @@ class _RealArrays:
 
     def allocate(self, dtype: DType, shape: Sequence[Any]) -> Any:
         return np.empty(shape, dtype)
-
-    def run(self, bound: Bound, inputs: list[Any], outputs: list[Any]) -> None:
-        status = self._caller.call(RUN, bound.address, inputs + outputs)
-        if status == _OUT_OF_MEMORY:
-            fail(MemoryError(f"{self._op.name}: unable to allocate an array"))
-        if status:
-            fail(_native.last_op_failure())
 
     def collect(self, receipt: Any, dtype: DType, rank: int) -> Any:
         shape: Sequence[Index] = receipt[RECEIPT_HEADER:][: receipt[RECEIPT_HEADER - 1]]

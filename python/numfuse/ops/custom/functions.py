@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import inspect
 import keyword
 import os
@@ -87,6 +88,8 @@ def _function(op: Op, name: str, module: str) -> Callable[..., Any]:
     declared = _python_names(f"cannot load {op.library}: {op.name}", (x.name for x in items))
     signature = inspect.Signature(list(map(_parameter, declared, items)))
     required = sum(p.default is Parameter.empty for p in signature.parameters.values())
+    shortcuts = _native.Shortcuts()
+    repeat = shortcuts.call
 
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if not kwargs and required <= len(args) <= len(items):
@@ -98,7 +101,10 @@ def _function(op: Op, name: str, module: str) -> Callable[..., Any]:
         return {declared[key]: value for key, value in given.items()}
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return eager.call(op, arguments(args, kwargs))
+        if (result := repeat(args, kwargs)) is not NotImplemented:
+            return result
+        remember = functools.partial(shortcuts.add, args, kwargs)
+        return eager.call(op, arguments(args, kwargs), remember)
 
     def trace(*args: Any, **kwargs: Any) -> Any:
         return traced.call(op, arguments(args, kwargs))

@@ -38,7 +38,10 @@ class KernelFailure(Exception):
 def call(op: Op, arguments: Mapping[str, Any]) -> Any:
     if op.is_stateful:
         raise Unsupported(f"the op {op.name} is stateful, so Python calls it")
-    return calling.call(op, arguments, _TracedArrays(op))
+    arrays = _TracedArrays(op)
+    plan, inputs, outputs = calling.prepare(op, arguments, arrays)
+    arrays.run(inputs, outputs)
+    return plan.results(outputs, arrays)
 
 
 def _routine(name: str, symbol: str, data: int) -> Routine:
@@ -138,7 +141,7 @@ class _TracedArrays:
     def allocate(self, dtype: DType, shape: Sequence[Index]) -> Array:
         return allocate(dtype, shape)
 
-    def run(self, bound: Bound, inputs: list[Any], outputs: list[Any]) -> None:
+    def run(self, inputs: list[Any], outputs: list[Any]) -> None:
         refs = [x.ref for x in (*self._late, *inputs, *outputs)]
         status = builder().call(self._routine, refs, range(len(refs) - len(outputs), len(refs)))
         builder().check(prim.equal(status, 0), KernelFailure, "")
