@@ -9,6 +9,7 @@ from numfuse.loops import (
     distribution,
     interchange,
     jamming,
+    lanes,
     layout,
     pieces,
     registers,
@@ -23,6 +24,7 @@ from numfuse.loops import (
 )
 from tests.support.compare import assert_same
 from tests.support.schedules import assert_scheduled, loops_of, steps_that_change, whole_numbers
+from tests.support.tuning import thread_count
 
 
 def random(*shape):
@@ -221,3 +223,39 @@ def test_lanes_that_leave_a_loop_early_raise_no_flag():
     c = np.linspace(-1, 3, 203)
     assert re.search(r"lanes\n(    .*\n)*    +for .*count", loops_of(escape_times, c))
     assert_same(escape_times, c)
+
+
+def test_lanes_lose_none_of_their_neighbours_counts():
+    def deposit(nodes, weights):
+        i, j, _ = np.indices(weights.shape)
+        np.add.at(nodes, i + j, weights)
+
+    arguments = np.zeros(501, int), whole_numbers(500, 2, 2, dtype=int)
+    assert_scheduled(lanes.vectorize, deposit, *arguments)
+
+
+def test_threads_share_a_sum_whose_array_has_other_uses():
+    def reading(table, x):
+        table[0] = x.sum(axis=0)
+        return table[1:] * x
+
+    def writing(table, x):
+        table[0] = x.sum(axis=0)
+        table[1:] = 2 * x
+
+    arguments = whole_numbers(5001, 40), whole_numbers(5000, 40, seed=1)
+    assert_scheduled(threads.parallelize, reading, *arguments)
+    assert_scheduled(threads.parallelize, writing, *arguments)
+
+
+def test_a_foreign_ufunc_in_a_skewed_loop_stays_on_the_calling_thread():
+    special = pytest.importorskip("scipy.special")
+
+    def bending(u):
+        for _ in range(10):
+            u[1:-1, 1:-1] = special.gammaln(u[:-2, 1:-1] + u[2:, 2:] + u[1:-1, :-2] + 1)
+
+    with thread_count(3):
+        assert_scheduled(skewing.skew, bending, random(150, 150))
+        text = loops_of(bending, random(150, 150))
+    assert not re.search(r"^( +)for .*threads.*\n(\1 .*\n)*\1 .*gammaln", text, re.MULTILINE)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.hlo.algebra import Index, Shape, Symbol
+from numfuse.hlo.algebra import Index, Symbol
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.loops import cost, ir, nodes, product_calls
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, If, Store, View
-from numfuse.loops.nests import linear_strides, when_not_empty
+from numfuse.loops.nests import linear_strides, nested, when_not_empty
 from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.rewriting import Substitution
 from numfuse.loops.sums import Block, Span, Sum
@@ -50,7 +50,7 @@ def computing(
     at, value = (block.row.expr,), nodes.primitive("multiply", result.dtype, s.left, s.right)
     clearing = Store(result, at, nodes.constant(0, result.dtype))
     adding = replace(s.store, buffer=result, index=at, value=value)
-    body = _loops([(block.row, block.count)], (clearing, *_loops(_axes(terms), (adding,))))
+    body = nested([(block.row, block.count)], (clearing, *nested(_axes(terms), (adding,))))
     return result, (), (Alloc(result), *Substitution(fresh=True).body(body))
 
 
@@ -67,19 +67,8 @@ def _view(node: Node, axes: Axes) -> View | None:
     return View(buffer, found[0], shape, found[1]) if found else None
 
 
-def _exists(buffer: Buffer, index: Shape) -> bool:
-    pairs = zip(index, buffer.shape, strict=True)
-    return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
-
-
 def _transposed(view: View) -> View:
     return view._replace(shape=view.shape[::-1], strides=view.strides[::-1])
-
-
-def _loops(axes: Axes, body: Body) -> Body:
-    for var, size in reversed(axes):
-        body = (For(var, size, body, independent=True),)
-    return body
 
 
 class _Product:
@@ -145,7 +134,7 @@ class _Product:
         view = _view(self.sum.left, axes)
         # A row with no columns is never read, and so need not exist.
         is_read = self.column.is_whole or algebra.nonnegative(self.column.length - 1)
-        if view and (is_read or _exists(*self.sum.left.detail)):
+        if view and (is_read or view.buffer.surely_has(self.sum.left.detail[1])):
             return view, ()
         return self._copy(self.sum.left, axes)
 
@@ -155,10 +144,10 @@ class _Product:
         buffer = nodes.temporary(self.dtype, shape)
         store = Store(buffer, tuple(v.expr for v in variables), value, location=s.store.location)
         uses = [*(x.size for x in s.rows), self.column.length]
-        body = _loops(axes[1:], (store,))
+        body = nested(axes[1:], (store,))
         for size in uses:
             body = when_not_empty(size, body)
-        body = Substitution(fresh=True).body(_loops(axes[:1], body))
+        body = Substitution(fresh=True).body(nested(axes[:1], body))
         return View(buffer, 0, shape, buffer.strides), (Alloc(buffer), *body)
 
     def _call(self, name: str, views: Sequence[View], status: Buffer, threaded: bool) -> ir.Call:

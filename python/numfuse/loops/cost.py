@@ -91,6 +91,12 @@ def operands_in(body: Iterable[Statement]) -> list[Node]:
     return [node for statement in body for node in statement.operands()]
 
 
+def is_thread_safe(machine: Machine, body: Body) -> bool:
+    """Whether all its ufuncs may run on worker threads."""
+    ufuncs = (node for node in nodes.walk(operands_in(ir.walk(body))) if node.kind == "ufunc")
+    return all(inline_cost(machine, n) or machine.is_thread_safe(n.detail[0]) for n in ufuncs)
+
+
 def straight_cost(machine: Machine, body: Body) -> int:
     """The instructions in a body, leaving out the bodies nested in it."""
     stores = sum(isinstance(statement, ir.Store) for statement in body)

@@ -161,6 +161,13 @@ class Nest:
         return taken
 
 
+def nested(axes: Sequence[tuple[Symbol, Index]], body: Body) -> Body:
+    """`body` in an independent loop for each variable and extent, the first outermost."""
+    for var, extent in reversed(axes):
+        body = (ir.For(var, extent, body, independent=True),)
+    return body
+
+
 def copy_elements(
     source: Relocation, target: Relocation, shape: Shape, order: Sequence[int]
 ) -> Body:

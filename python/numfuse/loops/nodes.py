@@ -43,6 +43,11 @@ class Buffer:
             self._offsets[index] = algebra.offset_of(index, self.strides)
         return self._offsets[index]
 
+    def surely_has(self, index: Shape) -> bool:
+        """Whether the bounds of its symbols prove `index` to be in range."""
+        pairs = zip(index, self.shape, strict=True)
+        return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
+
     @cached_property
     def _offsets(self) -> dict[Shape, Index]:
         return {}

@@ -40,8 +40,7 @@ def _exists(loop: For, buffer: Buffer, index: Shape) -> bool:
     plain = (s for s in loop.body if not s.bodies() and ir.Check not in loop.kinds)
     if any(access[:2] == (buffer, index) for s in plain for access in s.accesses):
         return True
-    pairs = zip(index, buffer.shape, strict=True)
-    return all(algebra.nonnegative(i) and algebra.nonnegative(n - 1 - i) for i, n in pairs)
+    return buffer.surely_has(index)
 
 
 def _promoted(program: Program, loop: For) -> Body:
@@ -144,10 +143,11 @@ def gather_accumulations(program: Program, machine: Machine) -> Program:
         own = [e for e, n in counts.items() if n > 1 and loop.var in nodes.leaves_of(e[1])]
         if loop.lanes == 1 or not own:
             return [loop]
+        shared = dependence.accumulated(loop)  # A variable would lose what other lanes add.
         reloads = (
-            Store(*e, nodes.load(*e))
-            for e in own
-            if loop.bound & nodes.leaves_of(e[1]) == {loop.var}
+            Store(buffer, index, nodes.load(buffer, index))
+            for buffer, index in own
+            if buffer not in shared and loop.bound & nodes.leaves_of(index) == {loop.var}
         )
         return [replace(loop, body=_forward(program, (*reloads, *loop.body)))]
 

@@ -18,7 +18,7 @@ from numfuse.hlo.ir import BOOL, INT64
 from numfuse.loops import cost, ir, nodes, product_calls
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Let, Program, RowProduct, Statement, Store
-from numfuse.loops.nests import at_most, ceil_divide, memory_order, named
+from numfuse.loops.nests import at_most, ceil_divide, memory_order, named, nested
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Substitution
 
@@ -122,9 +122,8 @@ class _Blocks:
             return calls(product)
 
         def each(statement: Store) -> Body:
-            (i, j), (m, n) = product.vars, product.sizes
-            nest = For(i, m, (For(j, n, (statement,), independent=True),), independent=True)
-            return Substitution(fresh=True).statement(nest)
+            axes = list(zip(product.vars, product.sizes, strict=True))
+            return Substitution(fresh=True).body(nested(axes, (statement,)))
 
         dtype, at = product.out[0].dtype, tuple(var.expr for var in product.vars)
         if isinstance(self.blocks, int) and 0 < self.blocks <= _FEW_BLOCKS:

@@ -140,7 +140,8 @@ class _Tiling:
         work = sum(
             w if found.loop.bound.isdisjoint(algebra.leaves(w)) else cost.estimate(w) for w in works
         )
-        threads = algebra.minimum(machine.threads, work * most // machine.parallel_work)
+        workers = machine.threads if cost.is_thread_safe(machine, found.loop.body) else 1
+        threads = algebra.minimum(workers, work * most // machine.parallel_work)
         bands = algebra.minimum(self.rows // (self.gap + 2 * self.growth), threads)
         self.bands, name_bands = named(algebra.maximum(bands, 1), 1, machine.threads)
         self.height, name_height = named(algebra.maximum(self.rows // self.bands, 1), 1)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
@@ -16,7 +17,7 @@ from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement, Store
-from numfuse.loops.nests import SHORT_AXIS, ceil_divide, named, slope
+from numfuse.loops.nests import SHORT_AXIS, ceil_divide, named, nested, slope
 from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 
@@ -112,18 +113,15 @@ def _threaded(program: Program, machine: Machine, loop: For, urge: Index) -> Bod
     if isinstance(loop.extent, int) and loop.extent < _FEW_TRIPS * loop.lanes:
         inner = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.independent)
         most = max((cost.estimate(cost.work(machine, s)) for s in inner), default=0)
-        nested = loop.lanes == 1 and most >= machine.parallel_work
+        is_nested = loop.lanes == 1 and most >= machine.parallel_work
         if calls := [s for s in loop.body if isinstance(s, ir.Call)]:
-            nested = all(call.threaded for call in calls)
+            is_nested = all(call.threaded for call in calls)
         if loop.extent < 2 * loop.lanes or (
-            nested and cost.estimate(work) > 4 * loop.extent * machine.parallel_work
+            is_nested and cost.estimate(work) > 4 * loop.extent * machine.parallel_work
         ):
             return ()
-    for node in nodes.walk(cost.operands_in(ir.walk(loop.body))):
-        if node.kind == "ufunc" and not (
-            cost.inline_cost(machine, node) or machine.is_thread_safe(node.detail[0])
-        ):
-            return ()
+    if not cost.is_thread_safe(machine, loop.body):
+        return ()
     if shared := dependence.accumulated(loop):
         # An error would lose the chunks' totals.
         if saved and any(map(program.is_visible, shared)):
@@ -159,29 +157,47 @@ def _long_loop_outside(loop: For) -> For:
     return replace(inner, body=(replace(loop, body=(*names, *inner.body)),))
 
 
-def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, urge: Index) -> Body:
-    """Gives each chunk of trips its own accumulators, and then combines those in order."""
+class _Total(NamedTuple):
+    """An accumulation of which each chunk keeps partial results."""
+
+    store: Store  # What combines those, in the loops over `axes`.
+    axes: list[tuple[Symbol, Index]]
+    place: Shape  # Where the loop's own terms go among them.
+
+
+def _totals(loop: For, shared: set[Buffer]) -> dict[tuple[Buffer, Shape], _Total]:
+    """By the element that each accumulates in. Nothing, unless all can wait for the loop's end."""
     inner_loops = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.counted)
     extents = {s.var: s.extent for s in inner_loops if s.extent is not None}
-    # For each accumulation: how its partial results are combined, by which loops, and its index
-    # among them.
-    targets: dict[tuple[Buffer, Shape], tuple[Store, list[Symbol], Shape]] = {}
+    plain = [a for a in loop.accesses if a.buffer in shared and not a.combiner]
+    is_guarded = not loop.kinds.isdisjoint((ir.If, ir.Check))
+    totals = {}
     for s in ir.walk(loop.body):
-        if isinstance(s, Store) and s.buffer in shared:
-            moving = nodes.leaves_of(s.index) & loop.bound
-            if all(v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving):
-                own = [v for v in extents if v in moving]
-                targets[s.buffer, s.index] = s, own, tuple(v.expr for v in own)
-            elif s.buffer.dtype.kind in "biu":  # It may land anywhere, as in a histogram.
-                own = [ir.loop_variable(n) for n in s.buffer.shape]
-                extents.update(zip(own, s.buffer.shape, strict=True))
-                everywhere = replace(s, index=tuple(v.expr for v in own))
-                targets[s.buffer, s.index] = everywhere, own, s.index
-            else:
-                return ()
-    size: Index = 0
-    for _, variables, _ in targets.values():
-        size = size + algebra.product(extents[v] for v in variables)
+        if not (isinstance(s, Store) and s.combiner and s.buffer in shared):
+            continue
+        (own,), moving = s.own_accesses(), nodes.leaves_of(s.index) & loop.bound
+        if not all(dependence.disjoint(own, a, loop.bound) for a in plain if a.buffer is s.buffer):
+            return {}
+        is_box = all(v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving)
+        # The partial results are combined even if no trip passes the guard.
+        if is_box and (not is_guarded or s.buffer.surely_has(s.index)):
+            axes = [(v, n) for v, n in extents.items() if v in moving]
+            totals[s.buffer, s.index] = _Total(s, axes, tuple(v.expr for v, _ in axes))
+        elif s.buffer.dtype.kind in "biu":  # It may land anywhere, as in a histogram.
+            axes = [(ir.loop_variable(n), n) for n in s.buffer.shape]
+            everywhere = replace(s, index=tuple(v.expr for v, _ in axes))
+            totals[s.buffer, s.index] = _Total(everywhere, axes, s.index)
+        else:
+            return {}
+    return totals
+
+
+def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, urge: Index) -> Body:
+    """Gives each chunk of trips its own accumulators, and then combines those in order."""
+    if not (totals := _totals(loop, shared)):
+        return ()
+    shapes = {key: tuple(n for _, n in total.axes) for key, total in totals.items()}
+    size = sum(map(algebra.product, shapes.values()))
     assert loop.extent is not None
     affordable = work // algebra.maximum(machine.parallel_work // 4, size * _WORK_PER_PARTIAL)
     if cost.estimate(work) >= 4 * machine.parallel_work and cost.estimate(affordable) < 2:
@@ -194,13 +210,14 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, ur
     if chunks == 1:
         return ()
     chunk = ir.loop_variable(chunks)
-    partials = {
-        key: nodes.temporary(s.buffer.dtype, (chunks, *(extents[v] for v in variables)))
-        for key, (s, variables, _) in targets.items()
-    }
+    partials = {key: nodes.temporary(key[0].dtype, (chunks, *shapes[key])) for key in totals}
 
     def privately(buffer: Buffer) -> Relocation:
-        return lambda at: (partials[buffer, at], (chunk.expr, *targets[buffer, at][2]))
+        def relocate(at: Shape) -> tuple[Buffer, Shape]:
+            total = totals.get((buffer, at))
+            return (partials[buffer, at], (chunk.expr, *total.place)) if total else (buffer, at)
+
+        return relocate
 
     private = replace(
         loop, body=Substitution(buffers={b: privately(b) for b in shared}).body(loop.body)
@@ -212,20 +229,16 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, ur
     )
     clearing: list[Statement] = []
     combining: list[Statement] = []
-    for key, (s, variables, _) in targets.items():
+    for key, (s, axes, _) in totals.items():
         assert s.combiner
-        element = partials[key], (chunk.expr, *(v.expr for v in variables))
-        start: Statement = Store(
-            *element, nodes.constant(identity(s.combiner, s.buffer.dtype), s.buffer.dtype)
-        )
-        end: Statement = replace(s, value=nodes.load(*element))
-        for v in reversed(variables):
-            start, end = (For(v, extents[v], (x,), independent=True) for x in (start, end))
-        clearing += _in_lanes(machine, start)
-        combining += _in_lanes(machine, For(chunk, chunks, (end,)))
+        element = partials[key], (chunk.expr, *(v.expr for v, _ in axes))
+        nothing = nodes.constant(identity(s.combiner, s.buffer.dtype), s.buffer.dtype)
+        clearing += _in_lanes(machine, nested(axes, (Store(*element, nothing),)))
+        adding = nested(axes, (replace(s, value=nodes.load(*element)),))
+        combining += _in_lanes(machine, (For(chunk, chunks, adding),))
     shared_loop = For(chunk, chunks, (*clearing, inner), True, threaded=True, urge=urge)
     return (*naming, *more_naming, *map(ir.Alloc, partials.values()), shared_loop, *combining)
 
 
-def _in_lanes(machine: Machine, statement: Statement) -> Body:
-    return lanes.best_schedule(machine, Substitution(fresh=True).statement(statement))[1]
+def _in_lanes(machine: Machine, body: Body) -> Body:
+    return lanes.best_schedule(machine, Substitution(fresh=True).body(body))[1]
