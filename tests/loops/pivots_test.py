@@ -1,3 +1,5 @@
+"""Steps that each update a whole array from one of its rows, as in all-pairs shortest paths."""
+
 import numpy as np
 import pytest
 

@@ -20,3 +20,4 @@ def test_results_for_any_size():
     for shape in [(40, 50), (33, 21), (2, 2), (2, 70), (70, 3)]:
         a = np.random.default_rng(0).random(shape)
         np.testing.assert_array_equal(jitted(a), blurred(a))
+    assert jitted.stats().fallback_calls == 0

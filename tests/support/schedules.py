@@ -1,12 +1,11 @@
 """Checks that a function takes a certain way through the loop scheduler, and is still right."""
 
-from unittest import mock
-
 import numpy as np
 
 import numfuse as nf
-from numfuse.loops import pipeline, printer
+from numfuse.loops import printer
 from tests.support.compare import assert_same
+from tests.support.tuning import after_each_step
 
 
 def whole_numbers(*shape, dtype=np.float64, seed=0):
@@ -21,16 +20,11 @@ def loops_of(fn, *args):
 def steps_that_change(fn, *args):
     changed = set()
 
-    def watched(step):
-        def run(program, machine):
-            result = step(program, machine)
-            if printer.to_text(result) != printer.to_text(program):
-                changed.add(step)
-            return result
+    def note(step, before, after):
+        if printer.to_text(after) != printer.to_text(before):
+            changed.add(step)
 
-        return run
-
-    with mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))):
+    with after_each_step(note):
         loops_of(fn, *args)
     return changed
 

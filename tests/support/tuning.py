@@ -132,21 +132,30 @@ def thread_count(count):
         _native.set_num_threads(before)
 
 
-@contextlib.contextmanager
-def watching_steps():
-    """Gives a set that collects the passes and steps that change a program, and their kinds."""
-    seen = set()
+def after_each_step(note):
+    """Calls `note(step, before, after)` as the scheduler runs, and checks what each step makes."""
 
     def watched(step):
         def run(program, machine):
             result = step(program, machine)
             _check_independence(step.__name__, result)
-            if _outline(result) != _outline(program):
-                seen.add(step.__name__)
-                seen.update(_features(step.__name__, program, result))
+            note(step, program, result)
             return result
 
         return run
+
+    return mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS)))
+
+
+@contextlib.contextmanager
+def watching_steps():
+    """Gives a set that collects the passes and steps that change a program, and their kinds."""
+    seen = set()
+
+    def note(step, before, after):
+        if _outline(after) != _outline(before):
+            seen.add(step.__name__)
+            seen.update(_features(step.__name__, before, after))
 
     def observe(compilation, name, before, after, usual=Compilation._observe):
         usual(compilation, name, before, after)
@@ -160,7 +169,7 @@ def watching_steps():
 
     with (
         mock.patch.object(gpu_pipeline, "schedule", schedule),
-        mock.patch.object(pipeline, "STEPS", tuple(map(watched, pipeline.STEPS))),
+        after_each_step(note),
         mock.patch.object(Compilation, "_observe", observe),
     ):
         yield seen

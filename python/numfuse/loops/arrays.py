@@ -133,7 +133,7 @@ class Arrays:
             location = value.op.location if value.op else ()
             nest = Nest(value.shape)
             element = self.element(value, nest.index, nest)
-            into = into or self._temporary(value, nest.order([ir.Continue(element)]))
+            into = into or self._temporary(value, nest.order([ir.reading(element)]))
             store = ir.Store(*into.element(nest.index), element, location=location)
             self.body += nest.finish([store], nest.order([store]))
         else:
@@ -150,7 +150,7 @@ class Arrays:
         kept = [axis for axis in range(len(source.shape)) if axis not in summed]
         nest = Nest(source.shape)
         term, *where = (self.element(x, nest.index, nest) for x in op.operands)
-        order = nest.order([ir.Continue(node) for node in (term, *where)], summed)
+        order = nest.order([ir.reading(node) for node in (term, *where)], summed)
         into = into or self._temporary(op.result, [kept.index(a) for a in order if a in kept])
         target = into.element(tuple(nest.index[axis] for axis in kept))
         start = nodes.constant(identity(combiner, source.dtype), source.dtype)

@@ -16,7 +16,8 @@ from numfuse.loops.rewriting import Substitution
 
 # Instructions in a value that is worth repeating for each side of a rim.
 _MAX_RIM_COST = 12
-_MIN_SIZE, _WINDOW = 1024, 16
+_MIN_SIZE = 1024  # Elements from which filling a rim beats filling the array. An estimate.
+_WINDOW = 16  # Statements searched for the next store, which keeps compile time linear.
 
 
 class Box(NamedTuple):

@@ -16,7 +16,7 @@ from numfuse.loops.nodes import Node
 
 # The value assumed for a size that is known only at run time.
 TYPICAL_SIZE = 500
-CACHE_LINE = 64
+CACHE_LINE = 64  # Bytes.
 # The trips assumed for a loop that ends on a condition.
 TYPICAL_TRIPS = 20
 # The trips assumed for a row of a sparse matrix.

@@ -22,10 +22,10 @@ from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.rewriting import Replacement, at_trip, can_copy
 
 _BLOCK = 256  # Trips at a time: their values stay in the first-level cache.
-_MIN_TRIPS = 16
+_MIN_TRIPS = 16  # From which a second loop pays. An estimate.
 # Instructions in an expression that repay storing and loading it.
 _MIN_COST = 12
-_MAX_VALUES = 8
+_MAX_VALUES = 8  # Expressions of a trip that are computed ahead, the costliest first.
 
 
 def compute_ahead(program: Program, machine: Machine) -> Program:

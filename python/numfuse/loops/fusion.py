@@ -114,7 +114,7 @@ def _merge_upwards(
 
 def _has_rows(loop: For) -> bool:
     """Whether a trip does enough work to pay for a guard."""
-    return any(For in s.kinds for s in loop.body) and cost.trips(loop) > SHORT_AXIS
+    return loop.has_loops and cost.trips(loop) > SHORT_AXIS
 
 
 def _may_align(first: For, second: Statement) -> bool:

@@ -31,17 +31,11 @@ _FEW_ROWS = 64
 
 def interchange(program: Program, machine: Machine) -> Program:
     def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for statement in body:
-            found = _best(program, machine, statement) if isinstance(statement, For) else None
-            if found is None:
-                result.append(
-                    ir.map_bodies(statement, visit) if For in statement.kinds else statement
-                )
-            else:
-                moved, is_final = found
-                result += moved if is_final else (ir.map_bodies(s, visit) for s in moved)
-        return tuple(result)
+        return ir.map_outermost(body, attempt)
+
+    def attempt(loop: For) -> Body:
+        moved, is_final = _best(program, machine, loop) or ((), True)
+        return moved if is_final else tuple(ir.map_bodies(s, visit) for s in moved)
 
     return replace(program, body=visit(program.body))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 from numfuse.hlo import algebra
@@ -329,6 +329,15 @@ class For(Statement):
         )
 
     @property
+    def has_loops(self) -> bool:
+        return any(For in s.kinds for s in self.body)
+
+    @cached_property
+    def moving(self) -> tuple[Access, ...]:
+        """The accesses whose index mentions `var`."""
+        return tuple(a for a in self.accesses if self.var in nodes.leaves_of(a.index or ()))
+
+    @property
     def must_stop(self) -> bool:
         """Whether a condition, rather than `extent`, can forbid the next trip."""
         last = self.body[-1] if self.body else None
@@ -363,6 +372,16 @@ def loop_variable(extent: Index) -> Symbol:
     return Symbol(None, 0, algebra.last_iteration(extent))
 
 
+def as_one(body: Body) -> Statement:
+    """A statement that has the body's accesses and symbols, for an analysis to ask about."""
+    return Errstate(0, body)
+
+
+def reading(node: Node) -> Statement:
+    """Likewise, a statement that only evaluates the node."""
+    return Continue(node)
+
+
 def walk(body: Body) -> Iterator[Statement]:
     for statement in body:
         yield statement
@@ -390,3 +409,26 @@ def map_loops(body: Body, f: Callable[[For], Sequence[Statement]]) -> Body:
             statement = map_bodies(statement, lambda inner: map_loops(inner, f))
         result += f(statement) if isinstance(statement, For) else [statement]
     return tuple(result)
+
+
+def map_outermost(body: Body, f: Callable[[For], Body]) -> Body:
+    """Replaces the outermost loops for which `f` gives any statements."""
+    result: list[Statement] = []
+    for s in body:
+        found = f(s) if isinstance(s, For) else ()
+        result += found or [map_bodies(s, partial(map_outermost, f=f)) if For in s.kinds else s]
+    return tuple(result)
+
+
+def map_outside_lanes(
+    body: Body, f: Callable[[For, tuple[For, ...]], Body], around: tuple[For, ...] = ()
+) -> Body:
+    """Likewise, but leaves loops in lanes as they are. `f` also gets the loops around each."""
+
+    def visit(loop: For) -> Body:
+        if loop.lanes > 1:
+            return (loop,)
+        inside = partial(map_outside_lanes, f=f, around=(*around, loop))
+        return f(loop, around) or (map_bodies(loop, inside),)
+
+    return map_outermost(body, visit)

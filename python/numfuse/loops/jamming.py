@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numfuse.hlo import algebra
-from numfuse.loops import cost, dependence, ir, nodes
+from numfuse.loops import cost, dependence, ir
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
-from numfuse.loops.ir import Access, Body, For, Program, Statement
+from numfuse.loops.ir import Body, For, Program, Statement
 from numfuse.loops.nests import slope
-from numfuse.loops.rewriting import at_trip
+from numfuse.loops.rewriting import at_trip, in_groups
 from numfuse.loops.sums import is_sum_of_products
 
 # Instructions in an innermost body beyond which it has enough work of its own to overlap.
@@ -50,7 +50,7 @@ def jam(program: Program, machine: Machine) -> Program:
                 inside = any(jammed for _, jammed in arms)
                 s, found = s.with_bodies([arm for arm, _ in arms]), found or inside
                 if not inside and isinstance(s, For) and (copies := _copies(machine, s, width)):
-                    result += _jammed(machine, s, copies, width)
+                    result += _jammed(machine, s, copies)
                     # A long sum whose running totals are in memory gains from a second tile.
                     found |= not dependence.accumulated(s)
                     continue
@@ -105,7 +105,7 @@ def _is_small_product(machine: Machine, rows: For) -> bool:
         return False
 
     def multiplies(loop: For) -> bool:
-        shared = [a for a in _moving(loop) if a.buffer in rows.buffers and a not in _moving(rows)]
+        shared = [a for a in loop.moving if a.buffer in rows.buffers and a not in rows.moving]
         if not all(slope(a.buffer.offset(a.index or ()), loop.var) == 1 for a in shared):
             return False
         has_sums = any(map(is_sum_of_products, ir.walk(loop.body)))
@@ -115,9 +115,7 @@ def _is_small_product(machine: Machine, rows: For) -> bool:
 
 
 def _hottest(machine: Machine, body: Body) -> For:
-    innermost = (
-        s for s in ir.walk(body) if isinstance(s, For) and not any(For in t.kinds for t in s.body)
-    )
+    innermost = (s for s in ir.walk(body) if isinstance(s, For) and not s.has_loops)
 
     def heat(loop: For) -> int:
         """A sum counts double, so that it is chosen before an update of the same length."""
@@ -125,10 +123,6 @@ def _hottest(machine: Machine, body: Body) -> For:
         return cost.estimate(cost.work(machine, loop)) * (1 + has_sum)
 
     return max(innermost, key=heat)
-
-
-def _moving(loop: For) -> list[Access]:
-    return [a for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ())]
 
 
 def _copies(machine: Machine, loop: For, width: int) -> int:
@@ -145,7 +139,7 @@ def _copies(machine: Machine, loop: For, width: int) -> int:
     ):
         return 0
     writes = [a for a in hottest.accesses if a.writes]
-    sums = sum(a not in _moving(hottest) for a in writes)
+    sums = sum(a not in hottest.moving for a in writes)
     if not (sums or any(a.combiner for a in writes)):
         return 0
     is_tiled = sum(isinstance(s, ir.Store) for s in hottest.body) >= 4 * len(writes)
@@ -155,7 +149,7 @@ def _copies(machine: Machine, loop: For, width: int) -> int:
         machine, _interleaved([at_trip(loop, loop.var.expr + k, fresh=True) for k in range(2)])
     )
     is_merged = len(pair.body) > len(hottest.body)
-    if not is_merged or len(_moving(pair)) >= 2 * len(_moving(hottest)):
+    if not is_merged or len(pair.moving) >= 2 * len(hottest.moving):
         return 0
     if not sums:
         return min(4, cost.trips(loop) // 2 * 2)
@@ -177,25 +171,18 @@ def _copies(machine: Machine, loop: For, width: int) -> int:
     return copies if copies > 1 else 0
 
 
-def _jammed(machine: Machine, loop: For, copies: int, width: int) -> Body:
-    assert loop.extent is not None
-    size = algebra.maximum(loop.extent, 0)
-    groups, left = algebra.floor_divide(size, copies), algebra.modulo(size, copies)
-    group, rest = ir.loop_variable(groups), ir.loop_variable(left)
-    trips = [at_trip(loop, group.expr * copies + k, fresh=True) for k in range(copies)]
-    body = tuple(_narrowed(machine, s) for s in _interleaved(trips))
-    main = replace(loop, var=group, extent=groups, body=body)
-    tail = replace(
-        loop, var=rest, extent=left, body=at_trip(loop, groups * copies + rest.expr, fresh=True)
-    )
-    return (main,) if left == 0 else (main, tail)
+def _jammed(machine: Machine, loop: For, copies: int) -> Body:
+    def merge(trips: list[Body]) -> Body:
+        return tuple(_narrowed(machine, s) for s in _interleaved(trips))
+
+    return in_groups(loop, copies, merge)
 
 
 def _narrowed(machine: Machine, s: Statement) -> Statement:
     """With several rows at work, an innermost loop needs only two registers of lanes."""
 
     def narrow(loop: For) -> list[For]:
-        if loop.lanes == 1 or any(For in t.kinds for t in loop.body):
+        if loop.lanes == 1 or loop.has_loops:
             return [loop]
         return [replace(loop, lanes=min(loop.lanes, 2 * machine.vector_bytes // cost.widest(loop)))]
 

@@ -26,6 +26,10 @@ _NEW_LINE = 6  # For an access that moves to another cache line on each trip.
 _HORIZONTAL = 14  # To combine the lanes of an accumulator.
 _LOOP_ENTRY = 6
 _LIBRARY_CALL = 60  # To call one of NumPy's loops, whatever the length.
+# The sizes of a body (estimates): up to which it gets four registers of lanes, the second if a
+# recurrence must hide its latency; below which eight share a call of NumPy's loop; and past which
+# it gets one.
+_SMALL_BODY, _SMALL_RECURRENCE, _CALLING_BODY, _HUGE_BODY = 24, 50, 150, 1000
 _MAX_LANES = 64
 _CHECKED_PENALTY = 1.4  # For lanes with checks, whose body is compiled twice.
 # Registers of lanes that wait for the slowest of them. On Zen 3, one and four were 15% slower.
@@ -88,24 +92,8 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
     if varying is None:
         return best
     per_register = max(machine.vector_bytes // cost.widest(loop), 1)
-    inner = [s for s in ir.walk(loop.body) if isinstance(s, For)]
-    size = max(cost.straight_cost(machine, s.body) for s in (loop, *inner))
-    small = 50 if any(not s.independent for s in inner) else 24  # Recurrences need more at once.
-    calls = any(
-        n.kind == "ufunc" and not cost.inline_cost(machine, n)
-        for n in nodes.walk(cost.operands_in(loop.body))
-    )
-    accumulators = len(
-        {a for a in loop.accesses if a.combiner and not varying.indices(a.index or ())}
-    )
-    most = 8 if calls and size < 150 else 4 if size <= small and accumulators <= 2 else 2
-    carried = (buffer for s in inner if not s.independent for buffer in s.written)
-    if machine.registers <= 16 and any(b.dtype.kind == "c" and not b.shape for b in carried):
-        most = min(most, 2)  # Four registers for each part would spill.
-    if any(s.must_stop for s in inner):
-        most = min(most, _DIVERGING_REGISTERS)
-    if accumulators > machine.registers // 3 or size > 1000:
-        most = 1
+    totals = {a for a in loop.accesses if a.combiner and not varying.indices(a.index or ())}
+    most = _most_registers(machine, loop, len(totals))
     for lanes in (2**k for k in range(1, _MAX_LANES.bit_length())):
         if lanes > min(most * per_register, trips) or (lanes < per_register and 2 * lanes <= trips):
             continue
@@ -116,10 +104,30 @@ def _best_loop(machine: Machine, loop: For) -> tuple[float, For]:
         tail = min(left * each, group * (1 if is_repeatable(loop) else 1.5) + 2 * each)
         if ir.Check in loop.kinds:
             group, tail = group * _CHECKED_PENALTY, left * each
-        total = _LOOP_ENTRY + trips // lanes * group + tail + accumulators * _HORIZONTAL
+        total = _LOOP_ENTRY + trips // lanes * group + tail + len(totals) * _HORIZONTAL
         if total < best[0]:
             best = total, replace(loop, lanes=lanes, body=_scalar(loop.body))
     return best
+
+
+def _most_registers(machine: Machine, loop: For, accumulators: int) -> int:
+    """How many registers of lanes could work side by side without spilling."""
+    inner = [s for s in ir.walk(loop.body) if isinstance(s, For)]
+    size = max(cost.straight_cost(machine, s.body) for s in (loop, *inner))
+    if accumulators > machine.registers // 3 or size > _HUGE_BODY:
+        return 1
+    ufuncs = (n for n in nodes.walk(cost.operands_in(loop.body)) if n.kind == "ufunc")
+    recurrences = [s for s in inner if not s.independent]
+    if size < _CALLING_BODY and not all(cost.inline_cost(machine, n) for n in ufuncs):
+        most = 8
+    elif size <= (_SMALL_RECURRENCE if recurrences else _SMALL_BODY) and accumulators <= 2:
+        most = 4
+    else:
+        most = 2
+    carried = (buffer for s in recurrences for buffer in s.written)
+    if machine.registers <= 16 and any(b.dtype.kind == "c" and not b.shape for b in carried):
+        most = min(most, 2)  # Four registers for each part would spill.
+    return min(most, _DIVERGING_REGISTERS) if any(s.must_stop for s in inner) else most
 
 
 def _scalar(body: Body) -> Body:

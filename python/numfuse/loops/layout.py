@@ -23,27 +23,21 @@ _MIN_REUSE = 16
 
 
 def transpose(program: Program, machine: Machine) -> Program:
-    return _map_outermost(program, machine, _best)
+    return _for_each_nest(program, machine, _best)
 
 
 def keep_both_layouts(program: Program, machine: Machine) -> Program:
     """Expects reductions to be in variables."""
-    return _map_outermost(program, machine, _with_twins)
+    return _for_each_nest(program, machine, _with_twins)
 
 
-def _map_outermost(
+def _for_each_nest(
     program: Program, machine: Machine, f: Callable[[Program, Machine, For], Body]
 ) -> Program:
-    def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            if isinstance(s, For):
-                result += f(program, machine, s) if can_copy(s) else [s]
-            else:
-                result.append(ir.map_bodies(s, visit))
-        return tuple(result)
+    def visit(loop: For) -> Body:
+        return f(program, machine, loop) if can_copy(loop) else (loop,)
 
-    return replace(program, body=visit(program.body))
+    return replace(program, body=ir.map_outermost(program.body, visit))
 
 
 def _best(program: Program, machine: Machine, loop: For) -> Body:

@@ -14,10 +14,10 @@ from numfuse.loops.arrays import Place, whole
 from numfuse.loops.ir import Body, Program, View
 from numfuse.loops.nests import Nest
 from numfuse.loops.nodes import Buffer
-from numfuse.loops.placement import POINTWISE, Placement
+from numfuse.loops.placement import POINTWISE, WHOLE, Placement
 from numfuse.loops.products import Products
 
-_PURE = POINTWISE | {"reduce", "matmul", "compress", "expand"}
+_PURE = POINTWISE | WHOLE
 
 
 def lower(module: Module) -> Program:
@@ -110,9 +110,9 @@ class Lowering(Products):
         for position, op in enumerate(region.ops):
             if op.opcode in _PURE:
                 self.pure(op)
-                continue
-            self.protect(op, position)
-            getattr(self, op.opcode if op.opcode != "view" else "nothing")(op)
+            elif op.opcode != "view":  # That is only a way of indexing its root.
+                self.protect(op, position)
+                getattr(self, op.opcode)(op)
         end()
         body = tuple(self.body)
         self.body, self.pending, self.stored, self.placement, self.places = outer
@@ -161,9 +161,6 @@ class Lowering(Products):
         may_alias = self.program.aliasing.may_alias
         found = self.sources(value)
         return [x for x, b in found if b.ref and any(may_alias(b.ref, ref) for ref in refs)]
-
-    def nothing(self, op: Op) -> None:
-        """A view is only a way of indexing its root."""
 
     def assume(self, op: Op) -> None:
         self.body.append(ir.Let(op.result.symbol, self.scalar(op.operands[0])))

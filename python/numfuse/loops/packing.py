@@ -29,7 +29,7 @@ def pack(program: Program, machine: Machine) -> Program:
         """A copy would span parts of the `divided` buffers that other trips of a loop own."""
         result = []
         for s in body:
-            if isinstance(s, For) and s.lanes > 1 and any(For in t.kinds for t in s.body):
+            if isinstance(s, For) and s.lanes > 1 and s.has_loops:
                 for buffer in sorted(s.buffers - divided, key=lambda b: b.serial):
                     s = _packed(program, s, buffer)
             elif For in s.kinds:
@@ -44,7 +44,7 @@ def pack(program: Program, machine: Machine) -> Program:
 def _packed(program: Program, loop: For, buffer: Buffer) -> For:
     """The loop with a copy of the part of its own row that each trip uses, if that pays."""
     uses = [a for a in loop.accesses if a.buffer is buffer]
-    own = [a for a in uses if loop.var in nodes.leaves_of(a.index or ())]
+    own = [a for a in loop.moving if a.buffer is buffer]
     row = dependence.rows(loop, own).get(buffer)
     if not row or buffer.table is not None:
         return loop

@@ -11,13 +11,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from numfuse.hlo import algebra
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Access, Alloc, Body, For, Program, Statement, Store
 from numfuse.loops.lanes import Varying, neighbours_at_once
 from numfuse.loops.nodes import Node
-from numfuse.loops.rewriting import Replacement, at_trip
+from numfuse.loops.rewriting import Replacement, in_groups
 
 # Instructions that a body may unroll to, and the unrolled trips that repay a loop for the rest.
 _MAX_CODE, _MIN_GROUPS = 260, 4
@@ -29,7 +28,7 @@ _SCATTERED, _MIN_SCATTER, _MAX_SCATTER = 4, 128, 40
 
 def pair(program: Program, machine: Machine) -> Program:
     def in_lanes(outer: For) -> list[For]:
-        if outer.lanes == 1 or not any(For in s.kinds for s in outer.body):
+        if outer.lanes == 1 or not outer.has_loops:
             return [outer]
         varying = Varying(outer)
 
@@ -58,23 +57,16 @@ def _paired(program: Program, machine: Machine, lanes: int, varying: Varying, lo
 
 
 def read_before_scattering(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            if isinstance(s, For) and (reads := _steady_reads(program, machine, s)):
-                result += _unrolled(program, s, _SCATTERED, reads)
-            elif For in s.kinds and not (isinstance(s, For) and s.lanes > 1):
-                result.append(ir.map_bodies(s, visit))
-            else:
-                result.append(s)
-        return tuple(result)
+    def attempt(loop: For, around: tuple[For, ...]) -> Body:
+        reads = _steady_reads(program, machine, loop)
+        return _unrolled(program, loop, _SCATTERED, reads) if reads else ()
 
-    return replace(program, body=visit(program.body))
+    return replace(program, body=ir.map_outside_lanes(program.body, attempt))
 
 
 def _steady_reads(program: Program, machine: Machine, loop: For) -> set[Access]:
     """If the loop is a long, plain scatter: its walks over arrays that it does not change."""
-    if not loop.counted or loop.lanes > 1 or loop.threaded or cost.trips(loop) < _MIN_SCATTER:
+    if not loop.counted or loop.threaded or cost.trips(loop) < _MIN_SCATTER:
         return set()
     if not all(isinstance(s, Store | Alloc | ir.Let) for s in loop.body):
         return set()
@@ -93,16 +85,10 @@ def _steady_reads(program: Program, machine: Machine, loop: For) -> set[Access]:
 
 
 def _unrolled(program: Program, loop: For, copies: int, paired: set[Access]) -> Body:
-    assert loop.extent is not None
-    trips = algebra.maximum(loop.extent, 0)
-    whole, left = trips // copies, trips % copies
-    group, rest = ir.loop_variable(whole), ir.loop_variable(left)
-    body = [s for k in range(copies) for s in at_trip(loop, group.expr * copies + k, fresh=True)]
-    main = replace(loop, var=group, extent=whole, body=_grouped(program, body, paired))
-    if left == 0:
-        return (main,)
-    tail = at_trip(loop, whole * copies + rest.expr, fresh=True)
-    return main, replace(loop, var=rest, extent=left, body=tail)
+    def merge(trips: list[Body]) -> Body:
+        return _grouped(program, [s for trip in trips for s in trip], paired)
+
+    return in_groups(loop, copies, merge)
 
 
 def _grouped(program: Program, body: list[Statement], paired: set[Access]) -> Body:

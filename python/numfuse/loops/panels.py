@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
-from numfuse.loops import cost, dependence, ir, nodes, sums, triangles
+from numfuse.loops import cost, dependence, ir, nodes, sums
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Alloc, Body, For, Program
@@ -40,7 +40,7 @@ def defer_far_rows(program: Program, machine: Machine) -> Program:
             return found and when_not_empty(loop.extent, found)
         return sums.in_blocks(loop, _STEPS, functools.partial(_one_block, program, machine, loop))
 
-    return replace(program, body=triangles.map_outermost(program.body, attempt))
+    return replace(program, body=ir.map_outermost(program.body, attempt))
 
 
 def _one_block(program: Program, machine: Machine, loop: For, block: Block) -> Body:
@@ -52,7 +52,7 @@ def _shrinking(loop: For) -> list[For]:
     """The loops over rows, each with loops of its own, whose range moves from step to step."""
     inner = (s for s in loop.body if isinstance(s, For) and s.independent)
     moving = (s for s in inner if nodes.leaves_of(s.indices()) & loop.bound == {loop.var})
-    return [s for s in moving if any(For in t.kinds for t in s.body) and cost.trips(s) >= _MIN_ROWS]
+    return [s for s in moving if s.has_loops and cost.trips(s) >= _MIN_ROWS]
 
 
 def _deferred(program: Program, machine: Machine, loop: For) -> Body:
@@ -99,7 +99,7 @@ def _split(
     later = at_trip(rest, Symbol(None, loop.var.expr + 1, loop.var.high).expr, fresh=True)
     for passed in (*later, *loop.body[position + 1 :]):
         pairs = dependence.clashes(program, far.accesses, passed.accesses)
-        named = ir.Errstate(0, later).bound
+        named = ir.as_one(later).bound
         if not all(dependence.disjoint(a, b, far.bound | passed.bound | named) for a, b in pairs):
             return None
     # What a step prepares for its rows is now kept for all steps.

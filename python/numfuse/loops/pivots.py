@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
-from numfuse.loops import cost, dependence, ir, nodes, triangles
+from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
 from numfuse.loops.ir import Alloc, Body, For, Program
@@ -44,7 +44,7 @@ def rehearse_pivots(program: Program, machine: Machine) -> Program:
         rest = () if left == 0 else (part_of(loop, blocks * _STEPS, left),)
         return For(block, blocks, body, location=loop.location), *rest
 
-    return replace(program, body=triangles.map_outermost(program.body, attempt))
+    return replace(program, body=ir.map_outermost(program.body, attempt))
 
 
 def _pivot(program: Program, steps: For) -> tuple[Buffer, int, Index] | None:
@@ -107,16 +107,15 @@ def _rehearsed(program: Program, steps: For, first: Index) -> Body:
     later = part_of(rows, steps.var.expr + offset + 1, first + _STEPS - 1 - steps.var.expr)
     pivots = (s for s in leading if not isinstance(s, Alloc))
     rehearsal, row = block((*pivots, later), {array: shifted(copy, -1)}), block(rows.body, {})
-    has_loops = any(For in s.kinds for s in rows.body)
-    if not has_loops:
+    if not rows.has_loops:
         body = _unrolled(row)
     else:
         body = _rehearsed(program, row, 0) if _pivot(program, row) else (row,)
     return (
         *map(Alloc, (copy, *kept.values())),
         *copy_elements(shifted(array, 1), lambda at: (copy, at), tuple(shape), order),
-        *((rehearsal,) if has_loops else _unrolled(rehearsal)),
-        replace(rows, body=body, threaded=has_loops),  # This also keeps the lanes along a row.
+        *((rehearsal,) if rows.has_loops else _unrolled(rehearsal)),
+        replace(rows, body=body, threaded=rows.has_loops),  # That keeps the lanes along a row.
     )
 
 

@@ -15,6 +15,8 @@ from numfuse.hlo.primitives import PRIMITIVES
 
 # Ops whose elements can be computed one at a time, wherever they are needed.
 POINTWISE = frozenset({*PRIMITIVES, "ufunc", "constant", "index", "reindex", "gather", "load"})
+# The other pure ops, whose results are always made whole.
+WHOLE = frozenset({"reduce", "matmul", "compress", "expand"})
 _FREE = frozenset({"constant", "index", "reindex", "load"})
 _COSTLY = frozenset({"ufunc", "divide", "sqrt", "quotient", "remainder", "gather"})
 # Operations that are recomputed rather than stored: a store and a load cost as much.
@@ -80,7 +82,7 @@ class Placement:
         for op in reversed(region.ops):
             if op.opcode in POINTWISE:
                 self._place(op)
-            elif op.opcode in ("reduce", "matmul", "compress", "expand"):
+            elif op.opcode in WHOLE:
                 self.kept.add(op.result)
         self._release_cheap(region)
 

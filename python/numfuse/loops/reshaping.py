@@ -55,7 +55,7 @@ def _limit_inside(s: Statement, limit: int) -> int:
 def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
     if not (loop.counted and isinstance(loop.extent, int) and loop.extent <= limit):
         return False
-    if not can_copy(loop) or ir.Call in loop.kinds or any(For in s.kinds for s in loop.body):
+    if not can_copy(loop) or ir.Call in loop.kinds or loop.has_loops:
         return False
     sums = [s for s in loop.body if isinstance(s, ir.Store) and s.combiner]
     is_wide = loop.extent > _TINY_AXIS or (loop.extent == _TINY_AXIS and len(sums) > _TINY_AXIS)
@@ -66,26 +66,27 @@ def _should_unroll(machine: Machine, loop: For, limit: int) -> bool:
         if loop.extent > _TINY_AXIS or len(sums) >= _TINY_AXIS:
             return False
     # A costly body fills vectors better as a loop than as separate scalar copies.
-    calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
-    if calls and limit < SHORT_AXIS and loop.extent > 1:
+    if _has_ufuncs(loop) and limit < SHORT_AXIS and loop.extent > 1:
         return False
     return loop.extent * cost.code_size(machine, loop.body) <= _UNROLL_LIMIT or loop.extent <= 1
+
+
+def _has_ufuncs(loop: For) -> bool:
+    return any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
 
 
 def _walks_rows(machine: Machine, loop: For, has_sums: bool) -> bool:
     """Whether its own lanes would load and store whole vectors, as over an image's channels."""
     if not loop.independent or dependence.accumulated(loop):
         return False
-    moving = [a for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ())]
-    if any(slope(a.buffer.offset(a.index or ()), loop.var) != 1 for a in moving):
+    if any(slope(a.buffer.offset(a.index or ()), loop.var) != 1 for a in loop.moving):
         return False
     # A small array that is only copied into can become variables instead.
     if not any(
-        (a.writes or has_sums) and cost.estimate(a.buffer.size) > SHORT_AXIS for a in moving
+        (a.writes or has_sums) and cost.estimate(a.buffer.size) > SHORT_AXIS for a in loop.moving
     ):
         return False
-    calls = any(node.kind == "ufunc" for node in nodes.walk(cost.operands_in(loop.body)))
-    return not calls or cost.trips(loop) * cost.widest(loop) >= machine.vector_bytes
+    return not _has_ufuncs(loop) or cost.trips(loop) * cost.widest(loop) >= machine.vector_bytes
 
 
 def reorder(program: Program, machine: Machine) -> Program:

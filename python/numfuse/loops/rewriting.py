@@ -174,3 +174,19 @@ def part_of(loop: ir.For, first: Index, count: Index) -> ir.For:
     """A fresh copy of the loop that makes only `count` trips, from trip `first` on."""
     var = ir.loop_variable(count)
     return replace(loop, var=var, extent=count, body=at_trip(loop, first + var.expr, fresh=True))
+
+
+def in_groups(loop: ir.For, size: int, merge: Callable[[list[Body]], Body]) -> Body:
+    """A loop over groups of trips, whose bodies `merge` joins, and one over the trips left over.
+
+    Nothing, if `merge` gives nothing.
+    """
+    assert loop.extent is not None
+    trips = algebra.maximum(loop.extent, 0)
+    whole, left = trips // size, trips % size
+    group = ir.loop_variable(whole)
+    body = merge([at_trip(loop, group.expr * size + k, fresh=True) for k in range(size)])
+    if not body:
+        return ()
+    main = replace(loop, var=group, extent=whole, body=body)
+    return (main,) if left == 0 else (main, part_of(loop, whole * size, left))

@@ -14,7 +14,7 @@ from numfuse.hlo.algebra import Apply, Index
 from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
-from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.ir import Body, For, Program
 from numfuse.loops.nests import at_most
 from numfuse.loops.nodes import Node
 from numfuse.loops.rewriting import Replacement, can_copy, part_of
@@ -24,25 +24,24 @@ _WIDEST_RIM = 8
 
 
 def split_rims(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        return tuple(new for s in body for new in split(s))
+    return replace(program, body=ir.map_outermost(program.body, _split))
 
-    def split(s: Statement) -> Body:
-        if not isinstance(s, For) or (rims := _rims(s)) is None:
-            return (ir.map_bodies(s, visit) if For in s.kinds else s,)
-        assert s.extent is not None
-        (first, last), margins = rims, _fixed_margins(s)
-        middle = s.extent - first - last
-        loop = replace(s, body=Replacement(dict.fromkeys(margins, nodes.TRUE)).body(s.body))
-        before = [part_of(loop, 0, first)] * bool(first)
-        after = [part_of(loop, first + middle, last)] * bool(last)
-        parts = (*before, ir.map_bodies(part_of(loop, first, middle), visit), *after)
-        fits = at_most(0, middle)
-        for margin in margins:
-            fits = nodes.primitive("bit_and", BOOL, fits, margin)
-        return parts if fits is nodes.TRUE else (ir.If(fits, parts, (s,)),)
 
-    return replace(program, body=visit(program.body))
+def _split(loop: For) -> Body:
+    if (rims := _rims(loop)) is None:
+        return ()
+    assert loop.extent is not None
+    (first, last), margins = rims, _fixed_margins(loop)
+    length = loop.extent - first - last
+    plain = replace(loop, body=Replacement(dict.fromkeys(margins, nodes.TRUE)).body(loop.body))
+    before = [part_of(plain, 0, first)] * bool(first)
+    after = [part_of(plain, first + length, last)] * bool(last)
+    middle = part_of(plain, first, length)
+    parts = (*before, replace(middle, body=ir.map_outermost(middle.body, _split)), *after)
+    fits = at_most(0, length)
+    for margin in margins:
+        fits = nodes.primitive("bit_and", BOOL, fits, margin)
+    return parts if fits is nodes.TRUE else (ir.If(fits, parts, (loop,)),)
 
 
 def _rims(loop: For) -> tuple[int, int] | None:

@@ -9,24 +9,19 @@ from dataclasses import replace
 
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.cost import Machine
-from numfuse.loops.ir import Body, For, Program, Statement
+from numfuse.loops.ir import Body, For, Program
 
-_SCAN_LANES = 32
+_SCAN_LANES = 32  # Trips in a word; twice as many if the mask is made from bytes.
 _MAX_NODES = 12  # In a condition, whose code is repeated for each register of lanes.
 
 
 def scan_masks(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            if For in s.kinds and not (isinstance(s, For) and s.lanes > 1):
-                s = ir.map_bodies(s, visit)
-                if isinstance(s, For) and (width := _width(program, s)):
-                    s = replace(s, scan=width)
-            result.append(s)
-        return tuple(result)
+    def attempt(loop: For, around: tuple[For, ...]) -> Body:
+        if not (width := _width(program, loop)):
+            return ()
+        return (replace(loop, scan=width, body=ir.map_outside_lanes(loop.body, attempt)),)
 
-    return replace(program, body=visit(program.body))
+    return replace(program, body=ir.map_outside_lanes(program.body, attempt))
 
 
 def _width(program: Program, loop: For) -> int:

@@ -8,6 +8,7 @@ branch that is hard to predict.
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,23 +30,17 @@ _MAX_SIZE = 20
 
 
 def shorten_segments(program: Program, machine: Machine) -> Program:
-    def visit(body: Body, rows: int) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            if isinstance(s, For) and _is_segment(machine, s):
-                result += _by_length(s, _SUMS if _elements(s) >= _LONG_ROW * rows else 1)
-            elif For in s.kinds and not (isinstance(s, For) and s.lanes > 1):
-                trips = cost.trips(s) if isinstance(s, For) and s.independent else 1
-                result.append(ir.map_bodies(s, functools.partial(visit, rows=rows * trips)))
-            else:
-                result.append(s)
-        return tuple(result)
+    def attempt(loop: For, around: tuple[For, ...]) -> Body:
+        if not _is_segment(machine, loop):
+            return ()
+        rows = math.prod(cost.trips(s) for s in around if s.independent)
+        return _by_length(loop, _SUMS if _elements(loop) >= _LONG_ROW * rows else 1)
 
-    return replace(program, body=visit(program.body, 1))
+    return replace(program, body=ir.map_outside_lanes(program.body, attempt))
 
 
 def _is_segment(machine: Machine, loop: For) -> bool:
-    if not (loop.ragged and loop.independent and loop.lanes == 1 and not loop.threaded):
+    if not (loop.ragged and loop.independent) or loop.threaded:
         return False
     *names, store = loop.body or (loop,)
     if not (
@@ -61,8 +56,7 @@ def _is_segment(machine: Machine, loop: For) -> bool:
 
 def _elements(loop: For) -> int:
     """About how many terms all the rows have together."""
-    walked = (a.buffer for a in loop.accesses if loop.var in nodes.leaves_of(a.index or ()))
-    return min((cost.estimate(buffer.size) for buffer in walked), default=0)
+    return min((cost.estimate(access.buffer.size) for access in loop.moving), default=0)
 
 
 def _by_length(loop: For, count: int) -> Body:

@@ -17,7 +17,7 @@ from numfuse.loops.ir import Alloc, For, Program, Store
 from numfuse.loops.nodes import Buffer, Node
 from numfuse.loops.rewriting import Replacement, Substitution
 
-_MIN_TRIPS = 8
+_MIN_TRIPS = 8  # From which a test on each trip can save more than it costs. An estimate.
 
 
 def stop_when_settled(program: Program, machine: Machine) -> Program:

@@ -30,7 +30,7 @@ from numfuse.loops.nodes import Buffer
 from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 from numfuse.loops.stages import NotSkewable, Stage, Stages
 
-_MAX_STEPS = 32
+_MAX_STEPS = 32  # Time steps in one pass.
 # Bytes of one array that a stage covers at a time, to spread the cost of starting it.
 _BLOCK_BYTES = 4096
 # The arrays of a loop that are smaller than this together stay in the first-level cache anyway.
@@ -266,7 +266,7 @@ class _Tiling:
         var = ir.loop_variable(count)
         row = first + var.expr
         trip = (row if period is None else row % period) - stage.start
-        if any(For in s.kinds for s in loop.body):
+        if loop.has_loops:
             # A name with the old bounds keeps the indices within a row as simple as they were.
             symbol = Symbol(None, loop.var.low, loop.var.high)
             body: Body = (ir.Let(symbol, nodes.index(trip)), *at_trip(loop, symbol.expr))

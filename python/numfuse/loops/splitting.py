@@ -26,7 +26,7 @@ def split_at_pivots(program: Program, machine: Machine) -> Program:
 
     def visit(loop: For) -> Body:
         is_candidate = loop.counted and not loop.independent and cost.trips(loop) >= _MIN_TRIPS
-        if not (is_candidate and is_movable(loop)) or any(For in s.kinds for s in loop.body):
+        if not (is_candidate and is_movable(loop)) or loop.has_loops:
             return (loop,)
         return _in_two_parts(program, loop) or (loop,)
 

@@ -19,6 +19,7 @@ from numfuse.loops.nodes import Buffer, Node
 
 # Rows that a stencil may reach.
 _MAX_REACH = 8
+# Stages in a step: placing them takes quadratic time.
 _MAX_STAGES = 24
 
 
@@ -96,8 +97,7 @@ class Stages:
 
     def _spans(self, part: For, main: For) -> bool:
         """Whether `part` is a loop over the same rows as `main`, not along one row."""
-        deep = any(For in s.kinds for s in main.body)
-        return any(For in s.kinds for s in part.body) or not deep
+        return part.has_loops or not main.has_loops
 
     def _rows(self, loop: For) -> dict[Buffer, tuple[int, Index]]:
         """The axis and offset by which `loop` writes each array."""

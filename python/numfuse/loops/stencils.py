@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from functools import partial
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Let, Program, Statement, Store
-from numfuse.loops.rewriting import Substitution, at_trip
+from numfuse.loops.rewriting import Substitution, at_trip, in_groups
 
 ROWS = 4
 # Instructions for each load up to which loads are what limits a body; and in a body at most.
@@ -23,62 +25,52 @@ _MAX_STREAMS = 12
 def share_rows(program: Program, machine: Machine) -> Program:
     """Expects lanes to be chosen."""
 
-    def visit(body: Body, repeats: int) -> Body:
-        result: list[Statement] = []
-        for s in body:
-            if For in s.kinds and not (isinstance(s, For) and s.lanes > 1):
-                times = repeats * (cost.trips(s) if isinstance(s, For) else 1)
-                if isinstance(s, For) and (jammed := _jammed(machine, s, times)):
-                    result += jammed
-                    continue
-                s = s.with_bodies([visit(arm, times) for arm in s.bodies()])
-            result.append(s)
-        return tuple(result)
+    def attempt(loop: For, around: tuple[For, ...]) -> Body:
+        row = _stencil_row(machine, loop, math.prod(map(cost.trips, (*around, loop))))
+        return in_groups(loop, ROWS, partial(_side_by_side, machine, loop, row)) if row else ()
 
-    return replace(program, body=visit(program.body, 1))
+    return replace(program, body=ir.map_outside_lanes(program.body, attempt))
 
 
-def _jammed(machine: Machine, loop: For, rows: int) -> Body:
+def _stencil_row(machine: Machine, loop: For, rows: int) -> For | None:
+    """The loop along each of so many rows in all, if its loads are what limits it."""
     inner = [s for s in loop.body if not isinstance(s, Store | Alloc | Let)]
     if not loop.independent or loop.threaded or len(inner) != 1 or loop.extent is None:
-        return ()
+        return None
     (row,) = inner
     if not (isinstance(row, For) and row.lanes > 1 and cost.trips(row) >= _MIN_LENGTH):
-        return ()
+        return None
     if algebra.interval(loop.extent)[1] < ROWS or rows * cost.trips(row) < machine.parallel_work:
-        return ()
+        return None
     if not loop.bound.isdisjoint(nodes.leaves_of(row.indices())):
-        return ()
-    if any(a.combiner for a in loop.accesses) or not all(
-        isinstance(s, Store | Alloc) for s in row.body
-    ):
-        return ()
-    loads = _loads(row.body)
-    if cost.straight_cost(machine, row.body) > min(_COST_PER_LOAD * loads, _MAX_BODY):
-        return ()
-    trips = algebra.maximum(loop.extent, 0)
-    whole, left = trips // ROWS, trips % ROWS
-    group, rest = ir.loop_variable(whole), ir.loop_variable(left)
-    copies = [_inlined(at_trip(loop, group.expr * ROWS + k, fresh=True)) for k in range(ROWS)]
+        return None
+    is_plain = all(isinstance(s, Store | Alloc) for s in row.body)
+    if not is_plain or any(a.combiner for a in loop.accesses):
+        return None
+    most = min(_COST_PER_LOAD * _loads(row.body), _MAX_BODY)
+    return row if cost.straight_cost(machine, row.body) <= most else None
+
+
+def _side_by_side(machine: Machine, loop: For, row: For, trips: list[Body]) -> Body:
+    """The trips with one loop along all their rows; nothing if that would not save loads."""
+    copies = list(map(_inlined, trips))
     position = loop.body.index(row) - (len(loop.body) - len(copies[0]))
     rows_of = [body[position] for body in copies]
-    assert isinstance(first := rows_of[0], For)
+    first = rows_of[0]
+    assert isinstance(first, For)
     bodies = [at_trip(s, first.var.expr) for s in rows_of if isinstance(s, For)]
     merged = tuple(s for body in bodies for s in body)
-    if len(bodies) < ROWS or _loads(merged) > (1 - _MIN_SAVING) * ROWS * loads:
+    if len(bodies) < ROWS or _loads(merged) > (1 - _MIN_SAVING) * ROWS * _loads(row.body):
         return ()
     offsets = (n.detail[0].offset(n.detail[1]) for n in nodes.loads(cost.operands_in(merged)))
     if len({_row_of(offset, row) for offset in offsets}) > _MAX_STREAMS:
         return ()
     lanes = min(row.lanes, 2 * machine.vector_bytes // cost.widest(row))
-    body = (
+    return (
         *(s for copy in copies for s in copy[:position]),
         replace(first, body=_storing_last(bodies), lanes=lanes),
         *(s for copy in copies for s in copy[position + 1 :]),
     )
-    main = replace(loop, var=group, extent=whole, body=body)
-    tail = at_trip(loop, whole * ROWS + rest.expr, fresh=True)
-    return (main,) if left == 0 else (main, replace(loop, var=rest, extent=left, body=tail))
 
 
 def _row_of(offset: Index, row: For) -> tuple[Index, int]:

@@ -86,14 +86,10 @@ def _visit(program: Program, machine: Machine, body: Body, ragged: bool) -> Body
             *earlier, last = strips.body
             assert isinstance(last, For)
             if found := blocked(last):
-                return (
-                    replace(
-                        strips, body=(*triangles.map_outermost(tuple(earlier), attempt), *found)
-                    ),
-                )
+                return (replace(strips, body=(*ir.map_outermost(tuple(earlier), attempt), *found)),)
         return blocked(loop)
 
-    return triangles.map_outermost(body, attempt)
+    return ir.map_outermost(body, attempt)
 
 
 def _may_gain(loop: For) -> bool:

@@ -23,7 +23,7 @@ from numfuse.loops.rewriting import Relocation, Substitution, at_trip
 
 # Trips below which threads would share the work unevenly, so an inner loop is preferred.
 _FEW_TRIPS = 8
-_MAX_CHUNKS = 64
+_MAX_CHUNKS = 64  # Of a sum, and so the most threads that can share it.
 # A chunk does at least this many instructions for each element of its partial result.
 _WORK_PER_PARTIAL = 24
 # By how much less work makes threads pay in a loop that repeats, which keeps the workers awake.
@@ -59,13 +59,7 @@ def forks_repeatedly(loop: For) -> bool:
 
 def _map_serial(body: Body, f: Callable[[For], Body]) -> Body:
     """Replaces the outermost loops, except for those that already run on threads."""
-    result: list[Statement] = []
-    for s in body:
-        if isinstance(s, For):
-            result += (s,) if s.threaded else f(s)
-        else:
-            result.append(ir.map_bodies(s, lambda arm: _map_serial(arm, f)))
-    return tuple(result)
+    return ir.map_outermost(body, lambda loop: (loop,) if loop.threaded else f(loop))
 
 
 def _with_followers(program: Program, machine: Machine, loop: For) -> For:

@@ -17,15 +17,6 @@ from numfuse.loops.ir import Body, For, Program
 from numfuse.loops.rewriting import Substitution, at_trip
 
 
-def map_outermost(body: Body, f: Callable[[For], Body]) -> Body:
-    """Replaces the outermost loops for which `f` gives any statements."""
-    result: list[ir.Statement] = []
-    for s in body:
-        found = f(s) if isinstance(s, For) else ()
-        result += found or [ir.map_bodies(s, lambda arm: map_outermost(arm, f))]
-    return tuple(result)
-
-
 def when_turned(program: Program, loop: For, f: Callable[[For], Body]) -> Body:
     """The turned nest with `f` applied to its sequential loops; nothing if `f` gives nothing."""
     if not is_movable(loop):
@@ -107,8 +98,8 @@ def _by_columns(program: Program, loop: For) -> Body:
     # Column j of every later row moves ahead of row `loop.var`, from its own column j on.
     j = Symbol(None, 0, inner.extent - 1)
     later, following = Symbol(None, loop.var.expr + 1, last), Symbol(None, j.expr, j.high)
-    moving = ir.Errstate(0, element(later.expr, j.expr))
-    for passed in ir.Errstate(0, rest), ir.Errstate(0, element(loop.var.expr, following.expr)):
+    moving = ir.as_one(element(later.expr, j.expr))
+    for passed in ir.as_one(rest), ir.as_one(element(loop.var.expr, following.expr)):
         pairs = dependence.clashes(program, moving.accesses, passed.accesses)
         if not all(dependence.disjoint(a, b, moving.bound | passed.bound) for a, b in pairs):
             return ()

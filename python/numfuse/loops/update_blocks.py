@@ -38,7 +38,7 @@ def defer_updates(program: Program, machine: Machine) -> Program:
             return ()
         return triangles.when_turned(program, loop, blocked) if loop.independent else blocked(loop)
 
-    return replace(program, body=triangles.map_outermost(program.body, attempt))
+    return replace(program, body=ir.map_outermost(program.body, attempt))
 
 
 def _in_blocks(program: Program, machine: Machine, loop: For) -> Body:

@@ -142,7 +142,7 @@ def _is_left_alone(program: Program, path: tuple[For, ...], found: Update, block
     """Whether no other access of the block can meet a far element."""
     loop, store = path[0], found.store
     operands = (x for pair in found.factors for x in pair)
-    reads = tuple(map(ir.Continue, operands))
+    reads = tuple(map(ir.reading, operands))
 
     def without(body: ir.Body) -> ir.Body:
         return tuple(

@@ -29,17 +29,12 @@ _CHEAP_ARMS = 12
 
 
 def merge_variables(program: Program, machine: Machine) -> Program:
-    def visit(body: Body) -> Body:
-        result = []
-        for s in body:
-            if isinstance(s, For) and not s.independent and can_copy(s):
-                s = replace(s, body=accumulating(_without_branches(_merged(_unnamed(s)))))
-            elif For in s.kinds and not (isinstance(s, For) and s.independent):
-                s = ir.map_bodies(s, visit)
-            result.append(s)
-        return tuple(result)
+    def attempt(loop: For) -> Body:
+        if loop.independent or not can_copy(loop):
+            return (loop,) if loop.independent else ()
+        return (replace(loop, body=accumulating(_without_branches(_merged(_unnamed(loop))))),)
 
-    return replace(program, body=visit(program.body))
+    return replace(program, body=ir.map_outermost(program.body, attempt))
 
 
 class _Unnaming(Substitution):

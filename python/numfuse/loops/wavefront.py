@@ -26,6 +26,7 @@ _ROWS, _HEAVY_BODY = 4, 60
 # Columns by which a row trails more than it must, so that it does not wait for the row above within
 # a trip. On Zen 3, one made Gauss-Seidel twice as fast, and more gained nothing.
 _SLACK = 1
+# Columns in a row from which its ragged ends matter little, and that it may trail by. Estimates.
 _MIN_TRIPS, _MAX_SKEW = 24, 4
 
 
@@ -63,8 +64,8 @@ def _with_one_row_loop(program: Program, outer: For) -> For:
     later = last.var.expr + Symbol(None, 1).expr
     for early, late in itertools.combinations(rows, 2):
         # What a later trip of the earlier loop touches must be safe from the later loop.
-        first = ir.Errstate(0, at_trip(early, later))
-        second = ir.Errstate(0, at_trip(late, last.var.expr))
+        first = ir.as_one(at_trip(early, later))
+        second = ir.as_one(at_trip(late, last.var.expr))
         pairs = dependence.clashes(program, first.accesses, second.accesses)
         if not all(dependence.disjoint(a, b, first.bound | second.bound) for a, b in pairs):
             return outer
@@ -75,7 +76,7 @@ def _with_one_row_loop(program: Program, outer: For) -> For:
 def _is_candidate(machine: Machine, outer: For, inner: For) -> bool:
     if outer.independent or inner.independent or inner is outer or not is_movable(outer):
         return False
-    if not (outer.counted and inner.counted) or any(For in s.kinds for s in inner.body):
+    if not (outer.counted and inner.counted) or inner.has_loops:
         return False
     # Integer recurrences are short enough to run at full speed as they are.
     floats = any(buffer.shape and buffer.dtype.kind in "fc" for buffer in inner.written)

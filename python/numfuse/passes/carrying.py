@@ -13,7 +13,7 @@ from numfuse.hlo.algebra import Shape
 from numfuse.hlo.aliasing import Aliasing, is_whole, root, written_refs
 from numfuse.hlo.ir import Module, Op, Region, Value, dense
 from numfuse.hlo.primitives import ELEMENTWISE
-from numfuse.passes.rewriter import Rewriter, contains, is_counted
+from numfuse.passes.rewriter import Rewriter, contains, is_counted, regions_in
 
 # Bytes up to which copying an array on each trip is cheaper than allocating it and handing on a
 # descriptor. An estimate: 32 moves of 64 bytes.
@@ -183,7 +183,7 @@ class _Plan:
         """The memory that `body` writes, but for its allocations before they are handed on."""
         found: set[Value] = set()
         local: set[Value] = set()
-        for region in (body, *(inner for op in body.walk() for inner in op.regions)):
+        for region in regions_in(body):
             own = {op.result for op in region.ops if op.opcode == "alloc"}
             handed: set[Value] = set()
             for op in region.ops:

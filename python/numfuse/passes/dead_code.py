@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from numfuse.hlo.aliasing import Aliasing, is_whole, read_refs, root, written_refs
 from numfuse.hlo.ir import Module, Op, Region, Value, mentioned
-from numfuse.passes.rewriter import Rewriter
+from numfuse.passes.rewriter import Rewriter, has_check
 
 
 def remove_dead_code(module: Module) -> Module:
@@ -126,7 +126,7 @@ def _overwritten_stores(region: Region, aliasing: Aliasing, live: set[Op]) -> It
             doomed.pop(op.result, None)
         elif doomed and (op.regions or op.opcode in ("load", "call", "scatter", "check")):
             seen = {root(ref) for ref in read_refs(op)}
-            may_raise = op.opcode == "check" or any("check" in r.opcodes for r in op.regions)
+            may_raise = has_check(op)
             for base in list(doomed):
                 visible = may_raise and any(x.op is None for x in aliasing.sources(base))
                 if visible or any(aliasing.may_alias(base, other) for other in seen):

@@ -8,7 +8,7 @@ from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.blocks import EFFECTS
 from numfuse.hlo.ir import Module, Op, Value
 from numfuse.hlo.primitives import is_harmless
-from numfuse.passes.rewriter import Rewriter
+from numfuse.passes.rewriter import Rewriter, has_check
 
 _MESSAGE = "a check fails later in the call"
 
@@ -64,7 +64,7 @@ class _Advancer(Rewriter):
             late.update(op.results)
             written.update(map(root, written_refs(op)))
             passed_effect = passed_effect or self.is_visible(op)
-            passed_check |= op.opcode == "check" or any("check" in r.opcodes for r in op.regions)
+            passed_check |= has_check(op)
         return found
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:

@@ -21,7 +21,7 @@ from numfuse.passes.sampling import Sampler
 _MIN_GROUPS = 10
 # Elements in a chunk, which has totals of its own: at least so many, and so many for each total.
 _MIN_CHUNK, _ELEMENTS_PER_TOTAL = 4096, 4
-_MAX_CHUNKS = 64
+_MAX_CHUNKS = 64  # And so the most threads that can share the pass.
 # Elements whose groups are found ahead, so that their updates need not wait for the search.
 _STRIP = 512
 _MESSAGE = "the groups of a loop overlap, are out of order or have sums that are not finite"

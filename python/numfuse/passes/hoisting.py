@@ -9,7 +9,7 @@ from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.blocks import EFFECTS, Block
 from numfuse.hlo.ir import Module, Op, Value
 from numfuse.hlo.primitives import PRIMITIVES
-from numfuse.passes.rewriter import Rewriter, contains
+from numfuse.passes.rewriter import Rewriter, contains, has_check
 
 # These cost something even on scalars. Other scalar work is left for LLVM to move, since taking
 # it out from between two loops could keep them from being interchanged.
@@ -77,7 +77,7 @@ class _Hoister(Rewriter):
                 moves = op.opcode not in EFFECTS
             if moves:
                 found.append(op)
-            elif op.opcode == "check" or any("check" in region.opcodes for region in op.regions):
+            elif has_check(op):
                 break
             else:
                 varying.update(op.results)

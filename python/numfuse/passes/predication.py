@@ -10,9 +10,9 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.interpreter import evaluate_if_silent
-from numfuse.hlo.ir import Module, Op, Region, Value
+from numfuse.hlo.ir import Module, Op, Value
 from numfuse.hlo.primitives import ELEMENTWISE, identity, may_signal
-from numfuse.passes.rewriter import Rewriter, contains
+from numfuse.passes.rewriter import Refused, Rewriter, contains, regions_in
 
 # Ufuncs that cost about as much per element as scanning a mask does, so that running them on the
 # masked-off elements too is no loss even under a sparse mask. An estimate.
@@ -68,24 +68,18 @@ class _Whole(NamedTuple):
     off: Any = None
 
 
-class _Refused(Exception):
-    """This needs the packed array."""
-
-
 class _Predicator(Rewriter):
     """Packings, and the values that are unpacked, belong to the old module."""
 
     def __init__(self, module: Module, masks: Collection[Value], optimistic: bool) -> None:
         super().__init__(module)
         self._masks, self._optimistic = masks, optimistic
-        self._homes: dict[Op, Region] = {}
+        self._homes = {op: region for region in regions_in(module.body) for op in region.ops}
         self._by_count: dict[Index, Value] = {}
         self._absorbed: dict[Value, set[Op]] = {mask: set() for mask in masks}
         self._consumers: set[Op] = set()
         self._wholes: dict[tuple[Value, _Packing], _Whole] = {}
         self._failed: set[Value] = set()
-        for region in [module.body, *(r for op in module.body.walk() for r in op.regions)]:
-            self._homes.update(dict.fromkeys(region.ops, region))
         self._home = module.body
 
     def still_packed(self) -> set[Value]:
@@ -113,7 +107,7 @@ class _Predicator(Rewriter):
             whole = self._unpack(packed, packing, 0).value
             mask = self._spread_mask(packing, packed.shape)
             return [self.elementwise("select", mask, whole, self.new(rest))]
-        except _Refused:
+        except Refused:
             self._failed.add(packing.mask)
             return self.copy(op)
 
@@ -136,7 +130,7 @@ class _Predicator(Rewriter):
         op = x.op
         # Work that lies outside a loop or an errstate must not be done inside it.
         if op is None or depth > _MAX_DEPTH or self._homes[op] is not self._home:
-            raise _Refused
+            raise Refused
         if (x, packing) not in self._wholes:
             self._absorbed[packing.mask].add(op)
             wholes = self._unpack_op(op, packing, depth + 1)
@@ -156,11 +150,11 @@ class _Predicator(Rewriter):
             kept = [k for k in range(len(op.operands[0].shape)) if k not in op.attrs["axes"]]
             result = self._reduce(op, packing._replace(axis=kept[packing.axis]), depth)
             return [_Whole(result, identity(op.attrs["combiner"], result.dtype))]
-        raise _Refused
+        raise Refused
 
     def _elementwise(self, op: Op, packing: _Packing, depth: int) -> list[_Whole]:
         if op.opcode == "ufunc" and op.attrs["ufunc"] not in CHEAP_UFUNCS:
-            raise _Refused
+            raise Refused
         operands = [self._unpack(x, packing, depth) for x in op.operands]
         offs = [x.off for x in operands]
         values = [x.value for x in operands]
@@ -204,7 +198,7 @@ class _Predicator(Rewriter):
         for axis, (x, n) in enumerate(zip(indices, table.shape, strict=True)):
             if x.op and x.opcode == "index" and x.op.attrs["expr"] == own:
                 if n != op.result.shape[packing.axis] or source is not self.new(table):
-                    raise _Refused
+                    raise Refused
                 source = self._unpack(table, packing._replace(axis=axis), depth).value
                 positions += [self.index(*self.translate((d, shape))) for d in mask_dims]
             else:
@@ -215,7 +209,7 @@ class _Predicator(Rewriter):
         """Only the selected elements were checked. A broadcast is clamped before it is spread."""
         last = self.translate(size) - 1
         if not algebra.nonnegative(last):
-            raise _Refused
+            raise Refused
         if index.op and index.opcode == "reindex":
             inner = self._clamp(index.op.operands[0], size)
             return self.reindex(inner, index.op.attrs["map"], index.shape)
@@ -239,9 +233,9 @@ def _packed_axis(op: Op, index_map: Shape, packing: _Packing) -> int | None:
         return None
     own, count = algebra.dims(op.result.shape)[packing.axis], op.result.shape[packing.axis]
     if len(axes) > 1 or not op.operands or index_map[axes[0]] != own:
-        raise _Refused
+        raise Refused
     if op.operands[0].shape[axes[0]] != count:
-        raise _Refused
+        raise Refused
     return axes[0]
 
 
@@ -254,4 +248,4 @@ def _harmless_operands(op: Op, offs: Sequence[Any]) -> tuple[list[Any], list[Any
             safe = [off if keep else np.array(number).astype(x.dtype)[()] for x, off, keep in pairs]
             if (results := evaluate_if_silent(op, safe)) is not None:
                 return safe, results
-    raise _Refused
+    raise Refused

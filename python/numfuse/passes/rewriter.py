@@ -245,3 +245,13 @@ def contains(module: Module, *opcodes: str) -> bool:
 def is_counted(loop: Op) -> bool:
     """Whether the loop makes all of its `count` trips, unless it raises."""
     return loop.attrs["count"] is not None and bool(folding.constant_of(loop.regions[0].results[0]))
+
+
+def has_check(op: Op) -> bool:
+    """Whether it is a check, or has one inside it."""
+    return op.opcode == "check" or any("check" in region.opcodes for region in op.regions)
+
+
+def regions_in(body: Region) -> tuple[Region, ...]:
+    """The region, and all that are inside it at any depth."""
+    return body, *(inner for op in body.walk() for inner in op.regions)

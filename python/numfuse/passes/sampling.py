@@ -9,7 +9,7 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
 from numfuse.hlo.ir import Module, Op, Region, Value
 from numfuse.hlo.primitives import ELEMENTWISE
-from numfuse.passes.rewriter import Rewriter
+from numfuse.passes.rewriter import Rewriter, regions_in
 
 # Values in a body, which keeps the recursion over them shallow.
 MAX_VALUES = 400
@@ -19,8 +19,7 @@ Known = Callable[[Value, Shape, Shape], Value | None]
 
 def defined_in(body: Region) -> set[Value]:
     """The parameters of a region and all that it makes, at any depth."""
-    regions = (body, *(inner for op in body.walk() for inner in op.regions))
-    params = (x for region in regions for x in region.params)
+    params = (x for region in regions_in(body) for x in region.params)
     return {*params, *(x for op in body.walk() for x in op.results)}
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.aliasing import is_whole, root
@@ -158,9 +160,7 @@ class Survivors:
             raise Refused
         if not op.results:
             return self._visit(busy, within | level, False)
-        stops = folding.constant_of(idle.results[0]) is not None and not folding.constant_of(
-            idle.results[0]
-        )
+        stops = folding.constant_of(idle.results[0]) is np.False_
         if not (may_leave and stops and around.results[0] is op.results[0]):
             raise Refused
         self._exits.append(level)

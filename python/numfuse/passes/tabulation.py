@@ -17,7 +17,7 @@ from numfuse.passes.rewriter import Rewriter, contains
 _MIN_ELEMENTS = 4096
 # Costs per element, in additions. Estimates from the throughput of x86-64 vector units.
 _COSTS = {"ufunc": 30, "divide": 8, "sqrt": 8, "quotient": 8, "remainder": 8}
-_GATHER_COST = 20
+_GATHER_COST = 20  # Likewise, of a look at the table.
 _BYTES = np.arange(256, dtype=np.uint8)
 
 

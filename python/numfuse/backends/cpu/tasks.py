@@ -9,7 +9,7 @@ from numfuse.backends.cpu.unit import Status
 from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Value
 from numfuse.hlo import algebra
 from numfuse.loops import cost, nodes, threads
-from numfuse.loops.ir import Check, Errstate, For
+from numfuse.loops.ir import Check, For, as_one
 from numfuse.loops.nodes import Buffer
 
 # Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
@@ -33,7 +33,7 @@ class Emitter(Loops):
 
     def begin_trip(self, loop: For) -> None:
         if loop is self.paced:
-            work = self.index(cost.work(self.unit.machine, Errstate(0, loop.body)))
+            work = self.index(cost.work(self.unit.machine, as_one(loop.body)))
             with self.f.when(work >= self.unit.machine.parallel_work // threads.AWAKE_GAIN):
                 self.f.call("xla_pace", VOID, self.context, work)
 

@@ -68,7 +68,7 @@ class _Lowering(Libraries):
         shape, summed = op.operands[0].shape, op.attrs["axes"]
         nest = Nest(shape)
         term = self._term(op, nest.index, nest)
-        order = nest.order([ir.Continue(term)])
+        order = nest.order([ir.reading(term)])
         kept, sums = ([a for a in order if (a in summed) == k] for k in (False, True))
         into = into or self._temporary(op.result, [sorted(kept).index(a) for a in kept])
         results, terms = (algebra.product(shape[a] for a in axes) for axes in (kept, sums))
