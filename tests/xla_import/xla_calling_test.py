@@ -130,6 +130,12 @@ def test_run_hlo_counts_passes_and_failures(numfuse, tmp_path):
     assert re.search(r"3 iterations: best .* ms", numfuse("run-hlo ratio.hlo --iterations 3"))
 
 
+@pytest.mark.parametrize("words", ["run-hlo ratio.hlo ratio.hlo", "opt ratio.hlo"])
+def test_an_unknown_pass_is_one_usage_error(numfuse, words):
+    output = numfuse(f"{words} --xla_disable_hlo_passes=simplfy", status=2)
+    assert output.count("simplfy") == 1 and "simplify" in output and "FAIL" not in output
+
+
 def test_run_hlo_reads_and_writes_arrays(numfuse):
     np.savez("in.npz", y=X + 1, x=X)
     assert numfuse("run-hlo ratio.hlo --inputs in.npz --output out.npz").endswith(

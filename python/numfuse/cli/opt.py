@@ -26,6 +26,7 @@ def main(arguments: Sequence[str]) -> int | None:
         return None
     if not given.file:
         parser.error("a file is needed")
+    parser.check_flags()
     parser.protect([given.file], given.output)
     passes = (
         None

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from absl import app
 
+from numfuse.jit import compilation
 from numfuse.jit.hlo_function import HloFunction
 
 
@@ -23,6 +24,13 @@ class Options(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise app.UsageError(f"{message}; see `{self.prog} --help`")
+
+    def check_flags(self) -> None:
+        """A wrong flag is one usage error, and not a failure of every module."""
+        try:
+            compilation.check_disabled_passes()
+        except ValueError as error:
+            raise app.UsageError(str(error)) from None
 
     def protect(self, modules: Sequence[str], output: str | None) -> None:
         if output and Path(output).is_file():

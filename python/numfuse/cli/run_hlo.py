@@ -64,6 +64,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--rel_error_bound", "--rel-error-bound", type=bound, metavar="X", help="default: 1e-3")
     add("--iterations", type=_at_least(1, int), metavar="N", help="times so many more calls")
     given = parser.parse_intermixed_args(arguments)
+    parser.check_flags()
     given.files = [file for path in given.files for file in _files(path)]
     if given.output and len(given.files) > 1:
         parser.error("--output takes the results of one file")

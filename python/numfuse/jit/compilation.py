@@ -38,6 +38,11 @@ def _loops_text(program: Program) -> str:
     return printer.to_text(program)
 
 
+def check_disabled_passes() -> None:
+    """Raises ValueError if `xla_disable_hlo_passes` names no pass that can be turned off."""
+    pipeline.disabled_passes(_all_passes())
+
+
 def pass_names() -> list[str]:
     """Of the passes that never speculate, in the order in which each first runs."""
     return list(dict.fromkeys(p.__name__ for p in _all_passes() if p.__name__ not in _SPECULATIVE))
