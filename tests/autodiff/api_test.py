@@ -54,6 +54,42 @@ def test_gradients_have_the_structure_and_types_of_the_arguments():
     assert_array_equal(zeros, np.zeros((2, 3)))
 
 
+def test_parameters_in_an_ordered_dict():
+    def loss(p, scales):
+        return np.sum(p["w"] * p.get("b")) + sum(scales[k] * np.sum(x) for k, x in p.items())
+
+    @nf.jit(strict=True)
+    def descend(p, scales):
+        for _ in range(3):
+            g = nf.grad(loss)(p, scales)
+            p = collections.OrderedDict((k, p[k] - 0.5 * g[k]) for k in p)
+        scales["last"] = p.copy()
+        return p
+
+    p, scales = collections.OrderedDict(w=X, b=V), collections.OrderedDict(w=1.0, b=2.0)
+    for order in (["w", "b"], ["b", "w"]):
+        found = nf.grad(loss)(p, scales)
+        assert type(found) is collections.OrderedDict and list(found) == order
+        assert_allclose([found["w"], found["b"]], [V + 1, X + 2])
+        p.move_to_end("w")
+    want, got = descend.__wrapped__(p, scales.copy()), descend(p, scales)
+    assert list(scales) == ["w", "b", "last"] and descend.stats().compiled_calls == 1
+    for each in got, scales["last"]:
+        assert type(each) is collections.OrderedDict and list(each) == list(want)
+        assert_allclose(list(each.values()), list(want.values()))
+
+
+def test_replacing_the_fields_of_a_dataclass():
+    def loss(model):
+        for _ in range(2):
+            model = dataclasses.replace(model, weights=model.weights * model.bias)
+        return model.weights.sum()
+
+    found = nf.grad(loss)(Model(X, 3.0))
+    assert_allclose([*found.weights, found.bias], [9, 9, 9, 6 * X.sum()])
+    assert_allclose(nf.grad(lambda b, m: loss(dataclasses.replace(m, bias=b)))(2.0, found), 108)
+
+
 def test_argnums_keywords_and_aux():
     def loss(n, x, *, power):
         y = x[:n] ** power

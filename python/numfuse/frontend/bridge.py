@@ -15,6 +15,8 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.prelude_containers import Deque
 from numfuse.frontend.values import (
+    DICTS,
+    LISTS_AND_DICTS,
     UNBOUND,
     Choice,
     Closure,
@@ -63,7 +65,7 @@ def latest(m: Machine, owner: Outside, key: Any, old: Callable[[], Any]) -> Any:
 
 def outside_item(m: Machine, owner: Outside, key: Any) -> Any:
     def old() -> Any:
-        if type(owner.obj) is dict and key not in owner.obj:
+        if type(owner.obj) in DICTS and key not in owner.obj:
             raise m.restart("a key is missing")
         return m.reader.value(m.reader.item(owner, key))
 
@@ -82,7 +84,7 @@ def contents(m: Machine, value: Any) -> Any:
     if isinstance(value, Outside) and type(value.obj) in (list, tuple):
         items = enumerate(m.reader.items(value))
         return Items(tuple(latest(m, value, k, lambda x=x: x) for k, x in items))  # type: ignore[misc]
-    if isinstance(value, Outside) and type(value.obj) is dict:
+    if isinstance(value, Outside) and type(value.obj) in DICTS:
         m.changes.require_old_keys(value)
         return {key: outside_item(m, value, key) for key in m.reader.items(value)}
     return None
@@ -94,7 +96,7 @@ def lowered(m: Machine, value: Any) -> Any:
         return value
     if isinstance(value, tuple | slice):
         return rebuilt(value, [lowered(m, part) for part in parts_of(value)])
-    if isinstance(value, Mutable | Outside) and type_of(value) in (list, dict):
+    if isinstance(value, Mutable | Outside) and type_of(value) in LISTS_AND_DICTS:
         held = contents(m, value)
         if isinstance(held, dict):
             return {key: lowered(m, item) for key, item in held.items()}

@@ -239,6 +239,18 @@ def _construct(m: Machine, cls: Any, args: Sequence[Any], kwargs: Mapping[str, A
     return instance
 
 
+def _replace(m: Machine, instance: Any, /, **changes: Any) -> Any:
+    if isinstance(instance, Choice):
+        return choices.split(m, instance, lambda option: _replace(m, option, **changes))
+    if not dataclasses.is_dataclass(cls := type_of(usable(instance))):
+        raise Unsupported(f"dataclasses.replace() is given a {cls.__name__}, not a dataclass")
+    kept = (field.name for field in dataclasses.fields(cls) if field.name not in changes)
+    return call(m, cls, (), {name: objects.attribute(m, instance, name) for name in kept} | changes)
+
+
+intrinsics.HANDLERS[dataclasses.replace] = functools.partial(_handle, _replace)
+
+
 def _is_generated(method: Any) -> bool:
     return isinstance(method, FunctionType) and method.__code__.co_filename == "<string>" and (
         method.__code__.co_qualname.startswith(("__create_fn__", "<lambda>"))

@@ -15,7 +15,7 @@ import numpy as np
 
 from numfuse.frontend.budget import Budget
 from numfuse.frontend.outside import Reader
-from numfuse.frontend.values import UNBOUND, Cell, Choice, Outside, State
+from numfuse.frontend.values import DICTS, LISTS_AND_DICTS, UNBOUND, Cell, Choice, Outside, State
 from numfuse.hlo import folding
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Location, Op, Value
@@ -77,11 +77,11 @@ class Place(NamedTuple):
 
     @property
     def is_new_key(self) -> bool:
-        return type(self.owner.obj) is dict and self.key not in self.owner.obj
+        return type(self.owner.obj) in DICTS and self.key not in self.owner.obj
 
 
 def _has_items(owner: Outside) -> bool:
-    return type(owner.obj) in (list, dict)
+    return type(owner.obj) in LISTS_AND_DICTS
 
 
 def may_be_unchanged(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.objects import special_method, update
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import (
+    DICTS,
+    LISTS_AND_DICTS,
     UNBOUND,
     Choice,
     Items,
@@ -55,13 +58,13 @@ def length(m: Machine, value: Any) -> Any:
         return value.items.length()
     if isinstance(value, tuple) or is_plain(value):
         return evaluate(m, len, value)
-    if isinstance(value, Outside) and type(value.obj) in (list, tuple, dict):
+    if isinstance(value, Outside) and type(value.obj) in (tuple, *LISTS_AND_DICTS):
         m.changes.require_old_keys(value)
         m.reader.check("length", value, len(value.obj))
         return len(value.obj)
     if isinstance(value, Run):
         return from_index(value.count)
-    if type_of(value) in (list, dict):
+    if type_of(value) in LISTS_AND_DICTS:
         held = contents(m, value)
         return len(held) if isinstance(held, dict) else from_index(length_of(held))
     raise Unsupported(f"len() of a {type_of(value).__name__} does not compile")
@@ -124,7 +127,7 @@ def get_item(m: Machine, owner: Any, key: Any) -> Any:
     if method := special_method(m, owner, "__getitem__"):
         return m.call(method, (key,), {})
     cls = type_of(owner)
-    if cls is dict:
+    if cls in DICTS:
 
         def missing() -> Any:
             raise _missing(m, key)
@@ -236,9 +239,9 @@ def set_item(m: Machine, owner: Any, key: Any, value: Any) -> None:
         )
     elif method := special_method(m, owner, "__setitem__"):
         m.call(method, (key, value), {})
-    elif isinstance(owner, Outside) and type(owner.obj) in (list, dict):
+    elif isinstance(owner, Outside) and type(owner.obj) in LISTS_AND_DICTS:
         m.changes.assign(m.state, owner, _place_in(m, owner, known(m, key)), value)
-    elif type_of(owner) is dict:
+    elif type_of(owner) in DICTS:
         with _else_as_table(m, owner.site):
             update(m, owner, contents(m, owner) | {known(m, key): value})
     elif type_of(owner) is list:
@@ -394,8 +397,12 @@ def make_dict(m: Machine, source: Any = (), /, **named: Any) -> Any:
     return m.new(dict, held | named)
 
 
+def make_ordered_dict(m: Machine, source: Any = (), /, **named: Any) -> Any:
+    return m.new(collections.OrderedDict, _entries(m, source) | named)
+
+
 def _entries(m: Machine, source: Any = ()) -> dict[Any, Any]:
-    if type_of(source) is dict:
+    if type_of(source) in DICTS:
         return dict(contents(m, source))
     if hasattr(type_of(source), "keys"):
         raise Unsupported("making a dict from this mapping does not compile; pass its items()")
@@ -442,7 +449,7 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (dict, "keys"): lambda m, d: iteration.over_dict(m, d, lambda key, item: key),
     (dict, "values"): lambda m, d: iteration.over_dict(m, d, lambda key, item: item),
     (dict, "items"): lambda m, d: iteration.over_dict(m, d, lambda key, item: (key, item)),
-    (dict, "copy"): make_dict,
+    (dict, "copy"): lambda m, d: (make_dict if type_of(d) is dict else make_ordered_dict)(m, d),
     (dict, "pop"): _dict_pop,
     (dict, "update"): _dict_update,
     (dict, "setdefault"): _set_default,
@@ -452,7 +459,8 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
 
 
 def method_of(m: Machine, owner: Any, name: str) -> Native | None:
-    method = _METHODS.get((tuple if hasattr(type(owner), "_fields") else type_of(owner), name))
+    cls = tuple if hasattr(type(owner), "_fields") else type_of(owner)
+    method = _METHODS.get((dict if cls in DICTS else cls, name))
     if method is None or type(owner) is tuple:
         return None
     return Native(lambda *args, **kwargs: method(m, owner, *args, **kwargs))

@@ -26,6 +26,7 @@ from numfuse.frontend.operators import as_bool, negated, truth
 from numfuse.frontend.regions import Tree
 from numfuse.frontend.syntax import Function, assigned
 from numfuse.frontend.values import (
+    DICTS,
     UNBOUND,
     Cell,
     Choice,
@@ -302,7 +303,7 @@ class Expressions:
         return tuple(values)
 
     def _mapping(self, value: Any) -> dict[Any, Any]:
-        if type_of(value) is not dict:
+        if type_of(value) not in DICTS:
             raise Unsupported("`**` compiles only for a dict")
         return dict(contents(self.m, value))
 

@@ -1,4 +1,4 @@
-"""Functions of numfuse's own that the frontend does not inline, and the gradients of the user's."""
+"""Python functions that the frontend does not inline, and the gradients of the user's."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.values import Outside
 
 # For each function, what traces a call of it. That takes the machine before the arguments.
-HANDLERS: dict[FunctionType, Callable[..., Any]] = {}
+HANDLERS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 class Intrinsic:

@@ -20,7 +20,18 @@ from numfuse.frontend.number_tables import tabulated
 from numfuse.frontend.objects import special_method
 from numfuse.frontend.regions import Tree
 from numfuse.frontend.structures import containers_in
-from numfuse.frontend.values import Cell, Choice, Items, Lost, Mutable, Run, Stream, type_of
+from numfuse.frontend.values import (
+    DICTS,
+    LISTS_AND_DICTS,
+    Cell,
+    Choice,
+    Items,
+    Lost,
+    Mutable,
+    Run,
+    Stream,
+    type_of,
+)
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.ops import python_ints as ints
@@ -100,7 +111,7 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
         return held
     if isinstance(held, Items | GrowingList):
         return _over_list(m, value, held)
-    if type_of(value) is dict:
+    if type_of(value) in DICTS:
         return over_dict(m, value, lambda key, item: key)
     raise Unsupported(f"iterating over a {type_of(value).__name__} does not compile")
 
@@ -300,7 +311,7 @@ def enumerated(m: Machine, iterable: Any, start: Any = 0) -> Mutable:
 
 
 def backwards(m: Machine, sequence: Any) -> Mutable:
-    if isinstance(sequence, Mutable | NumberSet) and type_of(sequence) not in (list, dict):
+    if isinstance(sequence, Mutable | NumberSet) and type_of(sequence) not in LISTS_AND_DICTS:
         raise Unsupported(f"a {type_of(sequence).__name__} is not reversible")
 
     def turned(run: Run) -> Run:

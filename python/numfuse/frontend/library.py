@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import copy
 import enum
 import functools
@@ -37,6 +38,7 @@ from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.structures import Group
 from numfuse.frontend.values import (
+    LISTS_AND_DICTS,
     UNBOUND,
     Choice,
     Native,
@@ -223,7 +225,7 @@ def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
 def _copy(m: Machine, value: Any, /) -> Any:
     if isinstance(value, Array):
         return call_ops(m, value.copy, (), {"order": "K"})
-    if type_of(value) in (list, dict):
+    if type_of(value) in LISTS_AND_DICTS:
         return m.call(attribute(m, value, "copy"), (), {})
     if issubclass(type_of(value), int | float | complex | np.generic):
         return value
@@ -231,7 +233,7 @@ def _copy(m: Machine, value: Any, /) -> Any:
 
 
 def _deep_copy(m: Machine, value: Any, /) -> Any:
-    if type_of(value) in (list, dict):
+    if type_of(value) in LISTS_AND_DICTS:
         raise Unsupported("deepcopy() compiles only for arrays and numbers")
     return _copy(m, value)
 
@@ -360,6 +362,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     tuple: lambda m, items=(): tuple(iteration.elements(m, items)),
     list: lambda m, items=(): iteration.collect(m, items),
     dict: containers.make_dict,
+    collections.OrderedDict: containers.make_ordered_dict,
     set: _set,
     zip: iteration.zipped,
     enumerate: iteration.enumerated,

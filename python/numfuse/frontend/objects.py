@@ -24,6 +24,7 @@ from numfuse.frontend.bridge import call_ops, contents, evaluate, latest, lowere
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom, is_library
 from numfuse.frontend.values import (
+    LISTS_AND_DICTS,
     Choice,
     Mutable,
     Native,
@@ -150,7 +151,7 @@ def _plain_method(m: Machine, method: Any, args: tuple[Any, ...], kwargs: dict[s
 
 
 def _of_instance(m: Machine, value: Any, name: str) -> Any:
-    if isinstance(value, Outside) and type(value.obj) not in (list, dict):
+    if isinstance(value, Outside) and type(value.obj) not in LISTS_AND_DICTS:
         return latest(m, value, name, lambda: _by_lookup(m, value, name))
     return _by_lookup(m, value, name)
 
@@ -168,7 +169,7 @@ def _by_lookup(m: Machine, value: Any, name: str) -> Any:
         return value[cls._fields.index(name)]  # type: ignore[attr-defined]
     if isinstance(value, Mutable):
         fields = contents(m, value)
-        if cls not in (list, dict) and isinstance(fields, dict) and name in fields:
+        if cls not in LISTS_AND_DICTS and isinstance(fields, dict) and name in fields:
             return usable(fields[name])
     elif isinstance(value, Outside):
         own = inspect.getattr_static(value.obj, name, _MISSING) is not member

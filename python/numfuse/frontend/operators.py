@@ -15,7 +15,16 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.objects import is_overridden, is_user_class, special_method
 from numfuse.frontend.outside import is_atom
-from numfuse.frontend.values import Choice, Mutable, Outside, Run, is_plain, type_of
+from numfuse.frontend.values import (
+    DICTS,
+    LISTS_AND_DICTS,
+    Choice,
+    Mutable,
+    Outside,
+    Run,
+    is_plain,
+    type_of,
+)
 from numfuse.hlo import folding
 from numfuse.hlo.aliasing import root
 from numfuse.hlo.ir import Value
@@ -42,7 +51,7 @@ def truth(m: Machine, value: Any) -> Value | bool:
     cls = type_of(value)
     if method := special_method(m, value, "__bool__") or special_method(m, value, "__len__"):
         return truth(m, m.call(method, (), {}))
-    if isinstance(value, Run) or cls in (list, dict):
+    if isinstance(value, Run) or cls in LISTS_AND_DICTS:
         return truth(m, containers.length(m, value))
     if isinstance(value, Outside | Mutable) and (
         hasattr(cls, "__len__") or hasattr(cls, "__bool__")
@@ -212,7 +221,7 @@ def contains(m: Machine, container: Any, item: Any, search: Any) -> Value | bool
         container = container.items
     if isinstance(container, Array):
         return truth(m, xp.any(binary(m, operator.eq, container, item)))
-    if type_of(container) is dict:
+    if type_of(container) in DICTS:
         return truth(m, containers.contains_key(m, container, item))
     if isinstance(container, range) and container.step == 1 and kind_of(item) is int:
         bounds = ((container.start, item), (item, container.stop - 1))

@@ -15,6 +15,7 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.structures import Boxed, identity
 from numfuse.frontend.values import (
+    DICTS,
     UNBOUND,
     Choice,
     Items,
@@ -200,11 +201,9 @@ class Results:
             return "list", self._nodes(held.values)
         if isinstance(held, dict):
             fields = "dict", tuple(held), self._nodes(held.values())
-            return (
-                fields
-                if value.cls is dict
-                else ("call", make_instance, [("constant", value.cls), fields])
-            )
+            if value.cls in DICTS:
+                return fields if value.cls is dict else ("call", value.cls, [fields])
+            return "call", make_instance, [("constant", value.cls), fields]
         if not isinstance(held, GrowingList) or not held.columns:
             raise Unsupported(f"returning this {value.cls.__name__} does not compile")
         self.lists_arrays |= any(isinstance(form, Ref) for form in inner_forms(held.element))

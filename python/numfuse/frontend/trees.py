@@ -13,7 +13,15 @@ import numpy as np
 from numfuse.frontend import objects
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.machine import Machine
-from numfuse.frontend.values import UNBOUND, Choice, Items, Mutable, Outside, type_of
+from numfuse.frontend.values import (
+    LISTS_AND_DICTS,
+    UNBOUND,
+    Choice,
+    Items,
+    Mutable,
+    Outside,
+    type_of,
+)
 from numfuse.ops.array import Tensor
 from numfuse.ops.python_numbers import kind_of
 from numfuse.ops.tracing import Unsupported
@@ -110,7 +118,7 @@ def _members(m: Machine, value: Any) -> dict[Any, Any] | None:
         return None
     if dataclasses.is_dataclass(cls := type_of(value)):
         return {name: objects.attribute(m, value, name) for name in _attributes(m, value)}
-    held = contents(m, value) if cls in (list, dict, tuple) else None
+    held = contents(m, value) if cls in (tuple, *LISTS_AND_DICTS) else None
     if isinstance(held, Items):
         return dict(enumerate(held.values))
     return held if isinstance(held, dict) else None

@@ -7,6 +7,7 @@ that can change lives in the `State`, so that a branch need only copy that.
 from __future__ import annotations
 
 import ast
+import collections
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import EllipsisType, NoneType, UnionType
@@ -19,6 +20,9 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import BOOL, Location, TensorType, Value
 from numfuse.ops.array import Scalar
 from numfuse.ops.tracing import Traced, builder
+
+DICTS = (dict, collections.OrderedDict)
+LISTS_AND_DICTS = (list, *DICTS)
 
 
 def now() -> int:
