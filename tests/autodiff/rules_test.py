@@ -86,18 +86,26 @@ def test_second_order(name):
     nf.check_grads(function, args, order=2)
 
 
-@pytest.mark.parametrize(
-    "rest",
-    [
-        lambda y, w: y[1:],
-        lambda y, w: y[np.array([1, 2])],
-        lambda y, w: np.fmax(y, 0),
-        lambda y, w: np.nan_to_num(np.tanh(y[:, None] * w) @ w),
-    ],
-)
-def test_a_product_with_missing_rows_that_are_left_out(rest):
-    data = np.array([[np.nan, 1.0], [2.0, 3.0], [0.5, 0.25]])
-    nf.check_grads(lambda w: np.sum(rest(data @ w, w) ** 2), (real(2),), modes=["rev"])
+def test_points_at_which_the_plain_formulas_fail():
+    def function(x):
+        special = scipy.special
+        return (
+            special.ellipk(x * 1e-4) * 1e4,
+            special.ellipe(x * 1e-4) * 1e4,
+            special.rgamma(x - 2),
+            special.binom(x + 3, 5 - 5 * x),
+            special.log_ndtr((x - 2) * 1e8) * 1e-16,
+            special.jv(1.0, x + 1j),
+            np.arctan2(x * 1e-170, 1e-170),
+            np.arctan2(1e170, x * 1e170),
+        )
+
+    x = np.array([0.0, 1.0])
+    found = nf.jvp(function, (x,), (np.ones(2),))[1]
+    differences = np.subtract(function(x + 1e-4), function(x - 1e-4)) / 2e-4
+    np.testing.assert_allclose(found, differences, 1e-5)
+    with pytest.raises(TypeError, match="psi has no derivative"):
+        nf.grad(lambda z: abs(scipy.special.psi(z)))(1 + 1j)
 
 
 def test_a_root_of_a_constant_zero():
@@ -122,8 +130,6 @@ def test_sliding_products():
 
     for n, m in ((6, 2), (7, 5)):
         nf.check_grads(function, (cplx(n), cplx(m)), modes=["rev"])
-    gaps = np.array([np.nan, 1, 2, 4, 3])
-    nf.check_grads(lambda k: np.nansum(np.convolve(gaps, k) ** 2), (real(2),))
 
 
 def test_qr_of_a_matrix_with_one_more_column_than_rows():

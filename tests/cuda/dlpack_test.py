@@ -73,6 +73,14 @@ def test_a_gradient_stays_on_the_gpu():
     assert kernels()
 
 
+def test_a_derivative_keeps_the_device_of_its_function():
+    x, loss = whole(40, 30), on_gpu(lambda x: (x * x * x).sum())
+    assert_holds(nf.grad(loss)(asarray(x)), 3 * x * x)
+    assert kernels()
+    assert nf.jvp(loss, (asarray(x),), (asarray(x),))[1] == 3 * (x**3).sum()
+    assert type(nf.grad(loss.__wrapped__)(x)) is np.ndarray
+
+
 def sequential(x):
     for i in range(1, len(x)):
         x[i] += x[i - 1]

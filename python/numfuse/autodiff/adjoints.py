@@ -6,6 +6,7 @@ branch. `taping` decides how they get there.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,19 +15,21 @@ import numpy as np
 
 from numfuse.autodiff import linear
 from numfuse.autodiff.activity import Activity
-from numfuse.autodiff.copying import base, outer_bases, written_bases, zeros
+from numfuse.autodiff.copying import base, outer_bases, reinterpreted_bases, written_bases, zeros
 from numfuse.autodiff.cotangents import Cotangent, summed
 from numfuse.autodiff.preparation import trips_of
 from numfuse.autodiff.sizes import Sizes
+from numfuse.autodiff.stores import Stores
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import Module, Op, RefType, Region, Value
 from numfuse.hlo.primitives import ELEMENTWISE
+from numfuse.ops.gradients import is_careful
 from numfuse.ops.rearranging import permuted, placed
 from numfuse.ops.tracing import building
-from numfuse.ops.values import prim
+from numfuse.ops.values import is_nan, prim, run_in_python_unless
 
 # For each opcode: so many first operands may be cotangents that hand on their lack of zeros.
 _DENSITY_CARRIERS = {
@@ -35,7 +38,6 @@ _DENSITY_CARRIERS = {
 }
 _ROOTS = (np.power, np.float_power, np.cbrt)
 _OVERFLOWING = (np.exp, np.exp2, np.expm1, np.cosh, np.sinh)
-_MAX_LOOK_BACK = 16  # Earlier stores to an array that are tested for overlap with a later one.
 
 
 class Adjoints(Builder):
@@ -52,9 +54,10 @@ class Adjoints(Builder):
         self._steep: set[Value] = set()
         self._flat: set[Value] = set()
         self._loops = 0  # Around the op that is being reversed.
-        ops = list(module.body.walk())
-        self._reinterpreted = {base(op.result) for op in ops if op.opcode == "reinterpret"}
-        self._has_masks = any(_masks(op) and op.result in active for op in ops)
+        # Whether NaN in data that is left out may reach a gradient, through a zero cotangent.
+        self._is_hasty = False
+        self._reinterpreted = reinterpreted_bases(module)
+        self._has_masks = any(_masks(op) and op.result in active for op in module.body.walk())
 
     def example(self, e: Index) -> int | None:
         return self._sizes.caller.example(e)
@@ -77,7 +80,11 @@ class Adjoints(Builder):
                 else:
                     self._add(output, g)
             self._reverse(self._module.body)
-            return self.entry.close([self._gradient(x) for x in inputs])
+            gradients = [self._gradient(x) for x in inputs]
+            if self._is_hasty and not is_careful():
+                spoilt = functools.reduce(prim.bit_or, map(self._has_nan, gradients))
+                run_in_python_unless(prim.bit_not(spoilt), "a gradient holds NaN")
+            return self.entry.close(gradients)
 
     def _gradient(self, x: Value) -> Value:
         if x.is_ref and x.dtype.kind != "c":
@@ -155,11 +162,9 @@ class Adjoints(Builder):
             return linear.scaled(g, linear.conjugate(factor))
         share = self._scaled(g, factor, linear.selects(op))
         if g in self._steep and op.opcode in ("multiply", "divide"):
-            if (other := op.operands[1 - j]) not in self._active and (op.opcode, j) != (
-                "divide",
-                0,
-            ):
-                vanishes = prim.bit_and(prim.equal(other, 0), linear.is_nan(share))
+            other, is_dividend = op.operands[1 - j], (op.opcode, j) == ("divide", 0)
+            if other not in self._active and not is_dividend:
+                vanishes = prim.bit_and(prim.equal(other, 0), is_nan(share))
                 share = prim.select(vanishes, 0, share)
         if op.opcode == "sqrt" or ufunc in _ROOTS:
             self._steep.add(share)
@@ -170,7 +175,7 @@ class Adjoints(Builder):
     # Ops.
 
     def _reverse(self, region: Region) -> None:
-        stores = _Stores(region, self._active)
+        stores = Stores(region, self._active)
         for op in reversed(region.ops):
             self.location = op.location
             if op.regions:
@@ -180,9 +185,9 @@ class Adjoints(Builder):
             elif op.results and not op.results[0].is_ref:
                 gs = [self._total(y) for y in op.results]
                 if any(gs):
-                    self._pure(op, gs)
+                    self._pure(op, gs, stores)
 
-    def _pure(self, op: Op, gs: list[Any]) -> None:
+    def _pure(self, op: Op, gs: list[Any], stores: Stores) -> None:
         xs, g = op.operands, gs[0]
         match op.opcode:
             case "load":
@@ -190,7 +195,7 @@ class Adjoints(Builder):
             case "reindex":
                 self._of(xs[0]).add_at(op.attrs["map"], g)
             case "gather":
-                self.scatter(self._of(xs[0]).memory(), xs[1:], g, "add")
+                self.scatter(self._of(stores.gathered.get(op, xs[0])).memory(), xs[1:], g, "add")
             case "reduce":
                 share = linear.spread(op, g, xs[0])
                 if op.attrs["combiner"] != "add":
@@ -206,9 +211,9 @@ class Adjoints(Builder):
                 self._add(packed, self.emit("compress", [g, mask], [packed.type], op.attrs).result)
                 self._add(rest, prim.select(placed(mask, op.attrs["axis"], g.shape), 0, g))
             case "derived":
-                inputs = xs[len(gs) :]
-                found = op.attrs["rule"].pullback(gs, op.results, inputs)
-                for x, share in zip(inputs, found, strict=True):
+                rule, inputs = op.attrs["rule"], xs[len(gs) :]
+                self._is_hasty |= rule.may_be_hasty
+                for x, share in zip(inputs, rule.pullback(gs, op.results, inputs), strict=True):
                     self._add(x, share)
             case "select":
                 self._add(xs[1], prim.select(xs[0], g, 0))
@@ -236,9 +241,11 @@ class Adjoints(Builder):
             factors = (g, flipped) if is_left else (flipped, g)
             product = self.matmul(*factors)
             # In a loop any cotangent may have zeros, and a test of each product would be dear.
-            is_checked = not self._loops or (self._has_masks and other not in self._active)
-            if is_checked and g not in self._dense:
+            expects_gaps = not self._loops or (self._has_masks and other not in self._active)
+            if g not in self._dense and (expects_gaps or is_careful()):
                 product = self._without_masked_nan(product, factors, is_left)
+            elif g not in self._dense:
+                self._is_hasty = True
             self._add(x, product)
 
     def _without_masked_nan(self, product: Value, factors: Sequence[Value], is_left: bool) -> Value:
@@ -254,10 +261,13 @@ class Adjoints(Builder):
             terms = linear.scaled(left, right) if is_left else linear.scaled(right, left)
             self.store(memory, summed(terms, [len(batch) + 1]))
 
-        self.branch(self.reduce(linear.is_nan(product), "bit_or", range(len(product.shape))), again)
+        self.branch(self._has_nan(product), again)
         return self.load(memory)
 
-    def _write(self, op: Op, stores: _Stores) -> None:
+    def _has_nan(self, x: Value) -> Value:
+        return self.reduce(is_nan(self.load(x) if x.is_ref else x), "bit_or", range(len(x.shape)))
+
+    def _write(self, op: Op, stores: Stores) -> None:
         refs = [op.operands[k] for k in op.attrs.get("writes", [0])]
         for ref in (ref for ref in refs if ref in self._active):
             with self._place(ref) as (cotangent, index_map):
@@ -323,61 +333,3 @@ class Adjoints(Builder):
 def _masks(op: Op) -> bool:
     is_masked = op.opcode == "reduce" and len(op.operands) > 1
     return is_masked or (op.opcode in ("select", "compress") and bool(op.result.shape))
-
-
-class _Stores:
-    """The stores of a region whose reversal need not make a cotangent zero.
-
-    `increments` add to or subtract from what is there, and have the amount and its sign. The
-    `first` ones overwrite nothing that has a derivative.
-    """
-
-    def __init__(self, region: Region, active: Activity) -> None:
-        self.increments: dict[Op, tuple[Value, int]] = {}
-        self.first: set[Op] = set()
-        current: dict[Value, set[Value]] = {}  # For each base, the loads since its last write.
-        filled: dict[Value, list[Shape]] = {}  # For each new array, the parts with a derivative.
-        for op in region.ops:
-            if op.opcode == "alloc":
-                filled[op.result] = []
-            elif op.opcode == "load":
-                current.setdefault(base(op.operands[0]), set()).add(op.result)
-            elif op.opcode == "store":
-                ref, x = op.operands
-                self._note_increment(op, current.pop(base(ref), set()))
-                owner, index_map = root_and_map(ref)
-                if owner not in filled or len(filled[owner]) > _MAX_LOOK_BACK:
-                    filled.pop(base(ref), None)
-                    continue
-                if all(_are_disjoint(index_map, other) for other in filled[owner]):
-                    self.first.add(op)
-                filled[owner] += [index_map] if x in active else []
-            else:
-                for ref in written_bases(op):
-                    current.pop(ref, None)
-                    filled.pop(ref, None)
-
-    def _note_increment(self, store: Op, current: set[Value]) -> None:
-        ref, x = store.operands
-        if x.op is None or x.opcode not in ("add", "subtract"):
-            return
-
-        def is_old(y: Value) -> bool:
-            at = algebra.dims(y.shape)
-            if y.op and y.opcode == "reindex":
-                at, y = y.op.attrs["map"], y.op.operands[0]
-            if y.op is None or y not in current:
-                return False
-            owner, index_map = root_and_map(y.op.operands[0])
-            return (owner, algebra.apply_map(index_map, at)) == root_and_map(ref)
-
-        left, right = x.op.operands
-        if is_old(left):
-            self.increments[store] = right, 1 if x.opcode == "add" else -1
-        elif x.opcode == "add" and is_old(right):
-            self.increments[store] = left, 1
-
-
-def _are_disjoint(first: Shape, second: Shape) -> bool:
-    spans = zip(map(algebra.interval, first), map(algebra.interval, second), strict=True)
-    return any(a[1] < b[0] or b[1] < a[0] for a, b in spans)

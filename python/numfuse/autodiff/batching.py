@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from numfuse.autodiff.copying import Copier, base, written_bases
+from numfuse.autodiff.copying import Copier, base, reinterpreted_bases, written_bases
 from numfuse.autodiff.sizes import Sizes
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
@@ -37,8 +37,7 @@ _FEWEST_TRIPS = 8  # Fewer fill no vector.
 
 def batch_loops(module: Module, sizes: Sizes) -> Module:
     """Innermost loops first, for as long as that uncovers others."""
-    ops = module.body.walk()
-    shared = {base(op.result) for op in ops if op.opcode == "reinterpret"}
+    shared = reinterpreted_bases(module)
     chosen = {op for op in module.body.walk() if _can_batch(op, sizes, shared)}
     return batch_loops(_Batcher(module, chosen).run(), sizes) if chosen else module
 

@@ -90,6 +90,11 @@ def read_bases(*ops: Op) -> dict[Value, None]:
     return dict.fromkeys(base(ref) for op in ops for ref in read_refs(op))
 
 
+def reinterpreted_bases(module: Module) -> set[Value]:
+    """The memory that is also named under another type, so that index maps do not tell overlap."""
+    return {base(op.result) for op in module.body.walk() if op.opcode == "reinterpret"}
+
+
 def outer_bases(*ops: Op) -> list[Value]:
     """The memory that exists before these ops and that they name."""
     return list(dict.fromkeys(base(x) for x in free_values(ops) if x.is_ref))

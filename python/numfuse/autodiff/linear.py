@@ -8,17 +8,18 @@ import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.ir import INT64, Op, Value
-from numfuse.ops.derivatives import Term, apply, row_of
+from numfuse.hlo.terms import Term
+from numfuse.ops.derivatives import row_of
 from numfuse.ops.gradients import derivative_order
 from numfuse.ops.tracing import builder
-from numfuse.ops.values import cast, prim, widened
+from numfuse.ops.values import cast, is_nan, prim, term, widened
 
 
 def partials(
     op: Op, result: int, xs: list[Value], y: Value, wanted: list[bool]
 ) -> Iterator[tuple[int, Value | int]]:
     """The derivatives of the result `y` of an elementwise op by the wanted operands."""
-    terms = [Term(widened(x)) for x in (y, *xs)]
+    terms = [term(x) for x in (y, *xs)]
     for k, partial in enumerate(row_of(op, result) or ()):
         if wanted[k] and partial:
             found = partial(*terms)
@@ -34,11 +35,7 @@ def selects(op: Op) -> bool:
 
 
 def conjugate(x: Value) -> Value:
-    return apply(np.conjugate, Term(x)).value if x.dtype.kind == "c" else x
-
-
-def is_nan(x: Value) -> Value:
-    return apply(np.isnan, Term(x)).value
+    return term(x).conjugate().value if x.dtype.kind == "c" else x
 
 
 def scaled(g: Value, factor: Value | int, may_vanish: bool = True) -> Value:
@@ -55,7 +52,7 @@ def scaled(g: Value, factor: Value | int, may_vanish: bool = True) -> Value:
     known = folding.constant_of(folding.splat_of(factor) or factor)
     if not may_vanish or (known is not None and np.isfinite(known)):
         return product
-    vanishes = Term(g).equals(0).value
+    vanishes = term(g).eq(0).value
     if derivative_order():  # Where `g` is zero, its own derivative may not be.
         vanishes = prim.bit_and(vanishes, is_nan(product))
     return prim.select(vanishes, 0, product)
@@ -76,22 +73,21 @@ def reduction_weights(op: Op, y: Value, x: Value, mask: Value | None = None) -> 
     """The derivative of a product or an extremum `y` by each element of `x`."""
     b, axes = builder(), op.attrs["axes"]
 
-    def over(terms: Value, combiner: str = "add") -> Value:
-        return spread(op, b.reduce(terms, combiner, axes, mask), x)
+    def over(terms: Term, combiner: str = "add") -> Term:
+        return term(spread(op, b.reduce(terms.value, combiner, axes, mask), x))
 
     if op.attrs["combiner"] != "multiply":
         # Equal extrema share, and NaN is the extremum wherever it occurs.
         chosen = cast(prim.bit_or(prim.equal(x, spread(op, y, x)), is_nan(x)), x.dtype)
-        count = b.reduce(chosen, "add", axes, mask)
-        return prim.multiply(chosen, spread(op, prim.divide(1, count), x))
-    is_zero = Term(x).equals(0).value
+        ties = b.reduce(chosen, "add", axes, mask)
+        return prim.multiply(chosen, spread(op, prim.divide(1, ties), x))
+    is_zero = term(x).eq(0)
     nonzero, zero, count = (
-        prim.select(is_zero, 1, x),
-        prim.select(is_zero, x, 0),
-        cast(is_zero, INT64),
+        is_zero.where(1, term(x)),
+        is_zero.where(term(x), 0),
+        is_zero.astype(INT64),
     )
-    others = (Term(over(nonzero, "multiply")) / Term(nonzero)).value
-    other_zeros = prim.subtract(over(count), count)
+    other_zeros = over(count) - count
     # One other zero is kept as a factor, since second derivatives depend on it.
-    factor = prim.select(prim.equal(other_zeros, 1), prim.subtract(over(zero), zero), 0)
-    return prim.multiply(others, prim.select(prim.equal(other_zeros, 0), 1, factor))
+    factor = other_zeros.eq(0).where(1, other_zeros.eq(1).where(over(zero) - zero, 0))
+    return (over(nonzero, "multiply") / nonzero * factor).value

@@ -8,7 +8,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from numfuse.autodiff.copying import Copier, are_apart, base, size_of, written_bases
+from numfuse.autodiff.copying import (
+    Copier,
+    are_apart,
+    reinterpreted_bases,
+    size_of,
+    written_bases,
+)
 from numfuse.autodiff.sizes import Sizes
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
@@ -147,8 +153,7 @@ class _Sharer(Copier):
     def __init__(self, module: Module, sizes: Sizes) -> None:
         super().__init__(module)
         self._sizes = sizes
-        ops = module.body.walk()
-        self._excluded = {base(op.result) for op in ops if op.opcode == "reinterpret"}
+        self._excluded = reinterpreted_bases(module)
         self._wanted: dict[Op, dict[Value, Op]] = {}  # At each op: arrays, and their first readers.
         self._wholes: dict[Value, Value] = {}
         self._loaded: dict[tuple[Value, Op], Value] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from numfuse.hlo.ir import Frame, Op
 from numfuse.jit import exclusion, pythons
 from numfuse.jit.function import JittedFunction
 from numfuse.jit.guards import Call
+from numfuse.ops.gradients import carefully
 from numfuse.passes.rewriter import Rewriter
 
 _WAY_OUT = (
@@ -54,7 +55,7 @@ class Transformation(Intrinsic):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the calls that the usual code gives up."""
-        key = _code_of(args[0]) if args and callable(args[0]) else None
+        key = _identify(args[0])[0] if args and callable(args[0]) else None
         try:
             with np.errstate(all="ignore"):
                 result = _cautious(self, key)(*args, **kwargs)
@@ -69,6 +70,8 @@ class Transformation(Intrinsic):
 
 
 def _is_finite(result: Any) -> bool:
+    if is_dataclass(type(result)):
+        result = [getattr(result, field.name) for field in fields(result)]
     if isinstance(result, tuple | list | dict):
         return all(map(_is_finite, result.values() if isinstance(result, dict) else result))
     is_numeric = isinstance(result, float | complex | np.ndarray | np.generic)
@@ -133,21 +136,25 @@ class _Pull(Transformation):
         return self.pullback.trace(m, saved, cotangent)
 
 
-def _code_of(function: Any) -> Any:
-    """What all the functions share that one piece of source makes."""
+def _identify(function: Any) -> tuple[Any, str]:
+    """What all the functions share that one piece of source makes, and the device of this one."""
+    devices = []
     while not inspect.isfunction(function):
         if isinstance(function, functools.partial):
-            is_derivative = isinstance(function.func, Derivative) and callable(function.args[0])
-            function = function.args[0] if is_derivative else function.func
+            inner = function.func
+            is_derivative = isinstance(inner, Derivative) and callable(function.args[0])
+            function = function.args[0] if is_derivative else inner
         elif inspect.ismethod(function):
             function = function.__func__
-        elif isinstance(function, _native.Dispatcher):
-            function = function.__wrapped__  # type: ignore[attr-defined]
+        elif isinstance(function, JittedFunction):
+            devices.append(function.device)
+            function = function.__wrapped__
         elif inspect.isfunction(type(function).__call__) and not isinstance(function, type):
             function = type(function).__call__
         else:
-            return getattr(function, "__name__", type(function).__name__)
-    return function.__code__
+            break
+    name = getattr(function, "__name__", type(function).__name__)
+    return function.__code__ if inspect.isfunction(function) else name, next(iter(devices), "cpu")
 
 
 class Derivative(JittedFunction[..., Any]):
@@ -204,7 +211,8 @@ class _Cautious(Derivative):
         _native.Dispatcher.__init__(self, _give_up)
 
     def traced(self, call: Call, history: History) -> Trace:
-        trace = super().traced(call, history)
+        with carefully():
+            trace = super().traced(call, history)
         return replace(trace, module=_Explainer(trace.module).run())
 
     def _on_review(self, *_: object) -> None:
@@ -227,7 +235,23 @@ class _Explainer(Rewriter):
         return None
 
 
-_usual = functools.lru_cache(_KEPT_FUNCTIONS)(Derivative)
+@functools.cache
+def _class_for(device: str) -> type[Derivative]:
+    if device == "cpu":
+        return Derivative
+    from numfuse.jit.cuda.function import CudaFunction
+
+    class CudaDerivative(Derivative, CudaFunction[..., Any]):
+        __slots__ = ()
+
+    return CudaDerivative
+
+
+@functools.lru_cache(_KEPT_FUNCTIONS)
+def _usual(transformation: Transformation, code: Any, device: str) -> Derivative:
+    return _class_for(device)(transformation, code)
+
+
 _cautious = functools.lru_cache(_KEPT_FUNCTIONS)(_Cautious)
 
 
@@ -235,4 +259,6 @@ def derivative(transformation: Transformation, function: Any) -> Derivative:
     """What to call with `function` and then the other arguments of the transformation."""
     if not callable(function):
         raise TypeError(f"only a function can be differentiated, not {function!r}")
-    return _usual(transformation, _code_of(function))
+    code, device = _identify(function)
+    # A pullback keeps what it needs in NumPy's arrays.
+    return _usual(transformation, code, "cpu" if isinstance(transformation, Reverse) else device)

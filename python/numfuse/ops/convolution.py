@@ -15,7 +15,7 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, DType, Routine
 from numfuse.ops.array import Array, Scalar, allocate
 from numfuse.ops.conversion import asarray
-from numfuse.ops.gradients import with_gradient
+from numfuse.ops.gradients import weighted, with_gradient
 from numfuse.ops.library.routines import in_memory
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import implements_foreign
@@ -155,7 +155,13 @@ def _gradient(steps: list[Any], g: Array, out: Array, x: Array, w: Array, *pads:
         by_x.append((from_index(window - 1 - before), from_index(extent + before - reach)))
         by_w.append((from_index(before), from_index(window + reach - 1 - extent - before)))
     strides, dilations, spacings = zip(*steps, strict=True)
-    images, filters = x.transpose(3, 1, 2, 0), g.transpose(1, 2, 0, 3)
-    by_taps = conv2d(images, filters, dilations, by_w, strides, spacings).transpose(1, 2, 0, 3)
-    flipped = w[::-1, ::-1].transpose(0, 1, 3, 2)
-    return conv2d(g, flipped, spacings, by_x, dilations, strides), by_taps, None, None
+
+    def by_images(g: Any, w: Any) -> Any:
+        flipped = w[::-1, ::-1].transpose(0, 1, 3, 2)
+        return conv2d(g, flipped, spacings, by_x, dilations, strides)
+
+    def by_taps(g: Any, x: Any) -> Any:
+        images, filters = x.transpose(3, 1, 2, 0), g.transpose(1, 2, 0, 3)
+        return conv2d(images, filters, dilations, by_w, strides, spacings).transpose(1, 2, 0, 3)
+
+    return weighted(by_images, g, w), weighted(by_taps, g, x), None, None

@@ -14,67 +14,31 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numfuse.hlo.ir import BOOL, Op, Value
+from numfuse.hlo.ir import Op
+from numfuse.hlo.terms import Term
 from numfuse.ops.elementwise import evaluate
-from numfuse.ops.tracing import builder
-from numfuse.ops.values import cast, prim
+from numfuse.ops.values import cast, term
 
 Row: TypeAlias = "tuple[Callable[..., Any] | None, ...]"
 
 
-def _operator(ufunc: np.ufunc) -> tuple[Callable[..., Term], Callable[..., Term]]:
-    return lambda x, y: apply(ufunc, x, y), lambda x, y: apply(ufunc, y, x)
-
-
-class Term:
-    """A value with operators. A Python number takes the dtype of the term beside it."""
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-
-    __add__, __radd__ = _operator(np.add)
-    __sub__, __rsub__ = _operator(np.subtract)
-    __mul__, __rmul__ = _operator(np.multiply)
-    __truediv__, __rtruediv__ = _operator(np.divide)
-    __lt__, __gt__ = _operator(np.less)
-
-    def __neg__(self) -> Term:
-        return Term(prim.negate(self.value))
-
-    def equals(self, other: Any) -> Term:
-        return apply(np.equal, self, other)
-
-
-def _values(*terms: Any) -> list[Value]:
-    dtype = next(x.value.dtype for x in terms if isinstance(x, Term))
-    return [
-        cast(x.value, dtype) if isinstance(x, Term) else builder().constant(x, dtype) for x in terms
-    ]
-
-
-def apply(ufunc: np.ufunc, *terms: Any) -> Term:
-    xs = _values(*terms)
+def apply(ufunc: np.ufunc, *operands: Any) -> Term:
+    """NumPy's meaning of a ufunc. A Python number takes the dtype of the first term."""
+    model = next(x for x in operands if isinstance(x, Term))
+    xs = [model.like(x).value for x in operands]
     *wide, result = ufunc.resolve_dtypes((*(x.dtype for x in xs), None))
     (y,) = evaluate(ufunc, list(map(cast, xs, wide)), [result])
-    return Term(y if result == BOOL or result.kind != xs[0].dtype.kind else cast(y, xs[0].dtype))
-
-
-def where(condition: Term, yes: Any, no: Any) -> Term:
-    return Term(prim.select(condition.value, *_values(yes, no)))
-
-
-def _number(condition: Term, like: Term) -> Term:
-    return Term(cast(condition.value, like.value.dtype))
+    # Some of SciPy's loops exist in double precision alone.
+    return term(cast(y, next((x.dtype for x in xs if x.dtype.kind == result.kind), result)))
 
 
 def _share(y: Term, mine: Term, other: Term) -> Term:
     """Of an extremum `y`. NaN is the extremum wherever it is passed on."""
-    is_mine = Term(prim.bit_or(y.equals(mine).value, apply(np.isnan, mine).value))
-    return where(mine.equals(other), 0.5, _number(is_mine, y))
+    return mine.eq(other).where(0.5, (y.eq(mine) | mine.is_nan()).astype(y.dtype))
 
 
 def _quiet_share(y: Term, mine: Term, other: Term) -> Term:
-    return where(mine.equals(other), 0.5, _number(y.equals(mine), y))
+    return mine.eq(other).where(0.5, y.eq(mine).astype(y.dtype))
 
 
 def _both(partial: Callable[..., Term]) -> Row:
@@ -84,24 +48,30 @@ def _both(partial: Callable[..., Term]) -> Row:
 
 def _ratio(top: Term, bottom: Term) -> Term:
     """For the slope of a cone, which is 0 at its tip."""
-    return where(bottom.equals(0), 0, top / bottom)
+    return bottom.eq(0).where(0, top / bottom.astype(top.dtype))
 
 
 def _by_base(y: Term, x: Term, n: Term) -> Term:
     # Only 0 ** 0 is set apart, so that the derivative of this is right at other points.
-    is_flat = Term(prim.bit_and(x.equals(0).value, n.equals(0).value))
-    return n * apply(np.power, where(is_flat, 1, x), n - 1)
+    return n * apply(np.power, (x.eq(0) & n.eq(0)).where(1, x), n - 1)
 
 
 def _by_exponent(y: Term, x: Term, n: Term) -> Term:
-    return y * apply(np.log, where(x.equals(0), 1, x))
+    return y * apply(np.log, x.eq(0).where(1, x))
 
 
 def _soft_share(power: np.ufunc) -> Row:
     def partial(y: Term, a: Term, b: Term) -> Term:
-        return where(apply(np.isinf, y), _share(y, a, b), apply(power, a - y))
+        return apply(np.isinf, y).where(_share(y, a, b), apply(power, a - y))
 
     return _both(partial)
+
+
+def _turning(x: Term, other: Term) -> Term:
+    """`x / (x**2 + other**2)`, scaled so that the squares neither overflow nor vanish."""
+    scale = 1 / abs(x).apply("maximum", abs(other))
+    x, other = x * scale, other * scale
+    return scale.eq(0).where(0, scale * x / (x * x + other * other))
 
 
 def _root(x: Term) -> Term:
@@ -141,7 +111,7 @@ UFUNC_ROWS: dict[np.ufunc, Row] = {
     np.fmax: _both(_quiet_share),
     np.fmin: _both(_quiet_share),
     np.reciprocal: (lambda y, x: -(y * y),),
-    np.absolute: (lambda y, z: _ratio(apply(np.conjugate, z), y),),
+    np.absolute: (lambda y, z: _ratio(z.conjugate(), y),),
     np.power: _POWER,
     np.float_power: _POWER,
     np.cbrt: (lambda y, x: 1 / (3 * y * y),),
@@ -160,7 +130,7 @@ UFUNC_ROWS: dict[np.ufunc, Row] = {
     np.arcsin: (lambda y, x: 1 / _root((1 - x) * (1 + x)),),
     np.arccos: (lambda y, x: -1 / _root((1 - x) * (1 + x)),),
     np.arctan: (lambda y, x: 1 / (1 + x * x),),
-    np.arctan2: (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
+    np.arctan2: (lambda y, a, b: _turning(b, a), lambda y, a, b: -_turning(a, b)),
     np.hypot: _both(lambda y, a, b: _ratio(a, y)),
     np.sinh: (lambda y, x: apply(np.cosh, x),),
     np.cosh: (lambda y, x: apply(np.sinh, x),),
@@ -171,22 +141,17 @@ UFUNC_ROWS: dict[np.ufunc, Row] = {
     np.remainder: _REMAINDER,
     np.fmod: _REMAINDER,
     np.nextafter: (_one, _zero),
-    np.ldexp: (lambda y, x, n: _scaled_one(x, n), None),
+    np.ldexp: (lambda y, x, n: x.like(1).call(np.ldexp, n), None),
     **dict.fromkeys((np.floor_divide, np.rint, np.spacing), ()),
 }
 # For a ufunc with two results: the row of each.
 _PAIRS: dict[np.ufunc, tuple[Row, Row]] = {
     np.divmod: ((), _REMAINDER),
     np.modf: ((_one,), ()),
-    np.frexp: ((lambda y, x: where(x.equals(0), 1, y / x),), ()),
+    np.frexp: ((lambda y, x: x.eq(0).where(1, y / x),), ()),
 }
 # SciPy's, by name. `library.special_derivatives` fills it.
 SPECIAL_ROWS: dict[str, Row] = {}
-
-
-def _scaled_one(x: Term, n: Term) -> Term:
-    one = builder().constant(1, x.value.dtype)
-    return Term(builder().ufunc(np.ldexp, [one, n.value], [one.dtype])[0])
 
 
 def special_ufunc(name: str) -> np.ufunc:
@@ -202,5 +167,6 @@ def row_of(op: Op, result: int = 0) -> Row | None:
     if ufunc in _PAIRS:
         return _PAIRS[ufunc][result]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name := ufunc.__name__, None) is ufunc:
-        return SPECIAL_ROWS.get(name)
+        # SciPy has no trigamma function of complex numbers.
+        return None if name == "psi" and op.result.dtype.kind == "c" else SPECIAL_ROWS.get(name)
     return UFUNC_ROWS.get(ufunc)

@@ -17,7 +17,7 @@ from numfuse.ops.gradients import changing_like
 from numfuse.ops.python_numbers import unfused_product
 from numfuse.ops.sizes import require
 from numfuse.ops.tracing import builder
-from numfuse.ops.values import FLOAT16, UINT64, cast, prim, widened
+from numfuse.ops.values import FLOAT16, UINT64, cast, is_nan, prim, widened
 
 Code: TypeAlias = Callable[..., Any]
 p = prim
@@ -50,10 +50,6 @@ def _scaled(numerator: float, denominator: float) -> Code:
     return lambda x: p.multiply(x, x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
-def _isnan(x: Value) -> Value:
-    return p.not_equal(x, x)
-
-
 def _isinf(x: Value) -> Value:
     return p.equal(p.abs(x), np.inf)
 
@@ -68,7 +64,7 @@ def _signbit(x: Value) -> Value:
 
 def _sign(x: Value) -> Value:
     unit = p.subtract(cast(p.less(0, x), x.dtype), cast(p.less(x, 0), x.dtype), quiet=True)
-    return p.select(_isnan(x), x, unit) if x.dtype.kind == "f" else unit
+    return p.select(is_nan(x), x, unit) if x.dtype.kind == "f" else unit
 
 
 def _truncated_division(x: Value, y: Value) -> tuple[Value, Value, Value]:
@@ -184,7 +180,7 @@ def complex_less(z: Value, w: Value, or_equal: bool = False) -> Value:
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:
-    step = p.select(_isnan(x), x, cast(p.less(0, x), x.dtype))
+    step = p.select(is_nan(x), x, cast(p.less(0, x), x.dtype))
     return p.select(p.equal(x, 0), at_zero, step)
 
 
@@ -221,7 +217,7 @@ ROWS: dict[np.ufunc, dict[str, Code]] = {
     np.rad2deg: {"f": _scaled(180, np.pi)},
     np.radians: {"f": _scaled(np.pi, 180)},
     np.deg2rad: {"f": _scaled(np.pi, 180)},
-    np.isnan: {"biu": _always(False), "f": _isnan, "c": _on_parts(_isnan, p.bit_or)},
+    np.isnan: {"biu": _always(False), "fc": is_nan},
     np.isinf: {"biu": _always(False), "f": _isinf, "c": _on_parts(_isinf, p.bit_or)},
     np.isfinite: {"biu": _always(True), "f": _isfinite, "c": _on_parts(_isfinite, p.bit_and)},
     np.signbit: {"f": _signbit},

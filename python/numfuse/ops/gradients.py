@@ -27,6 +27,7 @@ from numfuse.ops.tracing import builder
 from numfuse.ops.values import cast, prim
 
 _order: ContextVar[int] = ContextVar("numfuse_derivative_order", default=0)
+_is_careful: ContextVar[bool] = ContextVar("numfuse_careful_derivative", default=False)
 
 
 def derivative_order() -> int:
@@ -43,18 +44,37 @@ def differentiating(more: int) -> Iterator[None]:
         _order.reset(token)
 
 
+def is_careful() -> bool:
+    """Whether rules must let a zero cotangent win over data that is NaN or infinite.
+
+    Usually they need not: a gradient that holds NaN is thrown away, and made again `carefully`.
+    """
+    return _is_careful.get()
+
+
+@contextmanager
+def carefully() -> Iterator[None]:
+    token = _is_careful.set(True)
+    try:
+        yield
+    finally:
+        _is_careful.reset(token)
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """The attribute of a `derived` op, whose operands are its results and then the inputs.
 
     `pullback(cotangents, outputs, inputs)` works on values, where None stands for zero. If the rule
-    has a `name`, it is the user's, and the results must depend on nothing but the inputs.
+    has a `name`, it is the user's, and the results must depend on nothing but the inputs. If it
+    `may_be_hasty`, it may ask `is_careful`.
     """
 
     pullback: Callable[
         [Sequence[Value | None], Sequence[Value], Sequence[Value]], Sequence[Value | None]
     ]
     name: str | None = None
+    may_be_hasty: bool = False
 
 
 CONSTANT = Rule(lambda cotangents, outputs, inputs: ())
@@ -119,9 +139,20 @@ def with_gradient(rule: Callable[..., Any], output: Any, *inputs: Tensor) -> Any
         return [None if g is None or not is_inexact(x) else fitted(g.read(), x) for g, x in pairs]
 
     outputs = output if several else [output]
-    values = derived(Rule(pullback), [y.read() for y in outputs], [x.read() for x in inputs])
+    attribute = Rule(pullback, may_be_hasty=True)
+    values = derived(attribute, [y.read() for y in outputs], [x.read() for x in inputs])
     results = list(map(holding, outputs, values))
     return results if several else results[0]
+
+
+def weighted(product: Callable[[Any, Any], Any], g: Any, data: Any) -> Any:
+    """`product(g, data)`, which sums products of an element of each, for a cotangent `g`."""
+    plain = product(g, data)
+    if not is_careful():
+        return plain
+    is_known = xp.isfinite(data)
+    spoilt = product((g != 0).astype(g.dtype), (~is_known).astype(data.dtype))
+    return xp.where(spoilt != 0, plain, product(g, xp.where(is_known, data, 0)))
 
 
 def adjoint(a: Any) -> Any:

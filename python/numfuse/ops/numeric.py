@@ -10,7 +10,7 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import INT64_MAX
-from numfuse.hlo.ir import BOOL, INT64, Value
+from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops import layout
 from numfuse.ops.array import Scalar, Tensor, refs_of
 from numfuse.ops.conversion import (
@@ -24,14 +24,14 @@ from numfuse.ops.conversion import (
     value_as,
     weak_type,
 )
-from numfuse.ops.elementwise import complex_less, evaluate
+from numfuse.ops.elementwise import complex_less
 from numfuse.ops.gradients import derivative_order
 from numfuse.ops.python_numbers import from_index, from_value, static_int, to_index
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, smaller
 from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.ufuncs import check_output, deliver, spread
-from numfuse.ops.values import FLOAT16, cast, fail, prim, run_in_python_unless, widened
+from numfuse.ops.values import FLOAT16, cast, fail, is_nan, prim, run_in_python_unless, widened
 
 _MISSING: Any = object()
 # Before NumPy 2.4, rounding an integer array gives the same array, and not a copy.
@@ -52,10 +52,6 @@ def _bound(limit: Any, a: Tensor, is_lower: bool) -> Operand:
     return from_index(smaller(to_index(limit), min(own.max, INT64_MAX)))
 
 
-def _is_nan(x: Value) -> Value:
-    return evaluate(np.isnan, [x], [BOOL])[0]
-
-
 @implements(method="clip")
 def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     x = tensor(a)
@@ -71,10 +67,8 @@ def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> An
     shape = broadcast_shapes(*map(sizes_of, (x, low, high)), *(r.shape for r in refs_of(out)))
     value, least, most = (spread(widened(value_as(v, dtype)), shape) for v in (x, low, high))
     if dtype.kind == "c":
-        raised = prim.select(prim.bit_or(_is_nan(value), complex_less(least, value)), value, least)
-        clipped = prim.select(
-            prim.bit_or(_is_nan(raised), complex_less(raised, most)), raised, most
-        )
+        raised = prim.select(prim.bit_or(is_nan(value), complex_less(least, value)), value, least)
+        clipped = prim.select(prim.bit_or(is_nan(raised), complex_less(raised, most)), raised, most)
     elif (least.shape or most.shape) and dtype != FLOAT16:
         # Between two zeros, NumPy keeps the element if the bounds are scalars, and else the bound.
         clipped = prim.minimum(prim.maximum(value, least), most)
@@ -262,18 +256,3 @@ def _conjugate(a: Tensor) -> Any:
 
 implements(method="conj")(_conjugate)
 implements(method="conjugate")(_conjugate)
-
-
-def _define_window(function: Any, *weights: float) -> None:
-    @implements(function)
-    def window(M: Any) -> Any:
-        count: Any = from_index(larger(to_index(M), 0))
-        phase = 2.0 * xp.arange(count) + (1 - count)
-        span = from_index(larger(to_index(count) - 1, 1))
-        terms = (w * xp.cos(k * np.pi * phase / span) for k, w in enumerate(weights[1:], 1))
-        return xp.where(count == 1, 1.0, sum(terms, weights[0]))
-
-
-_define_window(np.hanning, 0.5, 0.5)
-_define_window(np.hamming, 0.54, 0.46)
-_define_window(np.blackman, 0.42, 0.5, 0.08)

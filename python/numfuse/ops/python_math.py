@@ -18,7 +18,7 @@ from numfuse.ops.array import Tensor
 from numfuse.ops.python_ints import FLOAT64, check_like
 from numfuse.ops.python_numbers import from_index, from_value, is_finite, kind_of, quietly
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import fail
+from numfuse.ops.values import fail, is_nan
 
 
 def python_number(x: Any) -> Any:
@@ -111,16 +111,12 @@ def _product_error(x: Value, y: float, product: Value) -> Value:
     return numbers.to_float(((a * c - from_value(product)) + a * d + b * c) + b * d)
 
 
-def _is_nan(x: Value) -> Value:
-    return quietly("not_equal", x, x)
-
-
 def _checked(result: Value, operands: list[Value], overflows: bool) -> Any:
     """Raises as `math` does: for a NaN from numbers, and for an infinity from finite ones."""
     b = builder()
-    fine = quietly("bit_not", _is_nan(result))
+    fine = quietly("bit_not", is_nan(result))
     for x in operands:
-        fine = quietly("bit_or", fine, _is_nan(x))
+        fine = quietly("bit_or", fine, is_nan(x))
     b.check(fine, ValueError, "math domain error")
     error = (OverflowError, "math range error") if overflows else (ValueError, "math domain error")
     b.check(numbers.no_overflow(result, *operands), *error)
@@ -255,7 +251,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     math.copysign: lambda x, y: from_value(quietly("copysign", _real(x), _real(y))),
     math.degrees: lambda x: to_float(x) * (180 / math.pi),
     math.radians: lambda x: to_float(x) * (math.pi / 180),
-    math.isnan: lambda x: from_value(_is_nan(_real(x))),
+    math.isnan: lambda x: from_value(is_nan(_real(x))),
     math.isinf: _is_infinite,
     math.isfinite: lambda x: from_value(is_finite(_real(x))),
     math.erf: _special("erf", fails=False),

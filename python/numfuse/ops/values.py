@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from numfuse.hlo.ir import BOOL, DType, Value
+from numfuse.hlo.terms import Term
 from numfuse.ops.tracing import AlwaysRaises, Unsupported, builder
 
 T = TypeVar("T")
@@ -43,6 +44,15 @@ def working_dtype(dtype: DType) -> DType:
 
 def widened(x: Value) -> Value:
     return builder().convert(x, working_dtype(x.dtype))
+
+
+def term(x: Value) -> Term:
+    """`x` with Python's operators, in the dtype of its arithmetic."""
+    return Term(builder(), widened(x))
+
+
+def is_nan(x: Value) -> Value:
+    return term(x).is_nan().value
 
 
 def cast(x: Value, dtype: DType) -> Value:

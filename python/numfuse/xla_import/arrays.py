@@ -16,9 +16,9 @@ from numfuse.hlo.blocks import Block
 from numfuse.hlo.builder import Builder, composes, view_strides
 from numfuse.hlo.ir import INT64, DType, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.shapes import require_fits
-from numfuse.xla_import.terms import Term
 
 Dims = tuple[int, ...]
 # Elements of an array that is only walked, such as all the windows of another. No index overflows.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.shapes import BF16, ElementType
-from numfuse.xla_import.terms import Term
 
 
 def decode(x: Term, kind: ElementType) -> Term:

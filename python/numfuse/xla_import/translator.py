@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from numfuse.hlo.ir import Frame, Location, Value, dense
+from numfuse.hlo.terms import Term
 from numfuse.xla_import import formats
 from numfuse.xla_import.arrays import ArrayBuilder, Dims
 from numfuse.xla_import.errors import Invalid, Source, quoted, require
 from numfuse.xla_import.shapes import ArrayShape, ElementType, Shape, leaves, map_leaves, shape_text
 from numfuse.xla_import.syntax import BadAttribute, Computation, Instruction
-from numfuse.xla_import.terms import Term
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Elements of a constant up to which it is part of the code. A larger one is a hidden argument.

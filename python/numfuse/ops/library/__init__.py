@@ -6,6 +6,7 @@ Each function is written in terms of simpler ones, or calls NumPy's own native c
 from numfuse.ops.library import (  # noqa: F401
     bits,
     calculus,
+    covariance,
     decompositions,
     einsum,
     fft,
@@ -25,4 +26,5 @@ from numfuse.ops.library import (  # noqa: F401
     special,
     special_derivatives,
     tensors,
+    windows,
 )

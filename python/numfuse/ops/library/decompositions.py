@@ -13,7 +13,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.ir import INT64
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray, tensor
-from numfuse.ops.gradients import derivative_order, with_gradient
+from numfuse.ops.gradients import derivative_order
 from numfuse.ops.library import lapack, matrix_gradients
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all
 from numfuse.ops.library.routines import in_memory, private
@@ -52,7 +52,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     name, a = f"eigh_{_triangle(UPLO)}", lapack.square_matrices(a)
     outputs = (FLOAT64, a.sizes[-1:]), (None, a.sizes[-2:])
     gradient = functools.partial(matrix_gradients.eigh, name == "eigh_up")
-    parts = with_gradient(gradient, _decomposed(name, a, _NO_EIGENVALUES, *outputs), a)
+    parts = matrix_gradients.attached(gradient, _decomposed(name, a, _NO_EIGENVALUES, *outputs), a)
     return _named("EighResult", *parts)
 
 
@@ -64,7 +64,7 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
         return matrix_gradients.eigh(name == "eigvalsh_up", [g, None], list(eigh(a, UPLO)), a)
 
     values = _decomposed(name, a, _NO_EIGENVALUES, (FLOAT64, a.sizes[-1:]))[0]
-    return with_gradient(gradient, values, a)
+    return matrix_gradients.attached(gradient, values, a)
 
 
 def _eigen(name: str, obj: Any, ranks: tuple[int, ...], finish: Callable[..., Any]) -> Any:
@@ -76,7 +76,7 @@ def _eigen(name: str, obj: Any, ranks: tuple[int, ...], finish: Callable[..., An
         name, ranks = "eig", (1, 2)
     parts = [lapack.output(_COMPLEX128, a.sizes[-rank:], a) for rank in ranks]
     lapack.run(name, [in_memory(a, working)], parts, _NO_EIGENVALUES)
-    parts = with_gradient(matrix_gradients.eig, parts, a)[:count]
+    parts = matrix_gradients.attached(matrix_gradients.eig, parts, a)[:count]
 
     def given(real: bool) -> Any:
         return finish(*(lapack.narrowed(part.real if real else part, result) for part in parts))
@@ -117,12 +117,14 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     m, n = a.sizes[-2:]
     k = smaller(m, n)
     if not compute_uv:
-        return with_gradient(
+        return matrix_gradients.attached(
             _by_singular_values, _decomposed("svd", a, failure, (FLOAT64, (k,)))[0], a
         )
     name, left, right = ("svd_f", m, n) if full_matrices else ("svd_s", k, k)
     outputs = (None, (m, left)), (FLOAT64, (k,)), (None, (right, n))
-    parts = with_gradient(matrix_gradients.svd, _decomposed(name, a, failure, *outputs), a)
+    parts = matrix_gradients.attached(
+        matrix_gradients.svd, _decomposed(name, a, failure, *outputs), a
+    )
     return _named("SVDResult", *parts)
 
 
@@ -153,7 +155,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         return r
     q = lapack.output(working, (m, k), a)
     lapack.run("qr_reduced" if is_square else "qr_complete", [packed, scales], [q], _QR_FAILED)
-    parts = with_gradient(matrix_gradients.qr, [lapack.narrowed(q, result), r], a)
+    parts = matrix_gradients.attached(matrix_gradients.qr, [lapack.narrowed(q, result), r], a)
     return parts[1] if mode == "r" else _named("QRResult", *parts)
 
 
@@ -175,7 +177,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     rank, values = allocate(np.dtype(np.intc), ()), allocate(FLOAT64, (smaller(m, n),))
     failure = "SVD did not converge in Linear Least Squares"
     lapack.run("lstsq", inputs, [x, residuals, rank, values], failure)
-    x, residuals, values = with_gradient(matrix_gradients.lstsq, [x, residuals, values], *inputs)
+    x, residuals, values = matrix_gradients.attached(
+        matrix_gradients.lstsq, [x, residuals, values], *inputs
+    )
     is_full = prim.equal(cast(rank.read(), INT64), builder().index(n))
     count = prim.select(prim.bit_and(is_full, at_most_value(n + 1, m)), builder().index(columns), 0)
     shape = (builder().assume(count, 0, columns),)
@@ -192,7 +196,7 @@ def pinv(a: Any, rcond: Any = None) -> Any:
     cutoff = asarray(1e-15 if rcond is None else rcond)[..., None] * s.max(-1, keepdims=True)
     kept = s > cutoff
     result = vh.mT @ (xp.where(kept, 1 / xp.where(kept, s, 1), 0)[..., None] * u.mT)
-    return with_gradient(matrix_gradients.pinv, result, a)
+    return matrix_gradients.attached(matrix_gradients.pinv, result, a)
 
 
 @implements(np.linalg.matrix_rank)

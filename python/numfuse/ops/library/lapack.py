@@ -15,7 +15,7 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import unwrapped
-from numfuse.ops.library.routines import LINALG, call_gufunc
+from numfuse.ops.library.routines import LINALG, call_gufunc, in_memory
 from numfuse.ops.sizes import equal_value, require
 from numfuse.ops.values import FLOAT16, FLOAT64, fail
 
@@ -70,6 +70,14 @@ def run(
     ok = call_gufunc(LINALG, name, operands, writes, may_fail=failure is not None)
     if failure is not None:
         require(ok, LinAlgError, failure)
+
+
+def inverse_or_nan(a: Array) -> Array:
+    """In double precision. A singular matrix raises the invalid flag, and no error."""
+    working, _ = dtypes_of(a)
+    result = output(working, a.sizes[-2:], a)
+    run("inv", [in_memory(a, working)], [result])
+    return result
 
 
 def narrowed(a: Array, result: DType) -> Any:

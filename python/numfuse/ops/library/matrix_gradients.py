@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
-from numfuse.ops.gradients import adjoint
+from numfuse.ops.gradients import adjoint, is_careful, with_gradient
+from numfuse.ops.library import lapack
 from numfuse.ops.library.control import require_all
 from numfuse.ops.python_numbers import from_index
 from numfuse.ops.registry import xp
@@ -17,6 +19,24 @@ _NOT_UNIQUE = (
     "the extra columns of a full decomposition are not unique, and have no derivative; "
     "use full_matrices=False or mode='reduced'"
 )
+
+
+def attached(rule: Callable[..., Any], output: Any, a: Array, *others: Array) -> Any:
+    """`with_gradient`, where a matrix whose results nobody uses may hold NaN."""
+
+    def of_used(gs: Any, y: Any, a: Array, *others: Array) -> Any:
+        found, batch = rule(gs, y, a, *others), a.ndim - 2
+        if not is_careful():
+            return found
+        given = (g for g in (gs if isinstance(gs, list) else [gs]) if g is not None)
+        is_idle = asarray(sum(xp.count_nonzero(g, tuple(range(batch, g.ndim))) for g in given) == 0)
+
+        def spared(g: Any) -> Any:
+            return xp.where(is_idle[(..., *[None] * (g.ndim - batch))] & xp.isnan(g), 0, g)
+
+        return tuple(g if g is None else spared(g) for g in (found if others else [found]))
+
+    return with_gradient(of_used, output, a, *others)
 
 
 def _each(x: Any) -> Any:
@@ -77,9 +97,9 @@ def slogdet(gs: list[Any], values: list[Any], a: Array) -> Any:
     g = xp.zeros_like(logarithm) if by_log is None else by_log
     if by_sign is not None and a.dtype.kind == "c":
         g = g + 1j * (xp.conjugate(sign) * by_sign).imag
-    is_singular = _each(sign == 0)
-    inverse = xp.linalg.inv(xp.where(is_singular, _eye(a), a))
-    return xp.where(is_singular & (_each(g) != 0), float("nan"), _each(g) * adjoint(inverse))
+    # Asking `sign` which matrices are singular would take a factorisation of its own.
+    inverse = adjoint(attached(inv, lapack.inverse_or_nan(a), a))
+    return xp.where((_each(g) == 0) & xp.isnan(inverse), 0, _each(g) * inverse)
 
 
 def cholesky(upper: bool, g: Any, factor: Any, a: Array) -> Any:

@@ -18,7 +18,6 @@ from numfuse.ops.library.control import (
     without_warnings,
 )
 from numfuse.ops.library.decompositions import svdvals
-from numfuse.ops.library.routines import in_memory
 from numfuse.ops.python_numbers import PyInt, static_int
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import smaller, to_axes
@@ -125,7 +124,7 @@ def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
 def cond(x: Any, p: Any = None) -> Any:
     a, order = lapack.matrices(x), _known_order(p)
     leave_empty_to_numpy(smaller(*a.sizes[-2:]))
-    working, result_dtype = lapack.dtypes_of(a)
+    _, result_dtype = lapack.dtypes_of(a)
     result = lapack.output(lapack.real_dtype(result_dtype), (), a)
     if order in (None, 2, -2):
         values = svdvals(a)
@@ -134,9 +133,8 @@ def cond(x: Any, p: Any = None) -> Any:
             result[...] = top / bottom
     else:
         a = lapack.square_matrices(a)
-        inverse = lapack.output(working, a.sizes[-2:], a)
         with without_warnings():
-            lapack.run("inv", [in_memory(a, working)], [inverse])
+            inverse = lapack.inverse_or_nan(a)
             result[...] = matrix_norm(a, ord=order) * matrix_norm(inverse, ord=order)
     require_all(result == result, None, "a condition number is not a number")
     return unwrapped(result)

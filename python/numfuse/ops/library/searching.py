@@ -19,7 +19,7 @@ from numfuse.ops.rearranging import flattened, picked, reshaped
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most, at_most_value, require_equal
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import FLOAT64, ask, cast, fail, prim, widened
+from numfuse.ops.values import FLOAT64, ask, cast, fail, is_nan, prim, widened
 
 # Keys that share one narrowing of the table, which costs as much as two searches. An estimate.
 _BLOCK = 256
@@ -29,10 +29,6 @@ _CHECKED_FOR_A_KEY = 32
 _Bounds: TypeAlias = tuple[Value, Value, Index]
 _Finish: TypeAlias = Callable[[Value, Value], Value]
 _Earlier: TypeAlias = tuple[Value, Value] | None  # The key before and its place, if there is one.
-
-
-def _is_nan(x: Value) -> Value:
-    return prim.not_equal(x, x)
 
 
 def _sorts_before(x: Value, y: Value) -> Value:
@@ -129,7 +125,7 @@ def _narrowed(items: Value, side: str, keys: Value, whole: _Bounds) -> _Bounds:
     ]
     low, high = (_search(items, side, end, *whole) for end in ends)
     if keys.dtype.kind == "f":
-        low = prim.select(_is_nan(ends[0]), 0, low)
+        low = prim.select(is_nan(ends[0]), 0, low)
     low = prim.minimum(low, high)
     return low, high, probing.bit_length(b.assume(prim.subtract(high, low), 0, items.shape[0]))
 
@@ -194,8 +190,8 @@ def _between(x: Value, knots: list[Value], heights: list[Value]) -> Value:
         quiet("add", quiet("multiply", slope, quiet("subtract", x, knot)), height)
         for knot, height in zip(knots, heights, strict=True)
     )
-    is_level = prim.bit_and(_is_nan(second), prim.equal(*heights))
-    return prim.select(_is_nan(first), prim.select(is_level, heights[0], second), first)
+    is_level = prim.bit_and(is_nan(second), prim.equal(*heights))
+    return prim.select(is_nan(first), prim.select(is_level, heights[0], second), first)
 
 
 @implements(np.interp)
@@ -226,7 +222,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
             on_knot = prim.bit_and(on_knot, prim.not_equal(line, ys[0]))
         y = prim.select(prim.bit_or(on_knot, prim.equal(places[0], last)), ys[0], line)
         y = prim.select(prim.equal(count, 0), below, prim.select(prim.less(end, point), above, y))
-        return prim.select(prim.bit_and(_is_nan(point), has_several), point, y)
+        return prim.select(prim.bit_and(is_nan(point), has_several), point, y)
 
     def search(point: Value, earlier: _Earlier) -> Value:
         return probing.as_interp(tables[0], point, earlier[1] if earlier else b.index(1))

@@ -13,7 +13,6 @@ from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import Value
 from numfuse.ops.array import Array
 from numfuse.ops.conversion import asarray
-from numfuse.ops.gradients import with_gradient
 from numfuse.ops.library import lapack, matrix_gradients
 from numfuse.ops.library.routines import in_memory, private
 from numfuse.ops.library.tiny_matrices import Elimination, Reader, inline_else, is_tiny
@@ -43,10 +42,12 @@ def _computed(
         return result
 
     if not is_tiny(working, inputs[0].sizes[-1], *core):
-        return with_gradient(gradient, lapack.narrowed(library(), result_dtype), *inputs)
+        return matrix_gradients.attached(
+            gradient, lapack.narrowed(library(), result_dtype), *inputs
+        )
     result = lapack.output(working, core, inputs[0])
     inline_else(inputs, result, inline, library)
-    return with_gradient(gradient, lapack.narrowed(result, result_dtype), *inputs)
+    return matrix_gradients.attached(gradient, lapack.narrowed(result, result_dtype), *inputs)
 
 
 def _solve_inline(n: Any, columns: Any, a: Reader, b: Reader, result: Array) -> Value:
@@ -122,7 +123,7 @@ def slogdet(a: Any) -> Any:
     lapack.run("slogdet", [in_memory(a, working)], outputs)
     kind = private("numpy.linalg._linalg", "SlogdetResult")
     narrowed = [lapack.narrowed(x, result) for x in outputs]
-    return kind(*with_gradient(matrix_gradients.slogdet, narrowed, a))
+    return kind(*matrix_gradients.attached(matrix_gradients.slogdet, narrowed, a))
 
 
 @implements(np.linalg.cholesky)

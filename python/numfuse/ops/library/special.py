@@ -13,9 +13,9 @@ from numfuse.ops.conversion import asarray
 from numfuse.ops.gradients import detached, with_gradient
 from numfuse.ops.library.control import leave_empty_to_numpy, unwrapped, without_warnings
 from numfuse.ops.library.routines import private
-from numfuse.ops.python_numbers import from_index, to_index
+from numfuse.ops.python_numbers import to_index
 from numfuse.ops.registry import implements, implements_foreign, traced, xp
-from numfuse.ops.sizes import at_most_value, require, to_axes
+from numfuse.ops.sizes import to_axes
 from numfuse.ops.tracing import Unsupported
 from numfuse.ops.values import fail
 
@@ -43,10 +43,12 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     others = xp.exp(xp.where(is_top, float("-inf"), x) - xp.where(is_finite, top, 0))
     count = is_top.sum(axis, x.dtype, keepdims=True)
     result = xp.log1p(others.sum(axis, keepdims=True) / count) + xp.log(count) + top
-    result = with_gradient(
-        lambda g, y, x: g * xp.exp(xp.where(xp.isinf(y) & (g == 0), 0, x - y)), result, x
-    )
+    result = with_gradient(_logsumexp_gradient, result, x)
     return result if keepdims else unwrapped(result.squeeze(to_axes(axis, x.ndim)))
+
+
+def _logsumexp_gradient(g: Any, y: Any, x: Any) -> Any:
+    return g * xp.exp(xp.where(~xp.isfinite(y) & (g == 0), 0, x - y))
 
 
 @implements_foreign("scipy.special", "softmax")
@@ -121,12 +123,3 @@ def i0(x: Any) -> Any:
     half = xp.exp(0.5 * large)  # The whole would overflow before the result does.
     far = half * (_chebyshev(32.0 / large - 2.0, "_i0B") / xp.sqrt(large)) * half
     return xp.where(is_small, near, xp.where(xp.isinf(a), a, far))
-
-
-@implements(np.kaiser)
-def kaiser(M: Any, beta: Any) -> Any:
-    count, shape = to_index(M), asarray(beta, float)
-    require(at_most_value(2, count), None, "a window has fewer than two points")
-    middle = xp.float64(from_index(count - 1)) / 2
-    offsets = (xp.arange(from_index(count)) - middle) / middle
-    return i0(shape * xp.sqrt(1 - offsets**2)) / i0(shape)

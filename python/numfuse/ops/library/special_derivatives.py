@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.hlo.terms import Term
 from numfuse.ops.derivatives import (
     SPECIAL_ROWS,
     UFUNC_ROWS,
     Row,
-    Term,
     apply,
     special_ufunc,
-    where,
 )
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _LOG_ROOT_TAU = math.log(math.tau) / 2
+# Of an elliptic integral. Here four terms of a series and the closed form both err by about 1e-12.
+_SMALL_PARAMETER = 1e-3
 
 
 def _at(name: str, *terms: Any) -> Term:
@@ -40,7 +41,7 @@ def _log_density(x: Term) -> Term:
 
 def _over(x: Term, y: Term) -> Term:
     """`x / y`, where a zero `x` wins over a zero `y`."""
-    return x / where(x.equals(0), where(y.equals(0), 1, y), y)
+    return x / (x.eq(0) & y.eq(0)).where(1, y)
 
 
 def _gamma_density(a: Term, x: Term) -> Term:
@@ -66,7 +67,35 @@ def _regular_first_order(name: str, sign: int) -> Row:
 
 def _exprel(y: Term, x: Term) -> Term:
     series = 0.5 + x * (1 / 3 + x * (1 / 8 + x * (1 / 30 + x / 144)))
-    return where(apply(np.absolute, x) < 1e-2, series, (_exp(x) - y) / x)
+    return (abs(x) < 1e-2).where(series, (_exp(x) - y) / x)
+
+
+def _log_ndtr(y: Term, x: Term) -> Term:
+    """In the lower tail, the logarithms of the density and of `ndtr` would cancel."""
+    is_low = x.real < 0
+    tail = math.sqrt(2 / math.pi) / _at("erfcx", is_low.where(x, 0) * -math.sqrt(0.5))
+    return is_low.where(tail, _exp(_log_density(x) - y))
+
+
+def _times_psi(y: Term, x: Term, envelope: Term) -> Term:
+    """`y * psi(x)`, where `y` is `envelope * sin(pi * x) / pi`, and so zero at the poles."""
+    is_pole = y.eq(0) & (x.real <= 0)
+    product = y * _at("psi", is_pole.where(1 - x, x))
+    return is_pole.where(product - envelope * apply(np.cos, math.pi * x), product)
+
+
+def _by_binomial_side(y: Term, n: Term, k: Term) -> Term:
+    return _times_psi(y, k + 1, _at("beta", n + 1, -k))
+
+
+def _ellipk(y: Term, m: Term) -> Term:
+    series = math.pi / 8 * (1 + m * (9 / 8 + m * (75 / 64 + m * (1225 / 1024))))
+    return (abs(m) < _SMALL_PARAMETER).where(series, (_at("ellipe", m) / (1 - m) - y) / (2 * m))
+
+
+def _ellipe(y: Term, m: Term) -> Term:
+    series = -math.pi / 8 * (1 + m * (3 / 8 + m * (15 / 64 + m * (175 / 1024))))
+    return (abs(m) < _SMALL_PARAMETER).where(series, (y - _at("ellipk", m)) / (2 * m))
 
 
 def _by_beta(y: Term, a: Term, b: Term) -> Term:
@@ -74,7 +103,7 @@ def _by_beta(y: Term, a: Term, b: Term) -> Term:
 
 
 def _huber_by_limit(y: Term, delta: Term, r: Term) -> Term:
-    return apply(np.maximum, apply(np.absolute, r) - delta, 0)
+    return apply(np.maximum, abs(r) - delta, 0)
 
 
 def _boxcox_by_power(y: Term, x: Term, power: Term) -> Term:
@@ -100,13 +129,13 @@ SPECIAL_ROWS.update(
     dawsn=(lambda y, x: 1 - 2 * x * y,),
     wofz=(lambda y, z: 1j * _ERF_SLOPE - 2 * z * y,),
     ndtr=(lambda y, x: _exp(_log_density(x)),),
-    log_ndtr=(lambda y, x: _exp(_log_density(x) - y),),
+    log_ndtr=(_log_ndtr,),
     ndtri=(lambda y, x: _exp(-_log_density(y)),),
     expit=(lambda y, x: y * (1 - y),),
     log_expit=(lambda y, x: _at("expit", -x),),
     logit=(lambda y, x: 1 / (x * (1 - x)),),
     gamma=(lambda y, x: y * _at("psi", x),),
-    rgamma=(lambda y, x: -(y * _at("psi", x)),),
+    rgamma=(lambda y, x: -_times_psi(y, x, _at("gamma", 1 - x)),),
     gammaln=(lambda y, x: _at("psi", x),),
     loggamma=(lambda y, x: _at("psi", x),),
     gammasgn=(),
@@ -118,8 +147,8 @@ SPECIAL_ROWS.update(
     beta=(lambda y, a, b: y * _by_beta(y, a, b), lambda y, a, b: y * _by_beta(y, b, a)),
     betainc=(None, None, _beta_density),
     binom=(
-        lambda y, n, k: y * (_at("psi", n + 1) - _at("psi", n - k + 1)),
-        lambda y, n, k: y * (_at("psi", n - k + 1) - _at("psi", k + 1)),
+        lambda y, n, k: y * _at("psi", n + 1) - _by_binomial_side(y, n, n - k),
+        lambda y, n, k: _by_binomial_side(y, n, n - k) - _by_binomial_side(y, n, k),
     ),
     xlogy=(lambda y, a, b: _log(b), lambda y, a, b: _over(a, b)),
     xlog1py=(lambda y, a, b: apply(np.log1p, b), lambda y, a, b: _over(a, 1 + b)),
@@ -130,8 +159,8 @@ SPECIAL_ROWS.update(
     boxcox=(lambda y, x, power: apply(np.power, x, power - 1), _boxcox_by_power),
     exp1=(lambda y, x: -_exp(-x) / x,),
     expi=(lambda y, x: _exp(x) / x,),
-    ellipk=(lambda y, m: (_at("ellipe", m) / (1 - m) - y) / (2 * m),),
-    ellipe=(lambda y, m: (y - _at("ellipk", m)) / (2 * m),),
+    ellipk=(_ellipk,),
+    ellipe=(_ellipe,),
     j0=(lambda y, x: -_at("j1", x),),
     y0=(lambda y, x: -_at("y1", x),),
     i0=(lambda y, x: _at("i1", x),),

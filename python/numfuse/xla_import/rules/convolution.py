@@ -13,6 +13,7 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import Dims, dims_of, replaced
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules import products, windows
@@ -20,7 +21,6 @@ from numfuse.xla_import.rules.rearranging import Padding, flipped, padded
 from numfuse.xla_import.rules.windows import Window
 from numfuse.xla_import.shapes import require_fits
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, rule
 
 # Output channels of a group from which a matrix product fills its vectors well enough. An estimate.

@@ -11,11 +11,11 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.primitives import ERF
+from numfuse.hlo.terms import Term
 from numfuse.xla_import import formats
 from numfuse.xla_import.errors import Invalid, require
 from numfuse.xla_import.shapes import F32, F64, PRED, TYPES, ArrayShape, ElementType
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import (
     Tensor,
     Translator,

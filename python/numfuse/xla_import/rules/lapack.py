@@ -11,6 +11,7 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import dims_of
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules import linalg
@@ -18,7 +19,6 @@ from numfuse.xla_import.rules.custom_calls import target
 from numfuse.xla_import.rules.rearranging import Padding, padded
 from numfuse.xla_import.shapes import S32, TYPES, ArrayShape, ElementType, leaves
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, shape_of
 
 _PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}

@@ -9,10 +9,10 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import dims_of
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_kind, rule
 
 # Columns that a large LU factorisation finishes before it updates the rest by a matrix product.

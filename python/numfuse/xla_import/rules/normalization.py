@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import others
 from numfuse.xla_import.shapes import ArrayShape
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import (
     Tensor,
     Translator,

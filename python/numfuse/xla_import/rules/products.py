@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from numfuse.hlo.ir import INT64, Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import dims_of, others
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.shapes import ElementType
 from numfuse.xla_import.syntax import Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, rule
 
 PRECISION = "operand_precision algorithm"  # Attributes that ask for no more than we always give.

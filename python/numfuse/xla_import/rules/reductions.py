@@ -10,12 +10,12 @@ from typing import Any
 from numfuse.hlo import algebra, folding, primitives
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import Dims, others
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules.combiners import arg_extremum, combiners_of
 from numfuse.xla_import.shapes import ArrayShape, ElementType
 from numfuse.xla_import.syntax import Computation, Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, rule, shape_of
 
 # Terms up to which each gets its own code, so that the results run in lanes: a 3 by 3 by 3 window.

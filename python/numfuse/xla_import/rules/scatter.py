@@ -13,13 +13,13 @@ import numpy as np
 from numfuse.hlo import algebra, folding, primitives
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import BOOL, Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import Dims, others
 from numfuse.xla_import.errors import Invalid, require
 from numfuse.xla_import.rules import indexing
 from numfuse.xla_import.rules.combiners import REPLACE, combiners_of
 from numfuse.xla_import.rules.indexing import Starts
 from numfuse.xla_import.syntax import Computation, Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, Update, rule
 
 _NAMES = "scatter_dims_to_operand_dims", "input_batching_dims", "scatter_indices_batching_dims"

@@ -10,6 +10,7 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import import formats
 from numfuse.xla_import.arrays import dims_of, others
 from numfuse.xla_import.errors import require
@@ -17,7 +18,6 @@ from numfuse.xla_import.rules.combiners import unknown
 from numfuse.xla_import.rules.reductions import one_or_many
 from numfuse.xla_import.shapes import F32, F64, PRED, S32
 from numfuse.xla_import.syntax import Computation, Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_kind, rule
 
 # `topk` inserts into a short list, in place of sorting, for up to so many results with at least so

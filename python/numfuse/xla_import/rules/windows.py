@@ -15,6 +15,7 @@ import numpy as np
 from numfuse.hlo import algebra, primitives
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import BOOL, Value
+from numfuse.hlo.terms import Term
 from numfuse.xla_import.arrays import Dims, dims_of, ravel
 from numfuse.xla_import.rules import reductions
 from numfuse.xla_import.rules.combiners import combiners_of, unknown
@@ -23,7 +24,6 @@ from numfuse.xla_import.rules.rearranging import Padding, padded
 from numfuse.xla_import.rules.scatter import Scatter
 from numfuse.xla_import.shapes import PRED, S32, S64, ArrayShape
 from numfuse.xla_import.syntax import INTEGER, Computation, Instruction
-from numfuse.xla_import.terms import Term
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, rule, shape_of
 
 # A running sum of float32 that is longer is kept in float64, as its error grows with its length.

@@ -86,12 +86,14 @@ class Term:
         return self.real.eq(self.like(other).real) & self.imag.eq(self.like(other).imag)
 
     def ne(self, other: Any) -> Term:
-        return ~self.eq(other) if self.dtype.kind == "c" else self.apply("not_equal", other)
+        if self.dtype.kind != "c":
+            return self.apply("not_equal", other)
+        return self.real.ne(self.like(other).real) | self.imag.ne(self.like(other).imag)
 
     def __truediv__(self, other: Any) -> Term:
-        return (
-            self.call(np.divide, other) if self.dtype.kind == "c" else self.apply("divide", other)
-        )
+        if self.dtype.kind == "c":
+            return self.call(np.divide, other)
+        return self.apply("divide", other)
 
     def __rtruediv__(self, other: Any) -> Term:
         return self.like(other) / self
