@@ -1,5 +1,6 @@
 """`numfuse run` and the global JIT."""
 
+import ast
 import importlib
 import inspect
 import os
@@ -8,13 +9,13 @@ import signal
 import subprocess
 import sys
 import textwrap
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 
 import numpy as np
 import pytest
 
 import numfuse as nf
-from numfuse.jit.clustering import heat
+from numfuse.jit.clustering import glance, heat, watching
 
 LIBRARY = """
 import numpy as np
@@ -147,6 +148,54 @@ def test_a_loop_that_another_thread_ends_is_not_compiled(tmp_path):
     assert "in <module>" not in run_both(tmp_path, script)[1]
 
 
+@pytest.mark.parametrize(
+    ("loop", "loads"),
+    [
+        ("for i in range(int(sys.argv[1]) * 2): u = twice(u)", False),
+        ("v = [twice(x) for x in u]", False),
+        ("for i in range(10**6): u[0] += i", True),
+        ("while u[0] < 10**6: u[0] += 1", True),
+        ("for i in range(30): time.sleep(0.01); u = twice(u) * u + u - 1 - u", True),
+    ],
+)
+def test_the_compiler_is_loaded_only_for_code_that_needs_it(tmp_path, loop, loads):
+    lines = ["import sys, time", "import numpy as np", "def twice(x): return 2 * x"]
+    lines += ["u = np.zeros(9)", loop, "print('numfuse.ops' in sys.modules)"]
+    (tmp_path / "script.py").write_text("\n".join(lines))
+    assert run(tmp_path, "-m", "numfuse", "run", "script.py", "5")[:2] == (0, f"{loads}\n")
+
+
+class Nosy:
+    def __getattr__(self, name):
+        pytest.fail("the user's code ran")
+
+    __len__ = __index__ = __float__ = __getitem__ = lambda self, *_: self.anything
+    steps = property(__len__)
+
+
+@pytest.mark.parametrize(
+    ("iterable", "is_short"),
+    [
+        ("range(1, n - 1)", True),
+        ("range(n**2)", False),
+        ("range(u.shape[0])", True),
+        ("zip(u, u)", True),
+        ("range(options.steps)", True),
+        ("table.items()", True),
+        ("range(table['steps'])", False),
+        ("range(n // 0)", False),
+        ("range(unbound)", False),
+        *((text, False) for text in ("nosy", "range(nosy)", "nosy[0]", "range(nosy.steps)")),
+    ],
+)
+def test_a_glance_at_a_loop(iterable, is_short):
+    values = {"n": 1000, "u": np.ones(9), "table": {"steps": 10**9}, "nosy": Nosy()}
+    values["options"] = SimpleNamespace(steps=5)
+    [loop] = ast.parse(f"for _ in {iterable}: pass").body
+    assert glance.is_short(loop, values) == is_short
+    assert not glance.is_short(loop, values | {"large": np.empty(10**7, "b")})
+
+
 def test_a_missing_script_is_a_usage_error(tmp_path):
     status, _, err = run(tmp_path, "-m", "numfuse", "run", "absent.py")
     assert status == 2 and "absent.py" in err and "Traceback" not in err
@@ -156,6 +205,7 @@ def test_a_missing_script_is_a_usage_error(tmp_path):
 def import_library(tmp_path, monkeypatch):
     (tmp_path / "users_library.py").write_text(LIBRARY)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(watching, "WAKING_SECONDS", 0)
     yield lambda: importlib.import_module("users_library")
     del sys.modules["users_library"]
 

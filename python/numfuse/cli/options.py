@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from absl import app
-
+from numfuse.cli.errors import UsageError
 from numfuse.jit import compilation
 from numfuse.jit.hlo_function import HloFunction
 
@@ -23,7 +22,7 @@ class Options(argparse.ArgumentParser):
         super().__init__(f"numfuse {command}", None, description, epilog, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
-        raise app.UsageError(f"{message}; see `{self.prog} --help`")
+        raise UsageError(f"{message}; see `{self.prog} --help`")
 
     def check_flags(self) -> None:
         """A wrong flag is one usage error, and not a failure of every module."""

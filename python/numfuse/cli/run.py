@@ -13,14 +13,11 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from absl import app
-
 from numfuse import flags
 from numfuse.cli import flag_parsing
+from numfuse.cli.errors import UsageError
 from numfuse.jit import global_jit
-from numfuse.jit.clustering import tracebacks
-from numfuse.jit.clustering.heat import WORKSHOP
-from numfuse.jit.clustering.summary import Summary
+from numfuse.jit.clustering import tracebacks, watching
 
 
 def main(arguments: Sequence[str]) -> int | None:
@@ -30,7 +27,7 @@ def main(arguments: Sequence[str]) -> int | None:
     argv = argv[is_module:]
     if not argv or argv[0].startswith("-"):
         problem = f"there is no option {argv[0]}" if argv else "a script is needed"
-        raise app.UsageError(f"{problem}; say `numfuse run [--report] SCRIPT [ARGUMENTS]`")
+        raise UsageError(f"{problem}; say `numfuse run [--report] SCRIPT [ARGUMENTS]`")
     flags.tf_xla_cpu_global_jit = True
     flags.tf_xla_auto_jit = flags.tf_xla_auto_jit or 1
     if not sys.flags.safe_path:
@@ -43,9 +40,11 @@ def main(arguments: Sequence[str]) -> int | None:
     try:
         text = Path(path).read_bytes()
     except OSError as error:
-        raise app.UsageError(f"cannot open the script {path!r}: {error.strerror}") from None
+        raise UsageError(f"cannot open the script {path!r}: {error.strerror}") from None
     if wants_report:
-        atexit.register(_report, Summary(WORKSHOP), os.getpid())
+        from numfuse.jit.clustering.summary import Summary  # This loads the compiler.
+
+        atexit.register(_report, Summary(watching.workshop()), os.getpid())
     return _execute(text, path, spec)
 
 
@@ -54,15 +53,15 @@ def _main_module(name: str) -> ModuleSpec:
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError) as error:
-        raise app.UsageError(f"cannot find the module {name!r}: {error}") from None
+        raise UsageError(f"cannot find the module {name!r}: {error}") from None
     if spec and spec.submodule_search_locations is not None:
         return _main_module(f"{name}.__main__")
     if not spec or not isinstance(spec.loader, SourceFileLoader):
-        raise app.UsageError(f"there is no module {name!r} with a source file")
+        raise UsageError(f"there is no module {name!r} with a source file")
     return spec
 
 
-def _report(summary: Summary, process: int) -> None:
+def _report(summary: object, process: int) -> None:
     if os.getpid() == process:  # Not in a child that the script has forked.
         if sys.stdout and not sys.stdout.closed:
             sys.stdout.flush()
@@ -86,7 +85,7 @@ def _execute(text: bytes, path: str, spec: ModuleSpec | None) -> int | None:
         tree = ast.parse(text, path)
         code = compile(tree, path, "exec", dont_inherit=True)
         if global_jit.is_on():
-            code = WORKSHOP.watch_script(code, tree, namespace)
+            code = watching.watch_script(code, tree, namespace)
         exec(code, namespace)
     except SystemExit:
         raise
@@ -99,7 +98,8 @@ def _execute(text: bytes, path: str, spec: ModuleSpec | None) -> int | None:
             raise  # Python then ends by the signal.
         return 1
     finally:
-        WORKSHOP.announce_if_changed()
+        if watching.Watch.is_awake:
+            watching.workshop().announce_if_changed()
     return None
 
 

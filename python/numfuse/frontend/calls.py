@@ -148,7 +148,11 @@ def _random_method(m: Machine, method: Outside) -> Partial | None:
 
 
 def _inline(m: Machine, function: Outside, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    node = syntax_of(function.obj)
+    if not (node := syntax_of(function.obj)):
+        raise Unsupported(
+            f"the source of {function.obj.__code__.co_name} is missing or has changed, and its "
+            "bytecode is too intricate to read back; define it in a file"
+        )
     bound = _bind(m, node.args, args, kwargs, functools.partial(_default, m, function))
     return run_function(m, node, bound, function, None)
 

@@ -15,7 +15,6 @@ from typing import Any
 
 from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.syntax import Function
-from numfuse.ops.tracing import Unsupported
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _declared: dict[int, Function] = {}  # By identity, as code that does nothing is all equal.
@@ -37,7 +36,8 @@ def declare(code: CodeType, node: Function) -> None:
     weakref.finalize(code, _declared.pop, id(code), None)
 
 
-def syntax_of(function: FunctionType) -> Function:
+def syntax_of(function: FunctionType) -> Function | None:
+    """None if it has no source, and its bytecode cannot be read back."""
     code, names = function.__code__, function.__globals__
     if id(code) in _declared:
         return _declared[id(code)]
@@ -69,7 +69,9 @@ def _joined(filename: str, names: dict[str, Any]) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool) -> Function:
+def _find(
+    code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool
+) -> Function | None:
     for text in dict.fromkeys(texts):
         try:
             with own_warnings("ignore"):
@@ -79,12 +81,7 @@ def _find(code: CodeType, filename: str, texts: tuple[str, ...], rewritten: bool
             continue
     from numfuse.frontend.bytecode import read_back  # Rarely needed, and slow to import.
 
-    if node := read_back(code):
-        return node
-    raise Unsupported(
-        f"the source of {code.co_name} is missing or has changed, and its bytecode is too "
-        "intricate to read back; define it in a file"
-    )
+    return read_back(code)
 
 
 def _in_text(code: CodeType, text: str, rewritten: bool) -> Function | None:

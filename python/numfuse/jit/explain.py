@@ -31,7 +31,6 @@ from numfuse.jit.clustering.workshop import Workshop
 from numfuse.jit.explain_report import Explanation, Listing
 from numfuse.jit.function import JittedFunction
 from numfuse.jit.overruns import Overruns
-from numfuse.ops.tracing import Unsupported
 
 _UNKNOWN = Lost("this needs a result of code that does not compile")
 
@@ -66,8 +65,7 @@ def explain(
 def _listing(function: FunctionType) -> Listing:
     code = function.__code__
     last = max((line or 0 for *_, line in code.co_lines()), default=0)
-    with contextlib.suppress(Unsupported):
-        last = max(last, getattr(source.syntax_of(function), "end_lineno", None) or 0)
+    last = max(last, getattr(source.syntax_of(function), "end_lineno", None) or 0)
     return Listing(code.co_filename, code.co_name, range(code.co_firstlineno, last + 1))
 
 

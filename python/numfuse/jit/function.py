@@ -206,26 +206,26 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
 
     def judge(self, trace: Trace) -> None:
         """Unless strict, may refuse a trace by raising `UncompilableError` with its steps."""
-        from numfuse.jit import clustering
+        from numfuse.jit.clustering import limits
 
-        clustering.judge(self, trace)
+        limits.admit(self, trace)
 
     def refused(self, refusal: UncompilableError, call: Call) -> Callable[..., Any] | None:
         """What is to run such calls in place of the function, if anything."""
-        from numfuse.jit import clustering
+        from numfuse.jit.clustering.decorated import driver_after
 
         for problem in refusal.problems:
             self.remark("unsupported", str(problem))
-        driver = clustering.driver_for(self, refusal, *call)
+        driver = driver_after(self, refusal, call)
         if driver is None:
             self.warn_once("refusal", f"{refusal}\nNo part of it compiles, so it runs in NumPy.")
         return driver
 
     def compiled(self, trace: Trace) -> None:
         """Follows each compilation."""
-        from numfuse.jit import clustering
+        from numfuse.jit.clustering import limits
 
-        activity.broadcast(activity.Clustering(self.label, (clustering.size_of(trace.module),)))
+        activity.broadcast(activity.Clustering(self.label, (limits.size_of(trace.module),)))
 
     def remark(self, topic: activity.Topic, message: str) -> None:
         activity.broadcast(activity.Remark(self.label, topic, message))

@@ -52,9 +52,9 @@ class _Loader(SourceFileLoader):
         code, module, self.module = super().get_code(fullname), self.module, None
         if code is None or module is None:
             return code
-        from numfuse.jit.clustering.heat import WORKSHOP
+        from numfuse.jit.clustering.watching import watch_functions
 
-        return WORKSHOP.watch_functions(code, vars(module))
+        return watch_functions(code, vars(module))
 
 
 class _Finder:

@@ -40,9 +40,8 @@ class Checker:
 
 
 def _returned_expressions(function: Callable[..., Any]) -> list[ast.expr]:
-    if not isinstance(function, FunctionType):
+    if not isinstance(function, FunctionType) or not (tree := syntax_of(function)):
         return []
-    tree = syntax_of(function)
     if isinstance(tree, ast.Lambda):
         return [tree.body]
     returns = (node.value for node in ast.walk(tree) if isinstance(node, ast.Return))

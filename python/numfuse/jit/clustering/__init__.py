@@ -12,34 +12,7 @@ original statements, so everything that is not compiled runs in the user's own f
     outlining, search     a run of statements as a function; how far a run should reach
     limits, prints        what the flags allow; going past a `print`
     cluster, glue         its dispatcher; moving values in and out of it
-    plan, workshop, heat  what each site has decided; helpers; waiting until code is hot
+    plan, workshop        what each site has decided; helpers
+    watching, glance      drivers for undecorated code, until the compiler is worth loading
+    heat                  from then, waiting until code is hot
 """
-
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any
-
-from numfuse.frontend import UncompilableError
-from numfuse.jit.clustering.limits import admit as judge
-from numfuse.jit.clustering.limits import size_of
-from numfuse.jit.function import JittedFunction
-from numfuse.jit.guards import Call
-
-__all__ = ["driver_for", "judge", "size_of"]
-
-
-def driver_for(
-    jitted: JittedFunction[..., Any],
-    refusal: UncompilableError,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Callable[..., Any] | None:
-    """What to call for the calls that `refusal` covers, or None for the function itself.
-
-    It may add guards to `refusal.steps`.
-    """
-    # A function that compiles whole never needs the rest of this package.
-    from numfuse.jit.clustering.decorated import driver_after
-
-    return driver_after(jitted, refusal, Call(args, kwargs))

@@ -11,6 +11,9 @@
 The variables become cells, which a site reads and assigns. It gives the number of the last site
 that it has done the work of, or 0, or a code from `trees.EXITS`. A script's variables are its
 globals, so there the table holds the driver's own.
+
+A driver cannot be replaced while it runs, so a block in a loop is written twice. The copy without
+its sites runs once none of them has anything to do.
 """
 
 from __future__ import annotations
@@ -18,23 +21,28 @@ import __future__
 
 import ast
 import weakref
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from types import CodeType
-from typing import Any
+from typing import Any, TypeGuard
 
 from numfuse.jit.clustering import tracebacks, trees
 from numfuse.jit.clustering.flow import called_name
 from numfuse.jit.clustering.splitting import is_temporary
-from numfuse.jit.clustering.structure import Site, Structure
+from numfuse.jit.clustering.structure import Block, Site, Structure
 
 _PLACEHOLDER = "<the sites of this driver>"
 _HIDDEN = {name: f"<{name}>" for name in ("sites", "cells", "stack", "done")}
 _NAME = "<driver>"
+# Blocks inside one another that are written twice. Each adds a copy of all that it holds.
+_MAX_COPIES = 4
 
 
 class Table:
-    """`sN` is what site N does now, or None. `leave`, unless None, is called as a call ends."""
+    """`sN` is what site N does now, or None. `leave`, unless None, is called as a call ends.
+
+    `bN` holds the sites that are not idle, of the block that starts with site N.
+    """
 
     leave: Any = None
     # If set, the driver is the user's function, whose code anyone may give other globals.
@@ -46,6 +54,17 @@ class Table:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Inert, ()
+
+    def hook(self, site: Site) -> Any:
+        return getattr(self, f"s{site.number}")
+
+    def set_hook(self, site: Site, hook: Callable[..., Any] | None, is_idle: bool = False) -> None:
+        setattr(self, f"s{site.number}", hook)
+        name = f"b{site.block.sites[0].number}"
+        if not hasattr(self, name):
+            setattr(self, name, set())
+        busy = getattr(self, name)
+        (busy.add if hook and not is_idle else busy.discard)(site.number)
 
     def inert(self) -> Table:
         return _Inert()
@@ -162,6 +181,12 @@ class _Writer:
     def __init__(self, structure: Structure, present: Collection[Site]) -> None:
         self._structure, self._present = structure, present
         self._is_script = structure.scope.is_script
+        self._site_counts = Counter(site.block for site in present)
+        self._plain: set[Block] = set()  # Being written without their sites.
+        self._copies_left = _MAX_COPIES
+
+    def _has(self, site: Site | None) -> TypeGuard[Site]:
+        return site is not None and site in self._present and site.block not in self._plain
 
     def template(self, text: str, line: int) -> Any:
         """Statements in which the driver's own variables go by their plain names."""
@@ -183,17 +208,37 @@ class _Writer:
         return trees.placed(hide(ast.parse(text)), line).body
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        first = self._structure.statements[body[0]] if body else None
+        if not first or not self._copies_left or not self._is_worth_a_copy(first.block, body):
+            return self._statements(body)
+        [choice] = self.template(f"if sites.b{first.number}: pass", body[0].lineno)
+        left, self._copies_left = self._copies_left, 0
+        choice.body = self._statements(body)
+        self._copies_left = left - 1
+        self._plain.add(first.block)
+        choice.orelse = self._statements(body)
+        self._copies_left = left
+        self._plain.remove(first.block)
+        return [choice]
+
+    def _is_worth_a_copy(self, block: Block, body: list[ast.stmt]) -> bool:
+        if not block.repeats or not self._site_counts[block]:
+            return False
+        unique = (*trees.SCOPES, ast.Global, ast.Nonlocal)
+        return not any(isinstance(node, unique) for node in trees.walk(*body))
+
+    def _statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
         reach = 0  # The position before which a statement may have been done by an earlier site.
         for node in body:
             site = self._structure.statements[node]
             lines = [self._statement(node)]
-            if site in self._present:
+            if self._has(site):
                 lines = self._with_site(site, lines)
             if site.position < reach:
                 [test] = self.template(f"if done < {site.number}: pass", node.lineno)
                 test.body, lines = lines, [test]
-            reach = max(reach, site.limit if site in self._present else 0)
+            reach = max(reach, site.limit if self._has(site) else 0)
             result += lines
         return result
 
@@ -231,11 +276,11 @@ class _Writer:
         if isinstance(node, ast.Lambda):
             return node
         result = trees.mapped(node, self._expression)
-        if (site := self._structure.callees.get(node)) and site in self._present:
+        if self._has(site := self._structure.callees.get(node)):
             result.func = self._wrapped(f"sites.s{site.number}(0)", result.func)
         if self._lists_variables(node):
             result = self._wrapped("sites.visible(0)", result)
-        if (site := self._structure.operands.get(node)) and site in self._present:
+        if self._has(site := self._structure.operands.get(node)):
             call = f"sites.s{site.number}"
             text = f"stack.pop() if {call} and {call}(cells, stack) else 0"
             choice = self.template(text, node.lineno)[0].value

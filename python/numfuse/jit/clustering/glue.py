@@ -8,41 +8,17 @@ from __future__ import annotations
 import ast
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from types import CellType, FunctionType
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, TypeAlias
 
 from numfuse.frontend.values import UNBOUND
 from numfuse.jit.clustering import prints, trees
 from numfuse.jit.clustering.flow import called_name
 from numfuse.jit.clustering.outlining import Outline
-from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.tracebacks import GLUE
 
 Hook: TypeAlias = Callable[[Any, Any], int]  # Takes the driver's cells and stack.
-
-
-class Values(Mapping[str, Any]):
-    """The bound variables of a running function."""
-
-    def __init__(self, scope: Scope, cells: tuple[CellType, ...]) -> None:
-        self._index, self._cells = scope.index, cells
-
-    def __getitem__(self, name: str) -> Any:
-        try:
-            return self._cells[self._index[name]].cell_contents
-        except ValueError:
-            raise KeyError(name) from None
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in self._index if name in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
-def values_of(scope: Scope, cells: Any) -> Mapping[str, Any]:
-    return scope.namespace if scope.is_script else Values(scope, cells)
 
 
 def _warnings_may_raise() -> bool:

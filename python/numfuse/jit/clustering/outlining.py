@@ -172,7 +172,8 @@ class Outline:
 
     def syntax(self) -> ast.stmt:
         """The function as it is traced, in plain Python."""
-        node: ast.stmt = prints.unchecked(source.syntax_of(self.function))
+        declared: Any = source.syntax_of(self.function)
+        node: ast.stmt = prints.unchecked(declared)
         return node
 
     def in_python(self) -> FunctionType:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import traceback
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,6 @@ from numfuse.jit import exclusion, faults
 from numfuse.jit.clustering import driver, glue, limits
 from numfuse.jit.clustering.cluster import Cluster
 from numfuse.jit.clustering.outlining import Outline
-from numfuse.jit.clustering.scope import Scope
 from numfuse.jit.clustering.search import Search, objection
 from numfuse.jit.clustering.structure import Kind, Site, Structure
 
@@ -43,26 +41,23 @@ def _never(cells: Any, stack: Any) -> int:
 class Plan:
     """`code` is the present driver, which the `functions` are kept up to date with."""
 
-    def __init__(self, workshop: Workshop, scope: Scope) -> None:
-        self.workshop, self.scope = workshop, scope
-        self.structure = Structure(scope, functools.partial(workshop.may_be_helper, scope))
-        self.search = Search(self.structure, workshop.overruns)
-        self.table = self._new_table()
+    def __init__(
+        self,
+        workshop: Workshop,
+        structure: Structure,
+        table: driver.Table,
+        code: CodeType | None = None,
+    ) -> None:
+        self.workshop, self.structure, self.scope = workshop, structure, structure.scope
+        self.search = Search(structure, workshop.overruns)
+        self.table = table
         self.functions: WeakSet[FunctionType] = WeakSet()
         self.clusters: dict[Site, Cluster] = {}  # The longest at each site.
         self.pays = False  # Whether a cluster runs in it, or in a helper that it calls.
         self.states = {site: State.OPEN for site in self.structure.sites if site.starts}
         self._calls, self._wait, self._wants_cells = 0, CALLS_BEFORE_REBUILD, False
         self._open(list(self.states))
-        self.code = self._driver(cells=True)
-
-    def _new_table(self) -> driver.Table:
-        table = driver.Table(self.scope.code)
-        table.leave = self._leave
-        return table
-
-    def set_hook(self, site: Site, hook: Callable[..., Any] | None) -> None:
-        setattr(self.table, f"s{site.number}", hook)
+        self.code = code or self._driver(cells=True)
 
     def first_hook(self, site: Site) -> Callable[..., Any] | None:
         """What a site calls until it has decided."""
@@ -73,13 +68,13 @@ class Plan:
     def _open(self, sites: Iterable[Site]) -> None:
         for site in sites:
             self.states[site] = State.OPEN
-            self.set_hook(site, self.first_hook(site))
+            self.table.set_hook(site, self.first_hook(site))
 
     def _shut(self, sites: Iterable[Site], state: State) -> None:
         for site in sites:
             if self.states.get(site) is State.OPEN and site.kind is not Kind.CALLEE:
                 self.states[site] = state
-                self.set_hook(site, None)
+                self.table.set_hook(site, None)
         self.changed()
 
     def changed(self) -> None:
@@ -114,18 +109,18 @@ class Plan:
                 if not faults.is_fault(error):
                     raise
                 self._shut([site], State.CLOSED)
-                self.workshop.fault(error, "".join(traceback.format_exception(error)))
+                self.workshop.fault(error)
 
     def _decide(self, site: Site, cells: Any) -> None:
         if self.states[site] is not State.OPEN:
             return  # Another thread got here first.
         if cluster := self._form(site, cells, None):
             self.clusters[site], self.states[site] = cluster, State.ACTIVE
-            self.set_hook(site, cluster.hook)
+            self.table.set_hook(site, cluster.hook)
         self._shut([site], State.CLOSED)
 
     def _form(self, site: Site, cells: Any, limit: int | None) -> Cluster | None:
-        values, limit = glue.values_of(self.scope, cells), site.limit if limit is None else limit
+        values, limit = self.scope.values(cells), site.limit if limit is None else limit
         finding = self.search.past_prints(self.search.find(site, values, limit), values, limit)
         if site.kind is Kind.STATEMENT:
             self.workshop.note(finding.obstacles())

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from numfuse.frontend import source
 from numfuse.frontend.syntax import names_read, parameters
 from numfuse.jit.clustering import trees
 from numfuse.jit.clustering.flow import bound_names, called_name
@@ -21,6 +23,31 @@ _PEEKING = frozenset(
 _PEEKING_AT_GLOBALS = frozenset("globals dir modules __main__ f_globals __globals__".split())
 # Builtins that are done with a generator when they return.
 _CONSUMING = frozenset("sum min max any all list tuple set dict sorted".split())
+_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Statements inside one another, each `elif` included. Each level walks all those inside it.
+_MAX_DEPTH = 100
+
+
+def scope_of(
+    function: FunctionType, compiles: Callable[[Any], object] = lambda _: False
+) -> Scope | None:
+    """None if the function has to run as it is. `compiles` knows the library's functions."""
+    if function.__code__.co_flags & _SUSPENDING:
+        return None
+    node = source.syntax_of(function)
+    if not node or _is_too_deep(node):
+        return None
+    scope = Scope(function.__code__, node, function.__globals__)
+    scope.split(compiles)
+    return None if scope.lists_its_variables else scope
+
+
+def _is_too_deep(node: ast.AST) -> bool:
+    level = [node]
+    for _ in range(_MAX_DEPTH):
+        children = (child for each in level for child in ast.iter_child_nodes(each))
+        level = [child for child in children if isinstance(child, ast.stmt)]
+    return bool(level)
 
 
 class Scope:
@@ -44,15 +71,19 @@ class Scope:
             self.variables = sorted(own - declared | set(code.co_freevars) - {"__class__"})
         self.index = {name: k for k, name in enumerate(self.variables)}  # Among the cells.
         self.shared = {*code.co_freevars, *_captured(nodes)}
-        if not self.is_script:  # There, a temporary would be one more global.
-            self._split(nodes)
 
-    def _split(self, nodes: list[ast.AST]) -> None:
+    def split(self, compiles: Callable[[Any], object]) -> None:
+        """Not for a script, where a temporary would be one more global."""
+        nodes = trees.walk(*self.body)
         rebound = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
-        splitter = Splitter(self.index.keys() - self.shared - rebound, self.resolve)
+        splitter = Splitter(self.index.keys() - self.shared - rebound, self.resolve, compiles)
         self.body = trees.mapped(ast.Module(self.body, []), splitter.split).body
         self.variables = sorted([*self.variables, *splitter.temporaries])
         self.index = {name: k for k, name in enumerate(self.variables)}
+
+    def values(self, cells: Any) -> Mapping[str, Any]:
+        """The bound variables, given what the driver passes to its sites."""
+        return self.namespace if self.is_script else _Values(self, cells)
 
     def is_watched(self) -> bool:
         words = set(self.code.co_names)
@@ -81,6 +112,25 @@ class Scope:
             owner = self.resolve(node.value)
             return vars(owner).get(node.attr) if type(owner) is ModuleType else None
         return None
+
+
+class _Values(Mapping[str, Any]):
+    """The bound variables of a running function."""
+
+    def __init__(self, scope: Scope, cells: tuple[CellType, ...]) -> None:
+        self._index, self._cells = scope.index, cells
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return self._cells[self._index[name]].cell_contents
+        except ValueError:
+            raise KeyError(name) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._index if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def _captured(nodes: list[ast.AST]) -> Iterator[str]:

@@ -12,8 +12,9 @@ import ast
 from collections.abc import Callable, Container
 from typing import Any
 
+import numpy as np
+
 from numfuse.jit.clustering import trees
-from numfuse.ops import registry
 
 _LIBRARY_NAMES = frozenset(("np", "numpy", "math"))
 _NUMERIC_BUILTINS = frozenset("abs min max sum len int float bool complex round pow range".split())
@@ -32,8 +33,13 @@ def _root(node: ast.expr) -> str | None:
 class Splitter:
     """No call can assign the `private` variables. `resolve` gives the global that a name means."""
 
-    def __init__(self, private: Container[str], resolve: Callable[[ast.expr], Any]) -> None:
-        self._private, self._resolve = private, resolve
+    def __init__(
+        self,
+        private: Container[str],
+        resolve: Callable[[ast.expr], Any],
+        compiles: Callable[[Any], object],
+    ) -> None:
+        self._private, self._resolve, self._compiles = private, resolve, compiles
         self.temporaries: list[str] = []
         self._before: list[ast.stmt] = []
 
@@ -60,13 +66,13 @@ class Splitter:
         if not isinstance(node, ast.Call):
             return False
         function, found = node.func, self._resolve(node.func)
-        if callable(found) and registry.lookup(found):
+        if callable(found) and self._compiles(found):
             return False
         if isinstance(function, ast.Name):
             return function.id not in _NUMERIC_BUILTINS
         if _root(function) in _LIBRARY_NAMES:
             return found is not None and _root(function) != "math"
-        return found is not None or getattr(function, "attr", "") not in registry.METHODS
+        return found is not None or not hasattr(np.ndarray, getattr(function, "attr", ""))
 
     def _operands(self, node: ast.AST) -> list[ast.expr]:
         """In the order of evaluation; none unless all of them are sure to be evaluated."""

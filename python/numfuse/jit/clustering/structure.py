@@ -36,7 +36,14 @@ class Block:
     parent: Block | None
     guarded: bool
     interruptible: bool  # Whether a handler around it catches Ctrl-C.
+    repeats: bool = False  # Whether it lies in a loop.
     sites: list[Site] = field(default_factory=list)  # One for each statement.
+
+    def outwards(self) -> Iterator[Block]:
+        block: Block | None = self
+        while block:
+            yield block
+            block = block.parent
 
 
 @dataclass(eq=False)
@@ -54,6 +61,12 @@ class Site:
     starts: bool = True
     limit: int = 0
     exits: frozenset[type] = frozenset()
+
+    @property
+    def is_loop(self) -> bool:
+        if self.kind is not Kind.STATEMENT or hasattr(self.node, "body"):
+            return isinstance(self.node, trees.LOOPS)
+        return any(isinstance(node, ast.comprehension) for node in trees.walk(self.node))
 
 
 def weight(node: ast.AST) -> int:
@@ -190,7 +203,7 @@ def _inner_block(site: Site, owner: ast.AST, field_name: str) -> Block:
         guarded = True
         if owner is node and field_name == "body":
             interruptible |= not {"KeyboardInterrupt", "BaseException"}.isdisjoint(_caught(node))
-    return Block(outer, guarded, interruptible)
+    return Block(outer, guarded, interruptible, outer.repeats or isinstance(node, trees.LOOPS))
 
 
 def _caught(node: ast.Try | ast.TryStar) -> Iterator[str]:

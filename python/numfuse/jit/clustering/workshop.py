@@ -4,52 +4,29 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
+import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from numfuse import flags
-from numfuse.frontend import Problem, source
+from numfuse.frontend import Problem
 from numfuse.jit import activity, executable, faults
-from numfuse.jit.clustering import limits
+from numfuse.jit.clustering import driver, limits
 from numfuse.jit.clustering.cluster import Cluster
 from numfuse.jit.clustering.plan import Plan, State
-from numfuse.jit.clustering.scope import Scope
-from numfuse.jit.clustering.structure import Site
+from numfuse.jit.clustering.scope import Scope, scope_of
+from numfuse.jit.clustering.structure import Site, Structure
 from numfuse.jit.dumping import Dump
 from numfuse.jit.global_jit import is_users
 from numfuse.jit.overruns import Overruns
-from numfuse.ops.tracing import Unsupported
+from numfuse.ops import registry
 
-_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Calls in which a helper may show that something in it compiles. An estimate.
 _HELPER_TRIALS = 32
-# Statements inside one another, each `elif` included. Each level walks all those inside it.
-_MAX_DEPTH = 100
-
-
-def scope_of(function: FunctionType) -> Scope | None:
-    """None if the function has to run as it is."""
-    if function.__code__.co_flags & _SUSPENDING:
-        return None
-    try:
-        node = source.syntax_of(function)
-        if _is_too_deep(node):
-            return None
-        scope = Scope(function.__code__, node, function.__globals__)
-    except Unsupported:
-        return None
-    return None if scope.lists_its_variables else scope
-
-
-def _is_too_deep(node: ast.AST) -> bool:
-    level = [node]
-    for _ in range(_MAX_DEPTH):
-        children = (child for each in level for child in ast.iter_child_nodes(each))
-        level = [child for child in children if isinstance(child, ast.stmt)]
-    return bool(level)
 
 
 def _unchanged(callee: Any) -> Any:
@@ -80,9 +57,15 @@ class Workshop:
         if (id(code), id(namespace)) not in self._plans:
             self._plans[id(code), id(namespace)] = code, namespace, None  # In case of a fault.
             with contextlib.suppress(RecursionError):  # An expression may be nested very deeply.
-                if scope := scope_of(function):
-                    self._plans[id(code), id(namespace)] = code, namespace, Plan(self, scope)
+                if scope := scope_of(function, registry.lookup):
+                    self._plans[id(code), id(namespace)] = code, namespace, self._new_plan(scope)
         return self.known_plan(function)
+
+    def _new_plan(self, scope: Scope) -> Plan:
+        structure = Structure(scope, functools.partial(self.may_be_helper, scope))
+        plan = Plan(self, structure, driver.Table(scope.code))
+        plan.changed()
+        return plan
 
     def known_plan(self, function: FunctionType) -> Plan | None:
         known = self._plans.get((id(function.__code__), id(function.__globals__)))
@@ -116,7 +99,7 @@ class Workshop:
                 trials -= 1
                 if trials <= 0 or helper is None:
                     plan.states[site] = State.CLOSED
-                    plan.set_hook(site, _unchanged)
+                    plan.table.set_hook(site, _unchanged, is_idle=True)
                     plan.changed()
             if helper is None:
                 return callee
@@ -136,7 +119,8 @@ class Workshop:
     def note(self, problems: Iterable[Problem]) -> None:
         self.obstacles.update(dict.fromkeys(problems))
 
-    def fault(self, error: Exception, details: str) -> None:
+    def fault(self, error: Exception) -> None:
+        details = "".join(traceback.format_exception(error))
         activity.broadcast(activity.Remark(self.name, "fault", details))
         if not self.has_failed:
             self.has_failed = True
