@@ -29,7 +29,7 @@ class Options(argparse.ArgumentParser):
         try:
             compilation.check_disabled_passes()
         except ValueError as error:
-            raise app.UsageError(str(error)) from None
+            raise UsageError(str(error)) from None
 
     def protect(self, modules: Sequence[str], output: str | None) -> None:
         if output and Path(output).is_file():
