@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from numfuse.backends.cpu import bounds
 from numfuse.loops import (
     distribution,
     interchange,
@@ -24,7 +25,7 @@ from numfuse.loops import (
 )
 from tests.support.compare import assert_same
 from tests.support.schedules import assert_scheduled, loops_of, steps_that_change, whole_numbers
-from tests.support.tuning import thread_count
+from tests.support.tuning import thread_count, tuned
 
 
 def random(*shape):
@@ -232,6 +233,29 @@ def test_lanes_lose_none_of_their_neighbours_counts():
 
     arguments = np.zeros(501, int), whole_numbers(500, 2, 2, dtype=int)
     assert_scheduled(lanes.vectorize, deposit, *arguments)
+
+
+@pytest.mark.parametrize("stride", [0, 1])
+def test_lanes_whose_stride_turns_out_to_be_zero_take_turns(stride):
+    def deposit(nodes, weights, k):
+        np.add.at(nodes, np.arange(len(weights)) * (int(k[0]) % 2), weights)
+
+    arguments = np.zeros(500, int), np.arange(500), np.array([stride])
+    assert_scheduled(lanes.vectorize, deposit, *arguments)
+
+
+@pytest.mark.parametrize("rows", [20, 5000])
+def test_a_total_that_no_trip_reaches_is_not_touched(rows, monkeypatch):
+    def tally(x, size):
+        counts = np.zeros(size[0], int)
+        for i in range(len(x)):
+            if x[i, 0] > 100:
+                np.add.at(counts, np.full(x.shape[1], 10**10), x[i])
+        return counts
+
+    monkeypatch.setattr(bounds, "ARE_CHECKED", True)
+    with tuned():
+        assert_scheduled(lanes.vectorize, tally, whole_numbers(rows, 100, dtype=int), np.array([4]))
 
 
 def test_threads_share_a_sum_whose_array_has_other_uses():

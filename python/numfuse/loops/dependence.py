@@ -178,6 +178,17 @@ def accumulated(loop: For) -> set[Buffer]:
     }
 
 
+def always_exists(loop: For, accumulation: ir.Store) -> bool:
+    """Whether its element may be touched after the loop, even if no trip has reached the store.
+
+    Floats accumulate only in reductions, which have set their elements before.
+    """
+    buffer = accumulation.buffer
+    if buffer.dtype.kind in "fc" or loop.kinds.isdisjoint((ir.If, ir.Check)):
+        return True
+    return buffer.surely_has(accumulation.index)
+
+
 def rows(loop: For, accesses: Iterable[Access] | None = None) -> dict[Buffer, tuple[int, Index]]:
     """For the buffers that trip i touches only at `i + offset` on an axis: (axis, offset)."""
     found: dict[Buffer, set[tuple[int, Index]]] = {}

@@ -164,7 +164,6 @@ def _totals(loop: For, shared: set[Buffer]) -> dict[tuple[Buffer, Shape], _Total
     inner_loops = (s for s in ir.walk(loop.body) if isinstance(s, For) and s.counted)
     extents = {s.var: s.extent for s in inner_loops if s.extent is not None}
     plain = [a for a in loop.accesses if a.buffer in shared and not a.combiner]
-    is_guarded = not loop.kinds.isdisjoint((ir.If, ir.Check))
     totals = {}
     for s in ir.walk(loop.body):
         if not (isinstance(s, Store) and s.combiner and s.buffer in shared):
@@ -173,8 +172,7 @@ def _totals(loop: For, shared: set[Buffer]) -> dict[tuple[Buffer, Shape], _Total
         if not all(dependence.disjoint(own, a, loop.bound) for a in plain if a.buffer is s.buffer):
             return {}
         is_box = all(v in extents and not algebra.leaves(extents[v]) & loop.bound for v in moving)
-        # The partial results are combined even if no trip passes the guard.
-        if is_box and (not is_guarded or s.buffer.surely_has(s.index)):
+        if is_box and dependence.always_exists(loop, s):
             axes = [(v, n) for v, n in extents.items() if v in moving]
             totals[s.buffer, s.index] = _Total(s, axes, tuple(v.expr for v, _ in axes))
         elif s.buffer.dtype.kind in "biu":  # It may land anywhere, as in a histogram.

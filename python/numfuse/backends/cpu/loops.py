@@ -384,7 +384,8 @@ class Loops(Statements):
         for s in ir.walk(body):
             if isinstance(s, ir.Store) and s.combiner and s.buffer in loop.buffers:
                 others = {a.combiner for a in loop.accesses if a.buffer is s.buffer}
-                if others == {s.combiner} and loop.bound.isdisjoint(nodes.leaves_of(s.index)):
+                is_steady = loop.bound.isdisjoint(nodes.leaves_of(s.index))
+                if others == {s.combiner} and is_steady and dependence.always_exists(loop, s):
                     found.setdefault((s.buffer, s.index), []).append(s)
         most = algebra.INT64_MAX if loop.extent is None else algebra.interval(loop.extent)[1]
         result = {}

@@ -167,7 +167,8 @@ def _spread(mask: Value, order: list[int], count: int) -> Value:
 
 
 def each_lane(at: Address) -> list[Address]:
-    return [Address(advance(at.pointer, at.dtype, at.step * k), at.dtype) for k in range(at.lanes)]
+    offsets = (at.offsets.lane(k) if at.offsets else at.step * k for k in range(at.lanes))
+    return [Address(advance(at.pointer, at.dtype, offset), at.dtype) for offset in offsets]
 
 
 def _pointers(at: Address) -> list[Value]:

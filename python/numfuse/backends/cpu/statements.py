@@ -227,12 +227,8 @@ class Statements(Expressions):
             accumulator.add(*factors)
             return
         at = self.accessed(s.buffer, s.index)
-        if at.offsets and not self.mask and self.storage[s.buffer].lanes == 1:
-            # Lanes may meet at one element, so they take turns.
-            for k in range(at.lanes):
-                single = memory.Address(
-                    memory.advance(at.pointer, at.dtype, at.offsets.lane(k)), at.dtype
-                )
+        if self._may_meet(s, at):  # They take turns.
+            for k, single in enumerate(memory.each_lane(at)):
                 terms = (tuple(part.lane(k) for part in factor) for factor in factors)
                 memory.write(single, combine(s, memory.read(single), *terms))
             self.invalidate([s.buffer])
@@ -246,6 +242,13 @@ class Statements(Expressions):
             )
             factors = (across_lanes(s, tuple(part.splat(self.lanes) for part in term)),)
         self.assign(s.buffer, s.index, combine(s, old, *factors))
+
+    def _may_meet(self, s: ir.Store, at: memory.Address) -> bool:
+        """Whether several lanes may accumulate in one element, as those of a scatter can."""
+        if self.mask or self.storage[s.buffer].lanes > 1:
+            return False
+        may_stand_still = isinstance(at.step, Value) and s.buffer.dtype.kind in "biu"
+        return at.offsets is not None or may_stand_still
 
     def assign(self, buffer: Buffer, index: Shape, value: Number) -> None:
         at, mask = self.accessed(buffer, index), self.mask
