@@ -11,6 +11,7 @@ import pytest
 import numfuse as nf
 from numfuse import _native
 from tests.support.compare import assert_same, function_from
+from tests.support.tuning import thread_count
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 registers")
 
@@ -54,14 +55,11 @@ def test_products_are_not_contracted_unless_fast_math_is_on():
 
 def test_sums_have_the_same_bits_on_any_number_of_threads():
     a = np.random.default_rng(0).normal(size=(1501, 701))
-    results, before = set(), nf.get_num_threads()
-    try:
-        for count in (1, 2, 3, 7):
-            nf.set_num_threads(count)
+    results = set()
+    for count in (1, 2, 3, 7):
+        with thread_count(count):
             fn = nf.jit(lambda a: (a.sum(), a.sum(axis=0), a @ a[0], a.std(axis=1)), strict=True)
             results.add(b"".join(part.tobytes() for part in fn(a)))
-    finally:
-        nf.set_num_threads(before)
     assert len(results) == 1
 
 

@@ -13,19 +13,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from numfuse.backends import x86
+
 _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 _ROUNDING, _EXCEPTIONS = 'metadata !"round.tonearest"', 'metadata !"fpexcept.maytrap"'
 _STRICT = 'metadata !"fpexcept.strict"'
 # Constrained operations that take no rounding mode.
 _EXACT = {"fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc", "roundeven"}
-# x86's numbers for quiet comparisons; 16 less is the form that signals, which is all that SSE has.
-_X86_PREDICATES = {"oeq": 0, "uno": 3, "une": 4, "ord": 7, "olt": 17, "ole": 18}
-_X86_COMPARISONS = {
-    (128, 32): "sse.cmp.ps",
-    (128, 64): "sse2.cmp.pd",
-    (256, 32): "avx.cmp.ps.256",
-    (256, 64): "avx.cmp.pd.256",
-}
 FLOAT_INSTRUCTIONS = {"fadd", "fsub", "fmul", "fdiv"}
 
 
@@ -118,13 +112,13 @@ class Value:
         a, b = self._pair(other)
         if a.type.is_float:
             if a.has_wide_masks:
-                return _compare_by_register(ordered, a, b)
+                return x86.compare_by_register(ordered, a, b)
             if a.type.lanes * a.type.bits > a.function.module.target.vector_bits:
                 # LLVM may loop for ever when it has to split a constrained comparison itself.
                 half = a.type.lanes // 2
                 parts = (range(start, start + half) for start in (0, half))
                 low, high = (a.shuffle(k).compare(ordered, "", b.shuffle(k)) for k in parts)
-                return low.shuffle(range(2 * half), high)
+                return low.followed_by(high)
             return self.function.float_op("fcmp", a, b, result=a.type.of("i1"), predicate=ordered)
         return self.function.emit(a.type.of("i1"), f"icmp {integer} {a}, {b.name}")
 
@@ -228,6 +222,19 @@ class Value:
         text = f"shufflevector {self}, {other or f'{self.type} poison'}, {mask}"
         return self.function.emit(Type(self.type.element, len(picks)), text)
 
+    def followed_by(self, *others: Value) -> Value:
+        """One vector with the lanes of all these, whose number must be a power of two."""
+        parts = [self, *others]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [a.shuffle(range(2 * a.type.lanes), b) for a, b in pairs]
+        return parts[0]
+
+    def as_bits(self) -> Value:
+        """This condition as one integer, with a bit for each lane."""
+        word = Type(f"i{self.type.lanes}")
+        return self.function.emit(word, f"bitcast {self} to {word}")
+
     def as_mask(self, element: str) -> Value:
         """This condition as 32-bit or 64-bit integers with all bits set where it holds."""
         # LLVM would turn the mask back into a condition, and pack that into bytes.
@@ -247,61 +254,6 @@ class Value:
         if self.type.lanes == 1:
             return self
         return self.function.call(f"llvm.vector.reduce.or.{self.type.suffix}", I1, self)
-
-
-def select_by_comparison(predicate: str, x: Value, y: Value, yes: Value, no: Value) -> Value:
-    """`yes if x <predicate> y else no`, for floats of one type.
-
-    For scalars LLVM would branch, and a branch on data is hard to predict.
-    """
-    f = x.function
-    if any(v.type.lanes > 1 for v in (x, y, yes, no)) or f.module.target.isa not in (
-        "AVX2",
-        "AVX512",
-    ):
-        return x.compare(predicate, "", y).select(yes, no)
-    if predicate == "ogt":
-        predicate, x, y = "olt", y, x
-    kind, letter = Type(x.type.element, 128 // x.type.bits), "s" if x.type.bits == 32 else "d"
-    x, y, yes, no = (
-        f.emit(kind, f"insertelement {kind} poison, {v}, i64 0") for v in (x, y, yes, no)
-    )
-    name = f"llvm.x86.{'sse' if letter == 's' else 'sse2'}.cmp.s{letter}"
-    mask = f.call(name, kind, x, y, f"i8 {_X86_PREDICATES[predicate]}")
-    return f.call(f"llvm.x86.sse41.blendvp{letter}", kind, no, yes, mask).lane(0)
-
-
-def _compare_by_register(predicate: str, x: Value, y: Value) -> Value:
-    """A quiet comparison in x86's own instructions.
-
-    LLVM would pack the results of several registers into bytes, only to unpack them again; and
-    for SSE, which has no quiet `<`, it would compare lane by lane.
-    """
-    f, integer = x.function, f"i{x.type.bits}"
-    width = f.module.target.vector_bits
-    name = "llvm.x86." + _X86_COMPARISONS[width, x.type.bits]
-
-    def compare(code: int, a: Value, b: Value) -> Value:
-        return f.call(name, a.type, a, b, f"i8 {code}").cast("bitcast", integer)
-
-    if predicate in ("ogt", "oge"):
-        predicate, x, y = predicate.replace("g", "l"), y, x
-    code, step, masks = _X86_PREDICATES[predicate], width // x.type.bits, []
-    for start in range(0, x.type.lanes, step):
-        a, b = (v.shuffle(range(start, start + step)) for v in (x, y))
-        if code < 16 or width > 128:
-            masks.append(compare(code, a, b))
-        else:
-            ordered = compare(_X86_PREDICATES["ord"], a, b)
-            a, b = (
-                (v.cast("bitcast", integer) & ordered).cast("bitcast", x.type.element)
-                for v in (a, b)
-            )
-            masks.append(compare(code - 16, a, b) & ordered)
-    while len(masks) > 1:
-        pairs = zip(masks[::2], masks[1::2], strict=True)
-        masks = [a.shuffle(range(2 * a.type.lanes), b) for a, b in pairs]
-    return masks[0] < 0
 
 
 class Module:

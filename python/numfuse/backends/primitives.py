@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numfuse.backends.llvm_builder import Function, Type, Value, select_by_comparison
+from numfuse.backends.llvm_builder import Function, Type, Value
+from numfuse.backends.x86 import select_by_comparison
 from numfuse.hlo.ir import DType
 
 Number: TypeAlias = tuple[Value, ...]

@@ -9,7 +9,6 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root_and_map
 from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, Op, Value
-from numfuse.hlo.primitives import identity
 from numfuse.loops import ir, nodes
 from numfuse.loops.ir import Statement
 from numfuse.loops.nests import Nest
@@ -40,6 +39,16 @@ def _position(node: Node, size: Index, nest: Nest) -> Index:
                 position: Index = nest.name(start, -high, size - 1) + other.detail
                 return position
     return nest.name(node, 0, size - 1)
+
+
+def start_of(reduction: Op) -> Node:
+    return nodes.nothing(reduction.attrs["combiner"], reduction.result.dtype)
+
+
+def accumulation(reduction: Op, target: tuple[Buffer, Shape], term: Node) -> ir.Store:
+    combiner, is_careful = reduction.attrs["combiner"], reduction.attrs.get("pairwise", True)
+    pairwise = combiner == "add" and term.dtype.kind in "fc" and is_careful
+    return ir.Store(*target, term, combiner, pairwise, reduction.location)
 
 
 class Arrays:
@@ -146,14 +155,13 @@ class Arrays:
         return whole(self.declare(nodes.temporary(value.dtype, value.shape, order)))
 
     def _reduce(self, op: Op, into: Place | None) -> Place:
-        source, summed, combiner = op.operands[0], op.attrs["axes"], op.attrs["combiner"]
+        source, summed, start = op.operands[0], op.attrs["axes"], start_of(op)
         kept = [axis for axis in range(len(source.shape)) if axis not in summed]
         nest = Nest(source.shape)
         term, *where = (self.element(x, nest.index, nest) for x in op.operands)
         order = nest.order([ir.reading(node) for node in (term, *where)], summed)
         into = into or self._temporary(op.result, [kept.index(a) for a in order if a in kept])
         target = into.element(tuple(nest.index[axis] for axis in kept))
-        start = nodes.constant(identity(combiner, source.dtype), source.dtype)
         # Loops over kept axes are shared with the initialisation, up to the first summed one.
         first = next(
             (k for k, a in enumerate(order) if a in summed and source.shape[a] != 1), len(order)
@@ -164,10 +172,7 @@ class Arrays:
         depth = max(masked, default=-1) + 1 if where and not nest.lets else len(inner)
         if where and depth == len(inner):
             term = nodes.primitive("select", term.dtype, where.pop(), term, start)
-        pairwise = combiner == "add" and term.dtype.kind in "fc" and op.attrs.get("pairwise", True)
-        adding = nest.wrap(
-            [ir.Store(*target, term, combiner, pairwise, op.location)], inner[depth:]
-        )
+        adding = nest.wrap([accumulation(op, target, term)], inner[depth:])
         adding = nest.wrap([ir.If(where[0], adding)] if where else adding, inner[:depth])
         if nest.lets:
             adding = nest.finish(adding, ())

@@ -186,7 +186,7 @@ def _within(part: For, loop: For, shift: Index) -> For | None:
     if not fits or 2 * cost.trips(part) < cost.trips(loop):
         return None
     trip = loop.var.expr - shift
-    guard = nodes.primitive("bit_and", BOOL, at_most(0, trip), at_most(trip, part.extent - 1))
+    guard = nodes.all_of(at_most(0, trip), at_most(trip, part.extent - 1))
     return replace(loop, body=(If(guard, at_trip(part, trip)),))
 
 

@@ -9,7 +9,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index, Shape
 from numfuse.hlo.ir import BOOL, INT64, DType, Value, dense
-from numfuse.hlo.primitives import PRIMITIVES
+from numfuse.hlo.primitives import PRIMITIVES, identity
 
 _serials = itertools.count()
 
@@ -168,6 +168,19 @@ def primitive(kind: str, dtype: DType, *args: Node, quiet: bool = False) -> Node
         if kind == "convert" and dtype != np.float16:
             return constant(first.value.astype(dtype), dtype)
     return _node(kind, dtype, args, quiet)
+
+
+def all_of(*conditions: Node) -> Node:
+    return reduce(partial(primitive, "bit_and", BOOL), conditions, TRUE)
+
+
+def any_of(*conditions: Node) -> Node:
+    return reduce(partial(primitive, "bit_or", BOOL), conditions, FALSE)
+
+
+def nothing(combiner: str, dtype: DType) -> Node:
+    """What an accumulation starts from."""
+    return constant(identity(combiner, dtype), dtype)
 
 
 def ufunc(

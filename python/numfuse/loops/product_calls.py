@@ -12,7 +12,8 @@ from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, RowProduct, View
 from numfuse.loops.nests import at_most, ceil_divide, linear_strides
 
-_SUFFIXES = {"f": "f32", "d": "f64", "F": "c64", "D": "c128"}
+# How the symbols of routines end, by `dtype.char`.
+SUFFIXES = {"f": "f32", "d": "f64", "F": "c64", "D": "c128"}
 _IN_MKL = ("xla_matmul", "xla_matmul_rows")
 
 
@@ -54,7 +55,7 @@ def row_work(machine: Machine, dtype: DType, depth: Index, width: Index) -> Inde
 
 def routine(name: str, dtype: DType) -> Routine:
     to_mkl = name in _IN_MKL and dtype.kind == "f" and flags.xla_cpu_use_mkl_dnn
-    return _routine(f"{name}_{_SUFFIXES[dtype.char]}{'_mkl' * to_mkl}")
+    return _routine(f"{name}_{SUFFIXES[dtype.char]}{'_mkl' * to_mkl}")
 
 
 @functools.cache

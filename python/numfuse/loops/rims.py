@@ -11,7 +11,6 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Index
-from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program
@@ -38,9 +37,7 @@ def _split(loop: For) -> Body:
     after = [part_of(plain, first + length, last)] * bool(last)
     middle = part_of(plain, first, length)
     parts = (*before, replace(middle, body=ir.map_outermost(middle.body, _split)), *after)
-    fits = at_most(0, length)
-    for margin in margins:
-        fits = nodes.primitive("bit_and", BOOL, fits, margin)
+    fits = nodes.all_of(at_most(0, length), *margins)
     return parts if fits is nodes.TRUE else (ir.If(fits, parts, (loop,)),)
 
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.ir import BOOL, INT64
+from numfuse.hlo.ir import INT64
 from numfuse.loops import cost, ir, nodes, product_calls
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, Let, Program, RowProduct, Statement, Store
@@ -231,8 +231,8 @@ def _height(machine: Machine, loop: For, row_bytes: int, around: int) -> tuple[I
         # With too few rows for all cores, the library shares out columns and terms too.
         is_short = at_most(total, machine.cores * _MIN_ROWS - 1)
         is_long = at_most(machine.cores * machine.parallel_work, total * row_work)
-        conditions.append(nodes.primitive("bit_and", BOOL, is_short, is_long))
-    is_whole = functools.reduce(functools.partial(nodes.primitive, "bit_or", BOOL), conditions)
+        conditions.append(nodes.all_of(is_short, is_long))
+    is_whole = nodes.any_of(*conditions)
     if is_whole is nodes.TRUE or blocks in (0, 1):
         return total, ()
     # Register tiles are fastest with an even number of rows.

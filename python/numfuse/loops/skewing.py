@@ -20,7 +20,6 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes, stencils
 from numfuse.loops.cost import Machine
 from numfuse.loops.fusion import is_movable
@@ -255,7 +254,7 @@ class _Tiling:
         (low, name_low), (high, name_high) = self._row_at(low), self._row_at(high)
         if period is None and extent == 1:
             inside = at_most(low, stage.start), at_most(stage.start + 1, high)
-            once = If(nodes.primitive("bit_and", BOOL, *inside), at_trip(loop, 0))
+            once = If(nodes.all_of(*inside), at_trip(loop, 0))
             return (*name_low, *name_high, once)
         if period is None:
             low = algebra.maximum(low, stage.start)

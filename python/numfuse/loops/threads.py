@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Body, For, Program, Statement, Store
@@ -224,7 +223,7 @@ def _in_chunks(machine: Machine, loop: For, shared: set[Buffer], work: Index, ur
     for key, (s, axes, _) in totals.items():
         assert s.combiner
         element = partials[key], (chunk.expr, *(v.expr for v, _ in axes))
-        nothing = nodes.constant(identity(s.combiner, s.buffer.dtype), s.buffer.dtype)
+        nothing = nodes.nothing(s.combiner, s.buffer.dtype)
         clearing += _in_lanes(machine, nested(axes, (Store(*element, nothing),)))
         adding = nested(axes, (replace(s, value=nodes.load(*element)),))
         combining += _in_lanes(machine, (For(chunk, chunks, adding),))

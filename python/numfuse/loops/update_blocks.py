@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import BOOL, INT64
+from numfuse.hlo.ir import INT64
 from numfuse.loops import cost, dependence, ir, nodes, product_calls, sums, triangles, updates
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, If, Program, Store, View
@@ -151,7 +151,7 @@ class _Deferral:
                 var = ir.loop_variable(count)
                 far += (For(var, count, at_trip(inner, start + var.expr), independent=True),)
         at = Substitution({self.loop.var: self.block.trip}).index(row)
-        is_far = nodes.primitive("bit_and", BOOL, at_most(0, at), at_most(at, self.size - 1))
+        is_far = nodes.all_of(at_most(0, at), at_most(at, self.size - 1))
         choice = If(is_far, far, (inner,))
         return replace(rows.loop, body=tuple(choice if s is inner else s for s in rows.loop.body))
 

@@ -13,7 +13,6 @@ from dataclasses import replace
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Atom, Index
 from numfuse.hlo.ir import INT64
-from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.ir import Alloc, Body, For, If, Let, Program, Statement, Store
@@ -241,7 +240,7 @@ def _term(value: Node, old: Node) -> tuple[str, Node] | None:
     if value.kind == "select" and old in value.args[1:]:
         condition, *arms = value.args
         if inner := _term(arms[arms[0] is old], old):
-            nothing = nodes.constant(identity(inner[0], value.dtype), value.dtype)
+            nothing = nodes.nothing(inner[0], value.dtype)
             terms = (nothing if arm is old else inner[1] for arm in arms)
             return inner[0], nodes.primitive("select", value.dtype, condition, *terms)
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numfuse.backends import primitives
-from numfuse.backends.llvm_builder import Function, Type, Value
+from numfuse.backends.llvm_builder import Function, Value
 from numfuse.backends.primitives import Number
 from numfuse.hlo.primitives import identity
 from numfuse.loops.ir import Store
@@ -62,10 +62,10 @@ class Accumulator:
         self._set(combine(self.store, self._get(self._slots), *factors))
 
     def count(self, flags: Value) -> None:
-        kind = Type(f"i{flags.type.lanes}")
-        number = self.f.intrinsic("ctpop", self.f.emit(kind, f"bitcast {flags} to {kind}"))
+        number = self.f.intrinsic("ctpop", flags.as_bits())
         element = self._start[0].type
-        self.add((number.cast("zext" if kind.bits < element.bits else "trunc", element.element),))
+        widens = number.type.bits < element.bits
+        self.add((number.cast("zext" if widens else "trunc", element.element),))
 
     def end_block(self, blocks_before: Value) -> None:
         if self._stacks:

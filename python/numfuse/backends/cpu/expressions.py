@@ -14,16 +14,9 @@ from numfuse.backends.cpu import memory, neighbours
 from numfuse.backends.cpu.idle_lanes import IdleLanes
 from numfuse.backends.cpu.memory import Address
 from numfuse.backends.cpu.unit import Unit
-from numfuse.backends.llvm_builder import (
-    I32,
-    I64,
-    VOID,
-    Function,
-    Type,
-    Value,
-    select_by_comparison,
-)
+from numfuse.backends.llvm_builder import I1, I32, I64, VOID, Function, Value
 from numfuse.backends.primitives import Number
+from numfuse.backends.x86 import select_by_comparison
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Atom, Index, Shape, Symbol
 from numfuse.hlo.primitives import FLAGS
@@ -194,16 +187,7 @@ class Expressions:
         if node.kind == "index":
             return (self.index(node.detail),)
         if node.kind == "load":
-            is_private = self.storage.get(node.detail[0], (0, 0, 1))[2] > 1
-            at, block = self.accessed(*node.detail), self.blocks.get(node)
-            if block and not self.mask and not is_private and neighbours.suits(at, len(block)):
-                self.accessed(*block[-1].detail)
-                values = neighbours.read(self.accessed(*block[0].detail), len(block))
-                self.known.update(
-                    (n, ((v,), self.clock)) for n, v in zip(block, values, strict=True)
-                )
-                return (values[block.index(node)],)
-            return memory.read(at, None if is_private and at.offsets is None else self.mask)
+            return self._load(node)
         if node.kind == "select" and (predicate := _float_predicate(node)):
             operands = (self.value(arg)[0] for arg in (*node.args[0].args, *node.args[1:]))
             return (select_by_comparison(predicate, *operands),)
@@ -220,12 +204,22 @@ class Expressions:
         idle.note(result, None if self.f.fast_math else held)
         return result
 
+    def _load(self, node: Node) -> Number:
+        at, block = self.accessed(*node.detail), self.blocks.get(node)
+        is_private = self.storage[node.detail[0]].lanes > 1
+        if block and not self.mask and not is_private and neighbours.suits(at, len(block)):
+            self.accessed(*block[-1].detail)
+            values = neighbours.read(self.accessed(*block[0].detail), len(block))
+            self.known.update((n, ((v,), self.clock)) for n, v in zip(block, values, strict=True))
+            return (values[block.index(node)],)
+        return memory.read(at, None if is_private and at.offsets is None else self.mask)
+
     def _guarded(self, node: Node, args: list[Number]) -> Number:
         """The operation, with its flags dropped if it is quiet."""
         if not is_quiet(node) or self.all_quiet or not may_signal(node):
             return self._operation(node, args)
         risk = self._risk(node, args)
-        if risk is False:
+        if risk is None:
             return self._operation(node, args)
         saved = self.f.slot(I32, align=4)
         with self.f.when(risk, likely=False):
@@ -241,18 +235,18 @@ class Expressions:
     def restore_flags(self, saved: Value, which: int) -> None:
         self.f.call("xla_fp_restore", VOID, saved, self.f.constant(I32, which))
 
-    def _risk(self, node: Node, args: Sequence[Number]) -> Any:
-        """A condition that holds whenever the operation may raise a flag; False if it cannot."""
-        risk = self.f.constant(Type("i1"), 1)
+    def _risk(self, node: Node, args: Sequence[Number]) -> Value | None:
+        """A condition that holds whenever the operation may raise a flag; None if it cannot."""
+        risk = self.f.constant(I1, 1)
         if node.kind not in ("add", "subtract", "multiply", "divide") or node.dtype != np.float64:
             return risk
         sizes = [abs(x.value) if x.kind == "constant" else np.nan for x in node.args]
         if node.kind in ("add", "subtract") and any(size < _HARMLESS for size in sizes):
-            return False
+            return None
         if node.kind == "multiply" and any(0 < size <= 1 for size in sizes):
-            return False
+            return None
         if node.kind == "divide" and 1 <= sizes[1] < _HARMLESS:
-            return False
+            return None
         (a,), (b,) = args
         safe = abs(a) < _HARMLESS
         if node.kind in ("multiply", "divide"):
@@ -265,8 +259,7 @@ class Expressions:
         """Operands with which idle lanes raise no flag that the running ones do not."""
         if node.kind != "ufunc":
             return [(args[0][0] & mask,), args[1]]
-        bits = self.f.emit(Type(f"i{self.lanes}"), f"bitcast {mask} to i{self.lanes}")
-        running = self.f.intrinsic("cttz", bits, extra="i1 true")
+        running = self.f.intrinsic("cttz", mask.as_bits(), extra="i1 true")
         return [tuple(mask.select(p, p.lane(running)) for p in arg) for arg in args]
 
     def _operation(self, node: Node, args: list[Number]) -> Number:

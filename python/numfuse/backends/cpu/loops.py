@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from numfuse.backends.cpu import prefetching
@@ -20,6 +21,8 @@ from numfuse.loops.nodes import Buffer, is_quiet, may_signal
 
 # Instructions between chances for Ctrl-C and for other Python threads: about 100 microseconds.
 POLL_WORK = 500_000
+_BRIEF_WORK = 2000  # In a loop that is too short to be worth counting towards that.
+_TRIP_WORK = 50  # What a trip counts for beyond its own instructions, such as a miss. An estimate.
 # Instructions in a body up to which its tail gets narrower vectors before it turns scalar.
 _NARROW_TAIL_LIMIT = 250
 # A tail gets code of its own if a whole vector would redo more than one in so many trips.
@@ -101,7 +104,7 @@ class Loops(Statements):
         self.invalidate(loop.written)
 
     def _is_brief(self, loop: For) -> bool:
-        return algebra.interval(cost.work(self.unit.machine, loop))[1] < 2000
+        return algebra.interval(cost.work(self.unit.machine, loop))[1] < _BRIEF_WORK
 
     def polls_inside(self, loop: For) -> bool:
         """A single pass over an array is short; anything else must be interruptible."""
@@ -109,9 +112,8 @@ class Loops(Statements):
             return True
         if self._is_brief(loop):
             return False
-        nested = any(isinstance(s, For) for s in ir.walk(loop.body))
         walks = any(_ends_with_array(loop, a.buffer, a.index or ()) for a in loop.accesses)
-        return nested or not (walks and algebra.interval(loop.extent)[1] <= MAX_SIZE)
+        return loop.has_loops or not (walks and algebra.interval(loop.extent)[1] <= MAX_SIZE)
 
     def run(
         self, loop: For, begin: Value | int, end: Value | Index | None, trips: Index | None
@@ -252,7 +254,7 @@ class Loops(Statements):
                 (mask,) = self.value(branch.condition)
                 self.lanes, self.lane_var = 1, None
             left = f.slot(word, align=8)
-            f.store(f.emit(word, f"bitcast {mask.splat(loop.scan)} to {word}"), left)
+            f.store(mask.splat(loop.scan).as_bits(), left)
             count = f.intrinsic("ctpop", f.load(word, left)).cast("zext", "i64")
             with f.counted(0, count), self.scope():
                 bits = f.load(word, left)
@@ -262,7 +264,7 @@ class Loops(Statements):
                 self.known[loop.var] = start + lane.cast("zext", "i64")
                 self.body(branch.then)
             if self.polls_inside(loop):
-                self.spend(loop.scan * 50)
+                self.spend(loop.scan * _TRIP_WORK)
             for accumulator in own.values():
                 accumulator.end_block((start - first).binary("udiv", loop.scan))
         words = (end - first).binary("udiv", loop.scan)
@@ -283,7 +285,10 @@ class Loops(Statements):
         overlap: bool = False,
         long: bool = True,
     ) -> None:
-        """Runs groups of `width` trips, at least one, and advances `position` past them."""
+        """Runs groups of `width` trips, at least one, and advances `position` past them.
+
+        With `overlap`, the last group moves back to end at `end`. A tail is not `long`.
+        """
         f, first = self.f, self.f.load(I64, position)
         final = end - width
         diverges = self.lanes > 1 and (end.type.lanes > 1 or loop.must_stop)
@@ -309,7 +314,7 @@ class Loops(Statements):
                 # This hides the trip from LLVM's strength reduction, which takes 40% of its time.
                 self.known[loop.var] = f.intrinsic("expect", trip, trip.like(0))
             if long and self.polls_inside(loop):
-                self.spend(cost.straight_cost(self.unit.machine, body) + 50)
+                self.spend(cost.straight_cost(self.unit.machine, body) + _TRIP_WORK)
             self.begin_trip(loop)
             if loop in self._endless:
                 self.leave_lanes_if(trip >= _PATIENCE)
@@ -323,12 +328,7 @@ class Loops(Statements):
                 self.new_lanes = self.atom(loop.var) >= trip
             if width > 1:
                 self._load_first(loop, body)
-                if long and self._around and not loop.piece:
-                    prefetching.rows_ahead(self, loop, self._around[-1])
-            elif self.lanes == 1:
-                prefetching.later_columns(self, loop, body)
-            elif not mask:
-                prefetching.next_rows(self, loop)
+            self._prefetch(loop, body, width, long)
             self._around.append(loop)
             self.body(body)
             self._around.pop()
@@ -353,14 +353,25 @@ class Loops(Statements):
             # Said afresh, or LLVM would step the addresses of the tail inside this loop.
             f.store(end if overlap else end - ((end - first) & (width - 1)), position)
         self.lanes, self.lane_var, self.accumulators, self.new_lanes = outer
+        self._settle(loop, own.values(), groups, width)
+
+    def _settle(self, loop: For, own: Iterable[Accumulator], groups: Value, width: int) -> None:
+        """After so many groups of `width` trips, hands the loop's totals on."""
         self.invalidate(loop.written)
         with self.scope():
-            for accumulator in own.values():
+            for accumulator in own:
+                store = accumulator.store
                 total = accumulator.result(groups.binary("udiv", cost.SUM_BLOCK))
-                self.accumulate(
-                    accumulator.store,
-                    across_lanes(accumulator.store, total) if width > 1 else total,
-                )
+                self.accumulate(store, across_lanes(store, total) if width > 1 else total)
+
+    def _prefetch(self, loop: For, body: Body, width: int, long: bool) -> None:
+        if width > 1:
+            if long and self._around and not loop.piece:
+                prefetching.rows_ahead(self, loop, self._around[-1])
+        elif self.lanes == 1:
+            prefetching.later_columns(self, loop, body)
+        elif not self.mask:
+            prefetching.next_rows(self, loop)
 
     def _load_first(self, loop: For, body: Body) -> None:
         """Reads the arrays that a trip updates before it writes any of them.

@@ -166,9 +166,13 @@ def _spread(mask: Value, order: list[int], count: int) -> Value:
     return mask.shuffle([k for k in order for _ in range(count)])
 
 
+def one_lane(at: Address, k: int) -> Address:
+    offset = at.offsets.lane(k) if at.offsets else at.step * k
+    return Address(advance(at.pointer, at.dtype, offset), at.dtype)
+
+
 def each_lane(at: Address) -> list[Address]:
-    offsets = (at.offsets.lane(k) if at.offsets else at.step * k for k in range(at.lanes))
-    return [Address(advance(at.pointer, at.dtype, offset), at.dtype) for offset in offsets]
+    return [one_lane(at, k) for k in range(at.lanes)]
 
 
 def _pointers(at: Address) -> list[Value]:

@@ -40,7 +40,7 @@ def read(at: Address, count: int) -> list[Value]:
     """For each of `count` consecutive elements, its value in all lanes."""
     block = Type(at.element, count)
     rows = [at.pointer.function.load(block, lane.pointer) for lane in memory.each_lane(at)]
-    return _transposed([_joined(rows[k::count]) for k in range(count)])
+    return _transposed([Value.followed_by(*rows[k::count]) for k in range(count)])
 
 
 def write(at: Address, values: Sequence[Value]) -> None:
@@ -50,13 +50,6 @@ def write(at: Address, values: Sequence[Value]) -> None:
         at.pointer.function.store(
             rows[k % count].shuffle(range(start, start + count)), lane.pointer
         )
-
-
-def _joined(parts: list[Value]) -> Value:
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [a.shuffle(range(2 * a.type.lanes), b) for a, b in pairs]
-    return parts[0]
 
 
 def _transposed(vectors: list[Value]) -> list[Value]:

@@ -39,12 +39,8 @@ def next_rows(emitter: Expressions, loop: For) -> None:
         row, step = slope(offset, emitter.lane_var), slope(offset, loop.var)
         if not (isinstance(row, int) and isinstance(step, int) and _is_large(emitter, buffer)):
             continue
-        if (
-            not 0
-            < step * cost.trips(loop)
-            <= row
-            < min(2 * step * cost.trips(loop), _LONG_ROW // size)
-        ):
+        walked = step * cost.trips(loop)
+        if not 0 < walked <= row < min(2 * walked, _LONG_ROW // size):
             continue
         done.add(buffer)
         ahead = emitter.lanes * row + (emitter.lanes - 1) * step * loop.var.expr
@@ -57,7 +53,7 @@ def next_rows(emitter: Expressions, loop: For) -> None:
 
 def rows_ahead(emitter: Expressions, loop: For, around: For) -> None:
     """While a vector walks a strip of a row: the same columns, a few trips of `around` later."""
-    if cost.trips(around) < 8 * _ROWS_AHEAD or any(For in s.kinds for s in loop.body):
+    if cost.trips(around) < 8 * _ROWS_AHEAD or loop.has_loops:
         return
     done: set[Buffer] = set()
     # The row that is written is the first to be reached.

@@ -10,7 +10,7 @@ from numfuse.backends.cpu import bounds, memory, neighbours
 from numfuse.backends.cpu.accumulators import Accumulator, across_lanes, combine
 from numfuse.backends.cpu.expressions import Expressions, Storage
 from numfuse.backends.cpu.unit import Status, Unit
-from numfuse.backends.llvm_builder import I32, I64, PTR, VOID, Function, Value
+from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Function, Type, Value
 from numfuse.backends.primitives import Number
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Shape
@@ -124,7 +124,7 @@ class Statements(Expressions):
         if not escapes and (fits or not buffer.shape):
             self._stack_bytes += most * bool(buffer.shape)
             element = memory.stored_element(buffer.dtype)
-            count = max(most // (memory.Type(element).bits // 8), 1)
+            count = max(most // (Type(element).bits // 8), 1)
             self.storage[buffer] = Storage(
                 self.f.slot(element, count, min(most & -most or 1, 64)), None, self.lanes
             )
@@ -137,7 +137,7 @@ class Statements(Expressions):
                 overflows = primitives.emit("multiply_overflows", INT64, INT64, [(size,), (n,)])
                 size = overflows[0].select(algebra.INT64_MAX, size * n)
         data = self.f.call(self.allocator(buffer), PTR, self.context, size)
-        self.fail_if(self.f.emit(memory.Type("i1"), f"icmp eq {data}, null"), Status.OUT_OF_MEMORY)
+        self.fail_if(self.f.emit(I1, f"icmp eq {data}, null"), Status.OUT_OF_MEMORY)
         self.storage[buffer] = Storage(
             data, self.f.emit(I64, f"ptrtoint {data} to i64"), self.lanes
         )
@@ -228,7 +228,8 @@ class Statements(Expressions):
             return
         at = self.accessed(s.buffer, s.index)
         if self._may_meet(s, at):  # They take turns.
-            for k, single in enumerate(memory.each_lane(at)):
+            for k in range(at.lanes):
+                single = memory.one_lane(at, k)
                 terms = (tuple(part.lane(k) for part in factor) for factor in factors)
                 memory.write(single, combine(s, memory.read(single), *terms))
             self.invalidate([s.buffer])

@@ -2,18 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from numfuse.backends.cpu import bounds, memory
 from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
-from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Value
+from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Function, Value
 from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Atom, Index
 from numfuse.loops import cost, nodes, threads
 from numfuse.loops.ir import Check, For, as_one
 from numfuse.loops.nodes import Buffer
 
 # Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
 _STREAMING_BYTES = 24 * 2**20
+_GRAIN = 16  # Vectors in a task of a plain loop, so that threads seldom share a cache line.
+
+
+class _Closure(NamedTuple):
+    """What a task is given: a word for each symbol, and then two for each buffer."""
+
+    symbols: list[Atom]
+    buffers: list[Buffer]
+    # Copying a variable, rather than pointing at it, lets it stay in the caller's register.
+    by_value: set[Buffer]
+
+    @classmethod
+    def of(cls, loop: For) -> _Closure:
+        buffers = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
+        sizes = nodes.leaves_of(e for buffer in buffers for e in buffer.strides)
+        if bounds.ARE_CHECKED:
+            sizes |= nodes.leaves_of(e for buffer in buffers for e in buffer.shape)
+        by_value = {b for b in buffers if not b.shape and b not in loop.written}
+        return cls(sorted(loop.leaves | sizes), buffers, by_value)
+
+    def places(self, closure: Value) -> Iterator[tuple[Buffer, Value]]:
+        for k, buffer in enumerate(self.buffers):
+            yield buffer, closure.function.offset(closure, "i64", len(self.symbols) + 2 * k)
 
 
 class Emitter(Loops):
@@ -40,47 +67,11 @@ class Emitter(Loops):
     def on_threads(self, loop: For) -> None:
         """Moves the loop to a function of its own, to which the runtime hands ranges of tasks."""
         assert loop.extent is not None
-        f, work = self.f, cost.work(self.unit.machine, loop)
-        outside = [b for b in sorted(loop.buffers, key=lambda b: b.serial) if b.table is None]
-        sizes = nodes.leaves_of(e for buffer in outside for e in buffer.strides)
-        if bounds.ARE_CHECKED:
-            sizes |= nodes.leaves_of(e for buffer in outside for e in buffer.shape)
-        symbols = sorted(loop.leaves | sizes)
-        by_value = [buffer for buffer in outside if not buffer.shape and buffer not in loop.written]
-        # Copying a variable, rather than pointing at it, lets it stay in a register here.
-        closure = f.borrow(8 * (len(symbols) + 2 * len(outside) + 1))
-        self.store_words([self.known[symbol] for symbol in symbols], closure)
-        for k, buffer in enumerate(outside):
-            word = f.offset(closure, "i64", len(symbols) + 2 * k)
-            if buffer in by_value:
-                memory.write(memory.Address(word, buffer.dtype), self.value(nodes.load(buffer)))
-            else:
-                f.store(self.storage[buffer].pointer, word)
-
-        task = self.unit.module.function(
-            f"task.{len(self.unit.module.functions)}", I32, [PTR, PTR, I64, I64], "noinline"
-        )
-        inner = Emitter(self.unit, task)
-        inner.all_quiet, inner.is_task = self.all_quiet, True
-        inner.streams = {b for b in loop.written if self._is_streamed(loop, b)}
-        _, words, begin, end = task.params
-        for k, symbol in enumerate(symbols):
-            inner.known[symbol] = task.load(I64, task.offset(words, "i64", k))
-        for k, buffer in enumerate(outside):
-            word = task.offset(words, "i64", len(symbols) + 2 * k)
-            if buffer in by_value:
-                inner.allocate(buffer, escapes=False)
-                inner.assign(buffer, (), memory.read(memory.Address(word, buffer.dtype)))
-            else:
-                inner.storage[buffer] = Storage(task.load(PTR, word))
-        # The last task takes the tail, so that an overlapping vector stays within its own range.
-        grain = loop.lanes * (16 if loop.lanes > 1 and not self.polls_inside(loop) else 1)
+        f, work, layout = self.f, cost.work(self.unit.machine, loop), _Closure.of(loop)
+        closure = self._pack(layout)
+        grain = loop.lanes * (_GRAIN if loop.lanes > 1 and not self.polls_inside(loop) else 1)
         tasks = algebra.maximum(algebra.floor_divide(loop.extent, grain), 1 if grain > 1 else 0)
-        stop = end.eq(inner.index(tasks)).select(inner.index(loop.extent), end * grain)
-        inner.run(loop, begin * grain, stop, loop.extent)
-        if inner.streams:  # Stores that bypass the cache are not ordered with the runtime's.
-            task.line("fence seq_cst")
-        inner.leave(Status.DONE)
+        task = self._task(loop, layout, grain, tasks)
 
         self.spend(work)
         least = self.unit.machine.parallel_work
@@ -108,6 +99,44 @@ class Emitter(Loops):
         with self.failing(f.load(I32, status).ne(0), f.load(I32, status)):
             if saved:  # Other threads have run trips past the one that failed.
                 self.restore_flags(saved, ALL_FLAGS)
+
+    def _pack(self, layout: _Closure) -> Value:
+        closure = self.f.borrow(8 * (len(layout.symbols) + 2 * len(layout.buffers) + 1))
+        self.store_words([self.known[symbol] for symbol in layout.symbols], closure)
+        for buffer, word in layout.places(closure):
+            if buffer in layout.by_value:
+                memory.write(memory.Address(word, buffer.dtype), self.value(nodes.load(buffer)))
+            else:
+                self.f.store(self.storage[buffer].pointer, word)
+        return closure
+
+    def _unpack_closure(self, layout: _Closure, closure: Value) -> None:
+        for k, symbol in enumerate(layout.symbols):
+            self.known[symbol] = self.f.load(I64, self.f.offset(closure, "i64", k))
+        for buffer, word in layout.places(closure):
+            if buffer in layout.by_value:
+                self.allocate(buffer, escapes=False)
+                self.assign(buffer, (), memory.read(memory.Address(word, buffer.dtype)))
+            else:
+                self.storage[buffer] = Storage(self.f.load(PTR, word))
+
+    def _task(self, loop: For, layout: _Closure, grain: int, tasks: Index) -> Function:
+        """The function that runs a range of the `tasks`, each of which has `grain` trips."""
+        assert loop.extent is not None
+        name = f"task.{len(self.unit.module.functions)}"
+        task = self.unit.module.function(name, I32, [PTR, PTR, I64, I64], "noinline")
+        inner = Emitter(self.unit, task)
+        inner.all_quiet, inner.is_task = self.all_quiet, True
+        inner.streams = {b for b in loop.written if self._is_streamed(loop, b)}
+        _, closure, begin, end = task.params
+        inner._unpack_closure(layout, closure)
+        # The last task takes the tail, so that an overlapping vector stays within its own range.
+        stop = end.eq(inner.index(tasks)).select(inner.index(loop.extent), end * grain)
+        inner.run(loop, begin * grain, stop, loop.extent)
+        if inner.streams:  # Stores that bypass the cache are not ordered with the runtime's.
+            task.line("fence seq_cst")
+        inner.leave(Status.DONE)
+        return task
 
     def _saved(self, buffer: Buffer) -> Buffer:
         copy = nodes.temporary(buffer.dtype, buffer.shape)

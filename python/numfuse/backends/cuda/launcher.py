@@ -188,15 +188,15 @@ class _Launcher(Emitter):
             super().emit_for(loop)
             return
         last = len(loop.body) - (not loop.counted and isinstance(loop.body[-1], ir.Continue))
-        body = (*loop.body[:last], _EndTrip(), *loop.body[last:])
+        body = (*loop.body[:last], EndTrip(), *loop.body[last:])
         self._loops += 1
         self.run(ir.For(loop.var, loop.extent, body), 0, loop.extent, loop.extent)
         self._loops -= 1
         self.invalidate(loop.written)
 
-    def emit__endtrip(self, s: _EndTrip) -> None:
+    def emit_endtrip(self, s: EndTrip) -> None:
         self._call("end_trip")
 
 
-class _EndTrip(ir.Statement):
+class EndTrip(ir.Statement):
     """Where the launches of whole trips may go to the GPU together, as a graph."""

@@ -17,7 +17,7 @@ from numfuse.backends.vector_math.floats import (
     flip,
     fma,
     fraction_bits,
-    from_bits,
+    larger_magnitude,
     mad,
     sign_of,
     sqrt,
@@ -26,21 +26,16 @@ from numfuse.backends.vector_math.floats import (
 from numfuse.backends.vector_math.inverse_trigonometric import arctan2
 
 
-def _larger(x: Value, y: Value) -> Value:
-    """The larger magnitude. NaN counts as largest."""
-    return from_bits(x.function.intrinsic("smax", to_bits(abs(x)), to_bits(abs(y))))
-
-
 def _moderate(x: Value, y: Value) -> tuple[Value, Value, Value]:
     """The parts, with 1 in the lanes where their squares would lose precision; and those lanes."""
     reach = 2.0 ** (bias(x) // 2 - fraction_bits(x))
-    unusual = outside(_larger(x, y), 1 / reach, reach)
+    unusual = outside(larger_magnitude(x, y), 1 / reach, reach)
     return unusual.select(1, x), unusual.select(1, y), unusual
 
 
 def complex_divide(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value, Value]:
     """Smith's method, with the same operations as NumPy's, and so the same bits and flags."""
-    size = to_bits(_larger(c, d))
+    size = to_bits(larger_magnitude(c, d))
     unusual = any_of(size.eq(0), size > bits_of(c, math.inf), like=c)
     a, b, c, d = (unusual.select(1, part) for part in (a, b, c, d))
     steep = to_bits(abs(d)) > to_bits(abs(c))
@@ -55,7 +50,7 @@ def complex_divide(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value
 
 def complex_exp(x: Value, y: Value) -> tuple[Value, Value, Value]:
     overflows = x > (bias(x) - 1) * math.log(2)
-    unusual = any_of(overflows, to_bits(_larger(x, y)) >= bits_of(x, math.inf), like=x)
+    unusual = any_of(overflows, to_bits(larger_magnitude(x, y)) >= bits_of(x, math.inf), like=x)
     size, angle = exponential.exp(unusual.select(0, x)), unusual.select(0, y)
     return size * trigonometric.cos(angle), size * trigonometric.sin(angle), unusual
 

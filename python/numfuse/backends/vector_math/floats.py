@@ -64,6 +64,11 @@ def flip(x: Value, sign: Value) -> Value:
     return from_bits(to_bits(x) ^ sign)
 
 
+def larger_magnitude(x: Value, y: Value) -> Value:
+    """NaN counts as largest."""
+    return from_bits(x.function.intrinsic("smax", to_bits(abs(x)), to_bits(abs(y))))
+
+
 def constant_of(x: Value) -> float | None:
     """The number in every lane of `x`, if it is a constant."""
     match = re.fullmatch(r"(?:splat \(\w+ )?0x(\w{16})\)?", x.name)

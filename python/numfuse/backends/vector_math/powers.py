@@ -31,6 +31,7 @@ from numfuse.backends.vector_math.floats import (
     fraction_bits,
     from_bits,
     is_double,
+    larger_magnitude,
     ln2_words,
     mad,
     polynomial,
@@ -223,7 +224,7 @@ def _nan_sides(result: Value, x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def hypot(x: Value, y: Value) -> Value:
-    larger = from_bits(x.function.intrinsic("smax", to_bits(abs(x)), to_bits(abs(y))))
+    larger = larger_magnitude(x, y)
     reach = 2.0 ** ((bias(x) - fraction_bits(x)) // 2)
     unusual = _out_of_reach(larger, reach)
     a, b = unusual.select(0, x), unusual.select(0, y)

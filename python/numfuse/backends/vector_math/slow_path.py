@@ -69,9 +69,9 @@ def _write_slow_function(f: Function, repair: Repair | None) -> None:
     output, *inputs = slots = [f.slot(result.type) for _ in range(1 + len(args))]
     for value, slot in zip([result, *args], slots, strict=True):
         f.store(value, slot)
-    packed, scalar = Type(f"i{result.type.lanes}"), Type(result.type.element)
+    scalar = Type(result.type.element)
     remaining = f.slot(I64, align=8)
-    f.store(f.emit(packed, f"bitcast {pending} to {packed}").cast("zext", "i64"), remaining)
+    f.store(pending.as_bits().cast("zext", "i64"), remaining)
 
     test, body, done = f.fresh("test"), f.fresh("lane"), f.fresh("done")
     f.jump(test)

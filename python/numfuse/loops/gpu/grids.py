@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, ir, nodes
 from numfuse.loops.cost import Machine
 from numfuse.loops.gpu import nests, teams, tiles, transposes
@@ -58,11 +57,12 @@ class Grids:
         by_threads = at_most(width, nests.NARROW)
         if (order := _favours_threads(space, inner)) >= 0:
             many = at_most(_MANY_COLUMNS if order else _MANY_TRIPS, space.trips)
-            by_threads = _either(many, at_most(width, _SHORT_COLUMN if order else nests.NARROW))
+            short = at_most(width, _SHORT_COLUMN if order else nests.NARROW)
+            by_threads = nodes.any_of(many, short)
         few = at_most(space.trips, _FEW_TRIPS), at_most(_WIDE_TRIP, width)
 
         def by_blocks() -> Body:
-            is_few = nodes.primitive("bit_and", BOOL, *few)
+            is_few = nodes.all_of(*few)
             return _choose(is_few, one_by_one, lambda: self._by_teams(space, width))
 
         return _choose(by_threads, lambda: self._by_threads(space), by_blocks)
@@ -146,10 +146,6 @@ class Grids:
 
 def single_thread(body: Body) -> Kernel:
     return Kernel(body, ir.loop_variable(1), 1, ir.loop_variable(1), 1)
-
-
-def _either(a: Node, b: Node) -> Node:
-    return nodes.primitive("bit_or", BOOL, a, b)
 
 
 def _choose(condition: Node, then: Callable[[], Body], otherwise: Callable[[], Body]) -> Body:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from numfuse import _native
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, DType, Op, Routine, Value
+from numfuse.hlo.ir import INT64, MAX_SIZE, DType, Op, Routine, Value
 from numfuse.loops import ir, nodes
 from numfuse.loops.arrays import Place, whole
 from numfuse.loops.gpu.ir import LIBRARY_PREFIX, when
@@ -22,16 +22,10 @@ from numfuse.loops.ir import Store, View
 from numfuse.loops.lowering import Lowering
 from numfuse.loops.nests import Nest, at_most, linear_strides
 from numfuse.loops.nodes import Buffer, Node
+from numfuse.loops.product_calls import SUFFIXES
 
-_SUFFIXES = {"f": "f32", "d": "f64", "F": "c64", "D": "c128"}
 _FOURIER = re.compile(r"fft_(fft|ifft|rfft|irfft)_")
 _CUSTOM_OP = "xla_custom_op"
-
-
-def _all(conditions: Sequence[Node]) -> Node:
-    return functools.reduce(
-        lambda a, b: nodes.primitive("bit_and", BOOL, a, b), conditions, nodes.TRUE
-    )
 
 
 def _view(place: Place, shape: Shape) -> View | None:
@@ -126,7 +120,7 @@ class Libraries(Lowering):
         if not (into and out and _is_dense(out) and _suits_blas(out)):
             out = self._dense(op.result.dtype, op.result.shape)
             into = whole(out.buffer)
-        self._run(f"matmul_{_SUFFIXES[op.result.dtype.char]}", factors, [out], op)
+        self._run(f"matmul_{SUFFIXES[op.result.dtype.char]}", factors, [out], op)
         return into
 
     def call(self, op: Op) -> None:
@@ -155,7 +149,7 @@ class Libraries(Lowering):
         def element(index: Shape) -> tuple[Node, Node]:
             value, k = self._read(source, index), index[-1]
             if kind == "irfft":  # NumPy ignores these two imaginary parts, and cuFFT does not.
-                is_inner = _all([at_most(1, k), at_most(2 * k + 1, points)])
+                is_inner = nodes.all_of(at_most(1, k), at_most(2 * k + 1, points))
                 real, imag = (nodes.primitive(name, part, value) for name in ("real", "imag"))
                 imag = nodes.primitive("select", part, is_inner, imag, nodes.constant(0, part))
                 value = nodes.primitive("complex", source.dtype, real, imag)
@@ -172,7 +166,7 @@ class Libraries(Lowering):
             products = (nodes.primitive("multiply", part, x, factor) for x in parts)
             return nodes.primitive("complex", out.dtype, *products)
 
-        status = self._run(f"{kind}_{_SUFFIXES[part.char]}", [lines], [result], op)
+        status = self._run(f"{kind}_{SUFFIXES[part.char]}", [lines], [result], op)
         self._write(out, scaled, op)
         return status
 
@@ -205,7 +199,7 @@ class Libraries(Lowering):
                 position.append((i - before) // step)
                 conditions += (at_most(before, i), at_most((i - before) % step, 0))
                 conditions.append(at_most(position[-1] + 1, n))
-            return _all(conditions), self._read(x, (index[0], *position, index[1]))
+            return nodes.all_of(*conditions), self._read(x, (index[0], *position, index[1]))
 
         def tap(index: Shape) -> tuple[Node, Node]:
             return nodes.TRUE, self._read(filters, (*index[2:], index[1], index[0]))
@@ -216,7 +210,7 @@ class Libraries(Lowering):
             *(self._number(nodes.index(e)) for e in (*strides, *dilations)),
         ]
         result = self._dense(out.dtype, (out.shape[0], out.shape[3], *out.shape[1:3]))
-        status = self._run(f"conv2d_{_SUFFIXES[x.dtype.char]}", inputs, [result], op)
+        status = self._run(f"conv2d_{SUFFIXES[x.dtype.char]}", inputs, [result], op)
         self._write(out, lambda i: nodes.load(result.buffer, (i[0], i[3], *i[1:3])), op)
         return status
 

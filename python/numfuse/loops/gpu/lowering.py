@@ -10,9 +10,8 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
 from numfuse.hlo.folding import is_injective
 from numfuse.hlo.ir import BOOL, INT64, Module, Op, Value
-from numfuse.hlo.primitives import identity
 from numfuse.loops import dependence, ir, nodes
-from numfuse.loops.arrays import Place
+from numfuse.loops.arrays import Place, accumulation, start_of
 from numfuse.loops.gpu import nests
 from numfuse.loops.gpu.libraries import Libraries
 from numfuse.loops.ir import Body, For, Program, Statement, Store
@@ -61,7 +60,7 @@ class _Lowering(Libraries):
 
     def _term(self, op: Op, index: Shape, nest: Nest) -> Node:
         term, *where = (self.element(x, index, nest) for x in op.operands)
-        return nodes.primitive("select", term.dtype, *where, term, _start(op)) if where else term
+        return nodes.primitive("select", term.dtype, *where, term, start_of(op)) if where else term
 
     def _reduce(self, op: Op, into: Place | None) -> Place:
         """The loops over the results always go outside those over the terms."""
@@ -84,9 +83,9 @@ class _Lowering(Libraries):
             self._reduce_in_chunks(op, into, kept, sums, order[-1] in summed)
             return into
         target = into.element(tuple(nest.index[a] for a in sorted(kept)))
-        adding = nest.finish(nest.wrap([_accumulation(op, target, term)], sums), ())
+        adding = nest.finish(nest.wrap([accumulation(op, target, term)], sums), ())
         nest.lets = []
-        self.body += nest.finish([Store(*target, _start(op)), *adding], kept)
+        self.body += nest.finish([Store(*target, start_of(op)), *adding], kept)
         return into
 
     def _reduce_in_chunks(
@@ -108,21 +107,21 @@ class _Lowering(Libraries):
             at = algebra.unravel(chunk + trip * chunks, [shape[a] for a in sums])
             index, inner = dict(zip(kept + sums, result + at, strict=True)), Nest(())
             term = self._term(op, tuple(index[a] for a in range(len(shape))), inner)
-            return (*inner.lets, _accumulation(op, (partial, nest.index), term))
+            return (*inner.lets, accumulation(op, (partial, nest.index), term))
 
         adding = _loop(ceil_divide(terms - chunk, chunks), add)
         self.body += nest.finish(
-            [Store(partial, nest.index, _start(op)), adding], range(len(nest.shape))
+            [Store(partial, nest.index, start_of(op)), adding], range(len(nest.shape))
         )
         nest = Nest(tuple(sizes))
         target = into.element(tuple(nest.index[kept.index(a)] for a in sorted(kept)))
 
         def combine(c: Index) -> Body:
             index = (*nest.index[:place], c, *nest.index[place:])
-            return (_accumulation(op, target, nodes.load(partial, index)),)
+            return (accumulation(op, target, nodes.load(partial, index)),)
 
         self.body += nest.finish(
-            [Store(*target, _start(op)), _loop(chunks, combine)], range(len(sizes))
+            [Store(*target, start_of(op)), _loop(chunks, combine)], range(len(sizes))
         )
 
     def scatter(self, op: Op) -> None:
@@ -214,20 +213,10 @@ class _Lowering(Libraries):
                     Store(listed, (position.expr,), nodes.index(flat)),
                     Store(counter, (), nodes.index(position.expr + 1)),
                 )
-                return ir.If(nodes.primitive("bit_and", BOOL, selected, room), taken)
+                return ir.If(nodes.all_of(selected, room), taken)
 
             start = Store(counter, (), nodes.load(starts, (run,)))
             return ir.Alloc(counter), start, walk(run, visit, False)
 
         self.body += (_loop(runs, step) for step in (counting, summing, listing))
         return listed
-
-
-def _start(op: Op) -> Node:
-    return nodes.constant(identity(op.attrs["combiner"], op.result.dtype), op.result.dtype)
-
-
-def _accumulation(op: Op, target: tuple[nodes.Buffer, Shape], term: Node) -> Store:
-    combiner = op.attrs["combiner"]
-    pairwise = combiner == "add" and term.dtype.kind in "fc" and op.attrs.get("pairwise", True)
-    return Store(*target, term, combiner, pairwise, op.location)

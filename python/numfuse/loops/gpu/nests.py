@@ -8,7 +8,6 @@ from functools import cached_property
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape, Symbol
-from numfuse.hlo.primitives import identity
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.gpu.ir import map_statements
 from numfuse.loops.ir import Alloc, Body, For, Statement, Store
@@ -32,10 +31,8 @@ class Sum:
 
     def start(self) -> Body:
         assert self.store.combiner
-        nothing = identity(self.store.combiner, self.variable.dtype)
-        return Alloc(self.variable), Store(
-            self.variable, (), nodes.constant(nothing, nothing.dtype)
-        )
+        nothing = nodes.nothing(self.store.combiner, self.variable.dtype)
+        return Alloc(self.variable), Store(self.variable, (), nothing)
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ class Team:
         return (s, *self._settle(s.buffers))
 
     def _can_share(self, space: Space) -> bool:
-        written = ir.If(nodes.TRUE, space.body).written
+        written = ir.as_one(space.body).written
         return shares(space) and self._own.isdisjoint(written)
 
     def _shared(self, space: Space) -> Body:

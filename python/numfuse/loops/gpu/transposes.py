@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Symbol
-from numfuse.hlo.ir import BOOL
 from numfuse.loops import cost, dependence, ir, nodes
 from numfuse.loops.gpu.ir import WARP, Barrier, Kernel, when
 from numfuse.loops.gpu.nests import Space, arrays_in
@@ -73,7 +72,7 @@ def tiled(program: Program, space: Space) -> Kernel | None:
         inside = (at_most(index[k] + 1, space.extents[k]) for k in (across, along))
         lets = (ir.Let(s.var, nodes.index(e)) for s, e in zip(space.loops, index, strict=True))
         copy = Substitution(fresh=True).body((*lets, *body))
-        return when(nodes.primitive("bit_and", BOOL, *inside), copy)
+        return when(nodes.all_of(*inside), copy)
 
     lane = thread.expr % WARP
     filling: list[ir.Statement] = []
