@@ -20,6 +20,7 @@ It may call the C functions of `runtime_symbols`, which ``xla/runtime/*.h`` desc
     void* xla_reserve(Context*, int64 bytes)       likewise, if it will hardly be touched
     void  xla_free(Context*, void* data)
     int32 xla_parallel_for(Context*, int32 (*body)(Context*, void*, int64, int64), void*, int64)
+    int32 xla_parallel_for_in_order(...)           likewise, if trips past a failure may never end
     int32 xla_poll(Context*)
     void  xla_pace(Context*, int64 work)           before each trip of a loop that forks; 0 ends
     int32 xla_fp_save()                            1 divide, 2 overflow, 4 underflow, 8 invalid

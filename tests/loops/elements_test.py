@@ -170,6 +170,19 @@ def test_a_trip_that_never_ends_does_not_hide_an_earlier_error(size):
         assert isinstance(assert_same(halve, x, np.zeros(size), wrap=strictly), ValueError)
 
 
+def test_threads_reach_an_error_though_all_later_trips_never_end():
+    ending, endless = np.full(40_000, 5.0), np.full(40_000, np.inf)
+    endless[:9] = [5] * 8 + [-1]
+    assert "threads" in loops_of(halve, ending, np.zeros_like(ending))
+    compiled = strictly(halve)
+    with thread_count(3):
+        for calls in range(3):  # The pool runs every other long loop backwards.
+            for _ in range(calls):
+                compiled(ending, np.zeros_like(ending))
+            error = assert_same(halve, endless, np.zeros_like(endless), wrap=lambda _: compiled)
+            assert isinstance(error, ValueError)
+
+
 def test_lanes_that_give_up_waiting_keep_their_values_and_warnings(monkeypatch):
     monkeypatch.setattr(loops, "_PATIENCE", 20)
     x = np.linspace(2, 900, 64)

@@ -121,9 +121,7 @@ struct alignas(kApart) Loop {
   LoopBody body;
   void* closure;
   Split shares;
-  // Every other long loop goes backwards, and so starts on the memory that the
-  // last one left in the cache.
-  bool backwards = false;
+  bool backwards;  // Whether each share's pieces are taken last to first.
   FpControl fp_control;
   std::atomic<int32_t> fp_flags = 0;
   std::atomic<int64_t> stop_after = kNeverStop;
@@ -138,17 +136,18 @@ struct Failure {
 class Pool {
  public:
   Status Run(Context* context, LoopBody body, void* closure, int64_t count,
-             int threads) {
+             int threads, bool in_order) {
     if (busy_.exchange(true, std::memory_order_acquire)) {
       return body(context, closure, 0, count);
     }
     while (started_ < threads && StartWorker(started_)) ++started_;
+    loop_.backwards = turns_back_ && !in_order;
     const Ticket ticket =
         Publish(body, closure, count, std::min(threads, started_));
     context->stop_after = &loop_.stop_after;
     const Clock::duration spent = Participate(context, ticket, 0);
     AwaitFinish(context, ticket);
-    if (spent > kLongLoop) loop_.backwards = !loop_.backwards;
+    if (spent > kLongLoop) turns_back_ = !loop_.backwards;
     context->stop_after = nullptr;
     const Status status = Collect(context);
     busy_.store(false, std::memory_order_release);
@@ -342,6 +341,9 @@ class Pool {
   alignas(kApart) std::atomic<bool> busy_ = false;
   int started_ = 1;
   uint64_t epoch_ = 0;
+  // Every other long loop goes backwards, and so starts on the memory that the
+  // last one left in the cache.
+  bool turns_back_ = false;
 };
 
 // Never destroyed, because its workers never end.
@@ -361,6 +363,17 @@ Pool& GetPool() {
   return *pool;
 }
 
+Status RunLoop(Context* context, LoopBody body, void* closure, int64_t count,
+               bool in_order) {
+  if (count <= 0) return kOk;
+  const int threads =
+      std::min<int64_t>({NumThreads(), context->thread_limit, count});
+  if (threads == 1 || context->stop_after != nullptr) {
+    return body(context, closure, 0, count);
+  }
+  return GetPool().Run(context, body, closure, count, threads, in_order);
+}
+
 }  // namespace
 
 int NumThreads() {
@@ -376,13 +389,12 @@ void SetNumThreads(int count) { requested_threads = count; }
 
 Status xla_parallel_for(Context* context, LoopBody body, void* closure,
                         int64_t count) {
-  if (count <= 0) return kOk;
-  const int threads =
-      std::min<int64_t>({NumThreads(), context->thread_limit, count});
-  if (threads == 1 || context->stop_after != nullptr) {
-    return body(context, closure, 0, count);
-  }
-  return GetPool().Run(context, body, closure, count, threads);
+  return RunLoop(context, body, closure, count, /*in_order=*/false);
+}
+
+Status xla_parallel_for_in_order(Context* context, LoopBody body, void* closure,
+                                 int64_t count) {
+  return RunLoop(context, body, closure, count, /*in_order=*/true);
 }
 
 }  // namespace xla

@@ -42,6 +42,11 @@ using LoopBody = Status (*)(Context* context, void* closure, int64_t begin,
 extern "C" Status xla_parallel_for(Context* context, LoopBody body,
                                    void* closure, int64_t count);
 
+// The same, but the lowest index that fails is reached even if later ones poll
+// for ever. Otherwise every thread might begin with one of those.
+extern "C" Status xla_parallel_for_in_order(Context* context, LoopBody body,
+                                            void* closure, int64_t count);
+
 template <typename Body>
 Status ParallelFor(Context* context, int64_t count, Body body) {
   const LoopBody call = [](Context* context, void* closure, int64_t begin,

@@ -170,6 +170,25 @@ TEST(ParallelTest, AFailureStopsLaterPiecesThatPoll) {
   EXPECT_EQ(ParallelFor(&caller, 2, body), kOutOfMemory);
 }
 
+TEST(ParallelTest, InOrderAFailureIsReachedBeforeEndlessIndices) {
+  SetNumThreads(2);
+  Context caller;
+  const LoopBody body = [](Context* context, void*, int64_t begin, int64_t) {
+    if (begin == 0) return kFirstCheck;
+    WaitUntil([&] { return xla_poll(context) != kOk; });
+    return kInterrupted;
+  };
+  const auto long_loop = [](Context*, int64_t, int64_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return kOk;
+  };
+  for (int round = 0; round < 4; ++round) {
+    for (int turn = 0; turn < round; ++turn) ParallelFor(&caller, 2, long_loop);
+    EXPECT_EQ(xla_parallel_for_in_order(&caller, body, nullptr, 100),
+              kFirstCheck);
+  }
+}
+
 TEST(ParallelTest, AnInterruptReachesAWorkerWhileTheCallerWaits) {
   struct : Host {
     bool Poll() override { return false; }

@@ -23,6 +23,7 @@ XLA_REGISTER_SYMBOL(xla_free);
 XLA_REGISTER_SYMBOL(xla_poll);
 XLA_REGISTER_SYMBOL(xla_pace);
 XLA_REGISTER_SYMBOL(xla_parallel_for);
+XLA_REGISTER_SYMBOL(xla_parallel_for_in_order);
 XLA_REGISTER_SYMBOL(xla_fp_save);
 XLA_REGISTER_SYMBOL(xla_fp_restore);
 XLA_REGISTER_SYMBOL(xla_fp_raised);

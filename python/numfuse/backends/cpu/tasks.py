@@ -13,12 +13,18 @@ from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Function, Val
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index
 from numfuse.loops import cost, nodes, threads
-from numfuse.loops.ir import Check, For, as_one
+from numfuse.loops.ir import Check, For, as_one, walk
 from numfuse.loops.nodes import Buffer
 
 # Bytes in an array from which it is stored past the cache: most of a 32 MiB last level.
 _STREAMING_BYTES = 24 * 2**20
 _GRAIN = 16  # Vectors in a task of a plain loop, so that threads seldom share a cache line.
+
+
+def _runner(loop: For) -> str:
+    """Where a trip after a failed one might never end, some thread must take the trips in order."""
+    is_endless = any(isinstance(s, For) and s.extent is None for s in walk(loop.body))
+    return "xla_parallel_for_in_order" if is_endless and Check in loop.kinds else "xla_parallel_for"
 
 
 class _Closure(NamedTuple):
@@ -83,7 +89,7 @@ class Emitter(Loops):
         f.store(~is_large, is_pending)
         with f.when(is_large), self.scope():
             copies = {b: self._saved(b) for b in threads.to_undo(self.unit.program, loop)}
-            outcome = f.call("xla_parallel_for", I32, self.context, code, closure, count)
+            outcome = f.call(_runner(loop), I32, self.context, code, closure, count)
             f.store(outcome, status)
             if saved and copies:  # One thread then runs the trips up to the error.
                 with f.when(outcome >= Status.FIRST_CHECK, likely=False), self.scope():
