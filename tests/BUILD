@@ -10,7 +10,10 @@ TESTS = [path.removesuffix(".py") for path in glob(["*/**/*_test.py"])]
 CUDA_TESTS = [test for test in TESTS if test.startswith("cuda/") and test != "cuda/any_build_test"]
 
 # Shards for files that take long. Each shard pays for starting Python and importing NumPy.
-SHARD_COUNTS = {}
+SHARD_COUNTS = {
+    "autodiff/rules_test": 2,
+    "fuzz/random_programs_test": 4,
+}
 
 # Everything here that is not a test: helpers, conftest.py and data.
 py_library(
