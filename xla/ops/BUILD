@@ -11,6 +11,7 @@ xla_cc_library(
         "op_error.h",
         "spec_parser.h",
     ],
+    visibility = ["//python/bindings:__pkg__"],
     deps = [
         "//xla/c:code",
         "//xla/ops/api",
@@ -27,7 +28,10 @@ xla_cc_library(
     srcs = ["op_library.cc"],
     hdrs = ["op_library.h"],
     linkopts = ["-ldl"],
-    visibility = ["//examples:__subpackages__"],
+    visibility = [
+        "//examples:__subpackages__",
+        "//python/bindings:__pkg__",
+    ],
     deps = [
         ":spec_parser",
         "//xla/ops/api",
@@ -59,6 +63,7 @@ xla_cc_library(
         "//xla/runtime:dense_copy",
         "//xla/runtime:fp_state",
         "//xla/runtime:parallel",
+        "//xla/runtime:routine",
         "//xla/runtime:symbols",
     ],
     alwayslink = True,
@@ -66,7 +71,12 @@ xla_cc_library(
 
 xla_cc_test(
     name = "op_routines_test",
-    deps = [":ops"],
+    deps = [
+        ":ops",
+        "//xla/ops/api",
+        "//xla/runtime:block",
+        "//xla/runtime:parallel",
+    ],
 )
 
 xla_cc_fuzzer(

@@ -1,23 +1,14 @@
 load("//third_party/mkl:build_defs.bzl", "if_mkl")
 load("//xla:xla.bzl", "xla_cc_library", "xla_cc_per_isa_library", "xla_cc_test")
 
-package(default_visibility = [
-    "//xla/cuda:__pkg__",
-    "//xla/ops:__pkg__",
-])
-
+# Every routine that generated code may call, for the extension to link. A library that uses
+# XLA_REGISTER_SYMBOL needs alwayslink, since nothing else refers to it.
 xla_cc_library(
     name = "runtime",
     visibility = ["//python/bindings:__pkg__"],
     deps = [
-        ":block",
-        ":context",
         ":conv2d",
-        ":cpu_info",
-        ":fp_state",
         ":matmul",
-        ":pacing",
-        ":parallel",
         ":profile",
         ":runtime_matmul_mkl",
         ":symbols",
@@ -28,12 +19,22 @@ xla_cc_library(
     name = "block",
     srcs = ["block.cc"],
     hdrs = ["block.h"],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/cuda:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
 )
 
 xla_cc_library(
     name = "context",
     srcs = ["context.cc"],
     hdrs = ["context.h"],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/cuda:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
     deps = [":block"],
 )
 
@@ -41,6 +42,7 @@ xla_cc_library(
     name = "cpu_info",
     srcs = ["cpu_info.cc"],
     hdrs = ["cpu_info.h"],
+    visibility = ["//python/bindings:__pkg__"],
     deps = ["//xla/flags"],
 )
 
@@ -51,6 +53,11 @@ xla_cc_library(
         "fp_scope.h",
         "fp_state.h",
     ],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/cuda:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
 )
 
 xla_cc_library(
@@ -58,6 +65,10 @@ xla_cc_library(
     srcs = ["parallel.cc"],
     hdrs = ["parallel.h"],
     linkopts = ["-pthread"],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
     deps = [
         ":context",
         ":cpu_info",
@@ -76,22 +87,29 @@ xla_cc_library(
     ],
 )
 
-# A library that uses XLA_REGISTER_SYMBOL needs alwayslink: only generated code refers to it.
 xla_cc_library(
     name = "routine",
     hdrs = ["routine.h"],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/cuda:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
 )
 
 xla_cc_library(
     name = "symbols",
     srcs = ["symbols.cc"],
     hdrs = ["symbols.h"],
+    visibility = [
+        "//python/bindings:__pkg__",
+        "//xla/ops:__pkg__",
+    ],
     deps = [
         ":context",
         ":fp_state",
         ":pacing",
         ":parallel",
-        ":routine",
     ],
     alwayslink = True,
 )
@@ -100,7 +118,8 @@ xla_cc_library(
     name = "dense_copy",
     srcs = ["dense_copy.cc"],
     hdrs = ["dense_copy.h"],
-    deps = [":symbols"],
+    visibility = ["//xla/ops:__pkg__"],
+    deps = [":routine"],
 )
 
 xla_cc_library(
@@ -165,6 +184,7 @@ xla_cc_library(
         ":matmul_kernels",
         ":matmul_panel_kernels",
         ":parallel",
+        ":routine",
         ":symbols",
     ],
     alwayslink = True,
@@ -181,6 +201,7 @@ xla_cc_library(
         ":matmul",
         ":matmul_kernels",
         ":parallel",
+        ":routine",
         ":symbols",
     ],
     alwayslink = True,
@@ -197,19 +218,44 @@ xla_cc_library(
         ":matmul",
         ":matmul_kernels",
         ":parallel",
+        ":routine",
         ":symbols",
     ] + if_mkl(["@mkl"]),
     alwayslink = True,
 )
 
-SHARD_COUNTS = {"matmul_test.cc": 10}
+# What each test includes beside its own library.
+TEST_DEPS = {
+    "block": [],
+    "context": [":block"],
+    "conv2d": [":parallel"],
+    "cpu_info": [],
+    "fp_state": [],
+    "pacing": [":parallel"],
+    "parallel": [
+        ":block",
+        ":fp_state",
+        "//xla/flags",
+    ],
+}
 
 [
     xla_cc_test(
-        name = source.removesuffix(".cc"),
-        local_defines = if_mkl(["XLA_HAS_MKL"]),
-        shard_count = SHARD_COUNTS.get(source),
-        deps = [":runtime"],
+        name = library + "_test",
+        deps = [":" + library] + TEST_DEPS[library],
     )
-    for source in glob(["*_test.cc"])
+    for library in [path.removesuffix("_test.cc") for path in glob(["*_test.cc"])]
+    if library != "matmul"
 ]
+
+xla_cc_test(
+    name = "matmul_test",
+    local_defines = if_mkl(["XLA_HAS_MKL"]),
+    shard_count = 10,
+    deps = [
+        ":matmul",
+        ":parallel",
+        ":runtime_matmul_mkl",
+        "//xla/flags",
+    ],
+)
