@@ -61,7 +61,7 @@ class IncrementalBuild(build_ext):
             super().run()
 
     def build_extension(self, ext: Extension) -> None:
-        with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+        with ThreadPoolExecutor(self.parallel or len(os.sched_getaffinity(0))) as pool:
             objects = list(pool.map(lambda job: self.compile(*job), compilations()))
         self.compiler.force = True  # Its own test of dates sees only whole seconds.
         self.compiler.link_shared_object(

@@ -14,9 +14,6 @@
 namespace numfuse {
 namespace {
 
-// The status of a failed bounds check, which only a debug build generates.
-constexpr xla::Status kOutOfBounds = 5;
-
 constexpr int32_t kReportedFlags =
     xla::kFpDivide | xla::kFpOverflow | xla::kFpInvalid;
 
@@ -153,7 +150,7 @@ py::object Entry::Finish(xla::Status status, int32_t fp_flags,
   if (status == xla::kOutOfMemory) {
     PyErr_Format(PyExc_MemoryError, "unable to allocate an array in %s",
                  name_.c_str());
-  } else if (status == kOutOfBounds) {
+  } else if (status == xla::kOutOfBounds) {
     PyErr_Format(PyExc_SystemError,
                  "the code of %s would reach outside an array, which is a "
                  "fault in numfuse",

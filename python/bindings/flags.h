@@ -1,3 +1,5 @@
+// Reads and sets the flags of xla/flags from Python.
+
 #ifndef PYTHON_BINDINGS_FLAGS_H_
 #define PYTHON_BINDINGS_FLAGS_H_
 

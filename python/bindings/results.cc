@@ -11,7 +11,7 @@
 namespace numfuse {
 namespace {
 
-constexpr int64_t kViewBit = 1;
+using xla::kViewBit;
 
 double AsDouble(int64_t bits) {
   double value;

@@ -1,5 +1,5 @@
 // Compiles only if library_api.h agrees with NVIDIA's headers. No library holds
-// it: tests/cuda/toolkit_test.py compiles it where those headers are installed.
+// it: tests/cuda/libraries_test.py compiles it where they are installed.
 
 #include <cublas_v2.h>
 #include <cudnn.h>

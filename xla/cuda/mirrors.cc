@@ -11,7 +11,6 @@
 namespace xla::cuda {
 namespace {
 
-constexpr int64_t kViewBit = 1;
 // No element needs more.
 constexpr uintptr_t kAlignment = 16;
 

@@ -15,6 +15,9 @@ namespace xla {
 
 inline constexpr int64_t kBlockAlignment = 64;
 
+// Set in the word that names an array's owner, if the array is a view of it.
+inline constexpr int64_t kViewBit = 1;
+
 // In bytes. Past this, a lock costs little beside filling the block (estimate).
 inline constexpr int64_t kMaxSmallBlock = 32 << 10;
 

@@ -20,6 +20,7 @@ inline constexpr Status kGuardFailed = 1;
 inline constexpr Status kRestart = 2;
 inline constexpr Status kOutOfMemory = 3;
 inline constexpr Status kInterrupted = 4;
+inline constexpr Status kOutOfBounds = 5;  // Only a debug build checks.
 inline constexpr Status kFirstCheck = 16;
 
 // The program that called the generated code. Only the calling thread uses it.

@@ -27,8 +27,6 @@ static_assert(kMaxTileRows % kRowGrain == 0);
 // microseconds of work (estimate).
 constexpr double kMinParallelWork = 1 << 19;
 
-int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // Null if there is no memory for so many elements.
 template <typename T>
 T* Allocate(Context* context, std::initializer_list<int64_t> sizes) {
@@ -115,12 +113,12 @@ class Convolution {
     if (const Status status = PrepareImage(context)) return status;
     const double work = 1.0 * rows_ * width_ * (terms_ + 1);
     const int64_t threads = work >= kMinParallelWork ? NumThreads() : 1;
-    const int64_t bands = CeilDivide(rows_, kRowGrain),
+    const int64_t bands = CeilDiv(rows_, kRowGrain),
                   grain = kGrainBytes / kSize;
     const int64_t strips = std::max<int64_t>(width_ / grain, 1);
-    int64_t down = CeilDivide(rows_, kMaxTileRows);
+    int64_t down = CeilDiv(rows_, kMaxTileRows);
     int64_t across =
-        std::min(CeilDivide(width_ * kSize, kMaxTileBytes), strips);
+        std::min(CeilDiv(width_ * kSize, kMaxTileBytes), strips);
     // Cutting across comes first, as each tile of a column copies the filters.
     while (down * across < 4 * threads && down * across % threads != 0 &&
            (across < strips || down < bands)) {
@@ -233,7 +231,7 @@ class Convolution {
     if (tile.data == nullptr) return kOutOfMemory;
     const PanelKernels& kernels = EffectivePanelKernels();
     const int64_t depth = kernels.PanelKernel<T>::depth;
-    const int64_t chunks = std::max<int64_t>(CeilDivide(terms_, depth), 1);
+    const int64_t chunks = std::max<int64_t>(CeilDiv(terms_, depth), 1);
     int64_t row_offsets[kMaxTileRows], term_offsets[kMaxPanelDepth];
     ListOffsets(out_.shape, row_steps_, top, bottom, row_offsets);
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {

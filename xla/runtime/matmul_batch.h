@@ -46,11 +46,10 @@ inline constexpr int64_t kMinSquareSide = 64, kMaxSquareSide = 288,
                          kSquareGrain = 16;
 // Terms from which copying an element costs less than computing it (estimate).
 inline constexpr int64_t kMinTermsToMirror = 32;
+
 inline double Work(double m, double k, double n) {
   return m * n * k + kWorkPerElement * (m * k + k * n + m * n);
 }
-
-inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // An axis of the output, cut into nearly equal parts at multiples of a grain.
 // No part is shorter than the grain, unless the axis is.

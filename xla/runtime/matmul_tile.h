@@ -16,6 +16,8 @@ namespace xla {
 // Multiply-adds between polls: about 100 us of work.
 inline constexpr double kMatmulWorkPerPoll = 2e6;
 
+inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 // The type in which products of T are added up, and its real part.
 template <typename T>
 using SumOf = std::conditional_t<std::is_same_v<T, Half>, float, T>;

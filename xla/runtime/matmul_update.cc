@@ -29,8 +29,8 @@ class Updater {
 
   Status Run(Context* context) const {
     const int64_t m = product_.out.rows, n = product_.out.columns;
-    const int64_t down = matmul::CeilDiv(m, kTaskRows),
-                  across = matmul::CeilDiv(n, kTaskColumns);
+    const int64_t down = CeilDiv(m, kTaskRows),
+                  across = CeilDiv(n, kTaskColumns);
     const auto body = [&](Context* context, int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         if (xla_poll(context) != kOk) return kInterrupted;
@@ -69,7 +69,7 @@ class Updater {
     const bool fits = bottom - top <= kEdgeRows && last - first <= kEdgeColumns;
     if (is_ragged && fits && TryEdge(top, bottom, first, last)) return;
     if (is_ragged && bottom - top > kEdgeRows) {
-      if (begin > first) begin = matmul::CeilDiv(begin, kGrain) * kGrain;
+      if (begin > first) begin = CeilDiv(begin, kGrain) * kGrain;
       if (end < last) end = end / kGrain * kGrain;
     }
     if (begin >= end) begin = end = right;

@@ -1,8 +1,9 @@
 // Shape functions, which say how an op's outputs are shaped.
 //
 //   void MatVecShape(ShapeContext& c) {
-//     const Shape matrix = c.InputWithRank(0, 2), vector = c.InputWithRank(1,
-//     1); c.RequireEqual(matrix[1], vector[0], "the inner sizes differ");
+//     const Shape matrix = c.InputWithRank(0, 2);
+//     const Shape vector = c.InputWithRank(1, 1);
+//     c.RequireEqual(matrix[1], vector[0], "the inner sizes differ");
 //     c.SetOutput(0, {matrix[0]});
 //   }
 //
