@@ -11,8 +11,9 @@ from numfuse.autodiff.sizes import Sizes
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Apply, Index, Shape
 from numfuse.hlo.builder import view_strides
+from numfuse.hlo.index_maps import fixing
 from numfuse.hlo.ir import INT64, RefType, Value, dense
-from numfuse.ops.rearranging import fixing, picked
+from numfuse.ops.rearranging import picked
 from numfuse.ops.tracing import builder
 from numfuse.ops.values import cast, prim, widened
 

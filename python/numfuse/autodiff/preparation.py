@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from numfuse.autodiff.sizes import Sizes
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.aliasing import root, root_and_map
-from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import BOOL, INT64, Module, Op, Region, TensorType, Value
 from numfuse.ops.gradients import is_inexact
 from numfuse.ops.tracing import building
@@ -66,18 +65,6 @@ class _Squarer(Rewriter):
             return [functools.reduce(prim.add, (prim.multiply(x, x) for x in parts))]
 
 
-def for_each_index(b: Builder, shape: Shape, body: Callable[[Shape], None]) -> None:
-    """Loops in C order."""
-
-    def nest(index: Shape) -> None:
-        if len(index) == len(shape):
-            body(index)
-        else:
-            b.repeat(shape[len(index)], lambda i: nest((*index, i)))
-
-    nest(())
-
-
 def is_injective(ref: Value) -> bool:
     return folding.is_injective(ref) or are_apart(ref.shape, ref.strides)
 
@@ -116,7 +103,7 @@ class _Speller(Copier):
             old = [self.load(cell)] if combiner else []
             self.store(cell, self.elementwise(combiner, *old, pick(x)) if combiner else pick(x))
 
-        for_each_index(self, next((y.shape for y in (x, *indices) if y.shape), ()), write)
+        self.for_each(next((y.shape for y in (x, *indices) if y.shape), ()), write)
         return []
 
     def _counting(self, op: Op) -> Sequence[Value]:

@@ -32,10 +32,10 @@ from numfuse.frontend.values import (
     type_of,
 )
 from numfuse.ops.array import Scalar
-from numfuse.ops.python_ints import FLOAT64
 from numfuse.ops.python_numbers import from_index, kind_of
 from numfuse.ops.registry import xp
 from numfuse.ops.tracing import AlwaysRaises, Either, Traced, Unsupported, builder
+from numfuse.ops.values import FLOAT64
 
 _SIGNALS = (
     Unsupported,

@@ -13,10 +13,9 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.values import Choice, either, parts_of, rebuilt, tag_is
 from numfuse.hlo.ir import DType, Value
 from numfuse.ops.array import Scalar, Tensor
-from numfuse.ops.python_ints import FLOAT64
 from numfuse.ops.python_numbers import PyBool, kind_of, to_value
 from numfuse.ops.tracing import TracedNumber, Unsupported, builder
-from numfuse.ops.values import prim
+from numfuse.ops.values import FLOAT64, prim
 
 _MAX_COMBINATIONS = 64  # Of the kinds of one operation's operands.
 

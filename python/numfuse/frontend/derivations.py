@@ -22,7 +22,7 @@ from numfuse.frontend.values import Cell, Outside, now
 from numfuse.hlo import algebra, ir
 from numfuse.hlo.aliasing import Aliasing
 from numfuse.hlo.ir import Module, Region, TensorType, Type, Value
-from numfuse.hlo.primitives import FLAGS
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor
 from numfuse.ops.gradients import differentiating, holding
@@ -33,7 +33,6 @@ from numfuse.ops.values import cast
 
 # Gives the module with further results. It is told of the code around the module.
 Transform: TypeAlias = Callable[[Closed, Caller], Module]
-ALL_FLAGS = sum(FLAGS.values())
 
 
 def value_of(leaf: Any) -> Value:

@@ -27,8 +27,9 @@ from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Index
 from numfuse.hlo.ir import INT64, DType, Op, RefType, TensorType, Type, Value
 from numfuse.ops import python_numbers as numbers
 from numfuse.ops.array import Array, Scalar
-from numfuse.ops.python_ints import EXACT_IN_FLOAT, FLOAT64, is_simple
+from numfuse.ops.python_ints import EXACT_IN_FLOAT, is_simple
 from numfuse.ops.tracing import TracedNumber, Unsupported, builder
+from numfuse.ops.values import FLOAT64
 
 Slots: TypeAlias = "list[Value | None]"
 

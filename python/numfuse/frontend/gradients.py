@@ -14,7 +14,6 @@ from numfuse.autodiff.reverse import reverse
 from numfuse.frontend import trees
 from numfuse.frontend.bridge import call_ops, usable
 from numfuse.frontend.derivations import (
-    ALL_FLAGS,
     Derivation,
     conformed,
     leaf_like,
@@ -29,6 +28,7 @@ from numfuse.frontend.trees import Tree
 from numfuse.frontend.values import Choice, is_plain, now, type_of
 from numfuse.hlo import ir
 from numfuse.hlo.ir import Module, Value
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor
 from numfuse.ops.gradients import holding, is_inexact

@@ -290,6 +290,20 @@ class Builder(BlockBuilder):
             updated = step(body.params[0].symbol.expr, *body.params[1:]) or ()
         return self.loop(body, initial, self.constant(True), updated)
 
+    def for_each(self, shape: Sequence[Index], body: Callable[[Shape], object]) -> None:
+        """Nested loops that run `body` on each index, in C order."""
+
+        def nest(index: Shape) -> None:
+            if len(index) == len(shape):
+                body(index)
+            elif shape[len(index)] == 1:
+                nest((*index, 0))
+            else:
+                self.repeat(shape[len(index)], lambda k: nest((*index, k)))
+
+        if 0 not in shape:
+            nest(())
+
     def branch(
         self, condition: Value, *arms: Callable[[], Sequence[Value] | None]
     ) -> tuple[Value, ...]:

@@ -114,6 +114,7 @@ COMBINERS: dict[str, np.ufunc] = {
 }
 # NumPy's numbers for the floating-point flags.
 FLAGS = {"divide": 1, "over": 2, "invalid": 8}
+ALL_FLAGS = sum(FLAGS.values())
 # Fails if one of them is raised. A module that calls it then restarts, and so may raise needless
 # flags. The interpreter cannot tell, since NumPy reports its flags at once.
 ANY_FLAG = Routine("xla_fp_raised", "xla_fp_raised", lambda: None)

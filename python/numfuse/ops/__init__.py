@@ -11,6 +11,7 @@ from numfuse.ops import (  # noqa: F401
     operators,
     padding,
     products,
+    putting,
     queries,
     reductions,
     reshaping,

@@ -172,7 +172,3 @@ def without_axes(order: Order, dropped: Sequence[int]) -> Order:
     """The order of the axes that are left, numbered anew."""
     kept = sorted(set(order) - set(dropped))
     return tuple(kept.index(axis) for axis in order if axis in kept)
-
-
-def inverse(permutation: Sequence[int]) -> Order:
-    return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import BOOL, INT64, DType, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, array_or_scalar
@@ -35,6 +36,16 @@ def matrix_product(x: Value, y: Value, dtype: DType) -> Value:
     return cast(reshaped(builder().matmul(left, right), shape), dtype)
 
 
+def stack_order(batch: Shape, rank: int, *operands: Array) -> layout.Order:
+    """The order of a result for stacks of matrices. Only its `batch` axes follow the operands."""
+    corners = [
+        x.viewed((*algebra.dims(x.sizes[:-2]), 0, 0), x.sizes[:-2]).ref
+        for x in operands
+        if x.ndim > 3 and 0 not in x.sizes
+    ]
+    return (*layout.common_order(batch, corners), *range(len(batch), rank))
+
+
 @implements(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor:
     a, b = asarray(x1), asarray(x2)
@@ -47,14 +58,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor
     check_output(common, target)
     product = matrix_product(a.read(), b.read(), common)
     batch = product.shape[: max(a.ndim, b.ndim, 2) - 2]
-    # Only the order of the stack of matrices follows the operands.
-    stacks = [
-        x.viewed((*algebra.dims(x.sizes[:-2]), 0, 0), x.sizes[:-2]).ref
-        for x in (a, b)
-        if x.ndim > 3 and 0 not in x.sizes
-    ]
-    order = (*layout.common_order(batch, stacks), *range(len(batch), len(product.shape)))
-    return deliver(product, order, target)
+    return deliver(product, stack_order(batch, len(product.shape), a, b), target)
 
 
 def _contracted(x: Value, y: Value, dtype: DType) -> Value:

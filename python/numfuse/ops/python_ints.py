@@ -10,11 +10,10 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Apply, Index, Symbol
-from numfuse.hlo.ir import Value
+from numfuse.hlo.ir import INT64, Value
 from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import FLOAT64, UINT64
 
-FLOAT64 = np.dtype(np.float64)
-_UINT64 = np.dtype(np.uint64)
 EXACT_IN_FLOAT = 2**53
 # Atoms in one expression, nested ones included. Proofs slow down sharply past this (an estimate).
 _MAX_ATOMS = 24
@@ -180,23 +179,23 @@ def _long_division(x: Index, y: Index, sign: Value) -> Value:
     """Finds 55 bits of the quotient, the last of them sticky, so that it is rounded only once."""
     b = builder()
     do = b.elementwise
-    top, bottom = (b.convert(do("abs", value_of(e)), _UINT64) for e in (x, y))
+    top, bottom = (b.convert(do("abs", value_of(e)), UINT64) for e in (x, y))
 
     def next_bit(_: Index, quotient: Value, rest: Value, scale: Value) -> list[Value]:
         doubled = do("add", rest, rest)
-        bit = b.convert(do("less_equal", bottom, doubled), _UINT64)
+        bit = b.convert(do("less_equal", bottom, doubled), UINT64)
         updated = (
             do("add", do("add", quotient, quotient), bit),
             do("subtract", doubled, do("multiply", bit, bottom)),
             do("multiply", scale, b.constant(0.5)),
         )
-        short = do("less", quotient, b.constant(2**55, _UINT64))
+        short = do("less", quotient, b.constant(2**55, UINT64))
         pairs = zip(updated, (quotient, rest, scale), strict=True)
         return [do("select", short, new, old) for new, old in pairs]
 
     start = do("quotient", top, bottom), do("remainder", top, bottom), b.constant(1.0)
     quotient, rest, scale = b.repeat(55 + 64, next_bit, *start)
-    sticky = b.convert(do("not_equal", rest, b.constant(0, _UINT64)), _UINT64)
+    sticky = b.convert(do("not_equal", rest, b.constant(0, UINT64)), UINT64)
     rounded = b.convert(do("bit_or", quotient, sticky), FLOAT64)
     return do("copysign", do("multiply", rounded, scale), sign)
 
@@ -265,5 +264,5 @@ def from_float(x: Value) -> Index:
     check_like(b.elementwise("less", size, b.constant(np.inf)), lambda: int(np.inf))
     # One bit is left spare, so that adding an offset to the result needs no further check.
     b.check(b.elementwise("less", size, b.constant(2.0**62)), None, _TOO_BIG)
-    whole = b.elementwise("convert", x, dtype=np.dtype(np.int64))
+    whole = b.elementwise("convert", x, dtype=INT64)
     return _bounded(whole, -(2**62), 2**62)

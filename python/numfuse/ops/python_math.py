@@ -15,10 +15,10 @@ from numfuse.hlo.ir import Value
 from numfuse.ops import python_ints as ints
 from numfuse.ops import python_numbers as numbers
 from numfuse.ops.array import Tensor
-from numfuse.ops.python_ints import FLOAT64, check_like
+from numfuse.ops.python_ints import check_like
 from numfuse.ops.python_numbers import from_index, from_value, is_finite, kind_of, quietly
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.values import fail, is_nan
+from numfuse.ops.values import FLOAT64, fail, is_nan
 
 
 def python_number(x: Any) -> Any:

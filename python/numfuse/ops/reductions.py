@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import BOOL, DType, Value
 from numfuse.ops import layout
@@ -15,7 +14,7 @@ from numfuse.ops.array import Tensor, new_array, refs_of
 from numfuse.ops.conversion import asarray, assigned_value, tensor, to_mask
 from numfuse.ops.elementwise import evaluate
 from numfuse.ops.python_numbers import static_int
-from numfuse.ops.rearranging import flattened, permuted, picked, reshaped
+from numfuse.ops.rearranging import flattened, grouped, picked, reshaped
 from numfuse.ops.registry import implements, ufunc_method, xp
 from numfuse.ops.sizes import (
     at_most_value,
@@ -109,15 +108,13 @@ def reduced(
         if start is not None:
             total = builder().elementwise(combiner, widened(start), total)
         return cast(total, x.dtype)
-    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-    shape = (algebra.product(x.shape[k] for k in axes), *(x.shape[k] for k in kept))
+    groups = [axes, *([k] for k in range(len(x.shape)) if k not in axes)]
     if start is None and ufunc.identity is not None and not from_first:
         start = builder().constant(np.array(ufunc.identity).astype(x.dtype))
     if mask is not None:
-        mask = reshaped(permuted(mask, [*axes, *kept]), shape)
+        mask = grouped(mask, *groups)
     # NumPy's float16 loops round a running product once, at the end.
-    source = widened(x) if ufunc is np.multiply else x
-    source = reshaped(permuted(source, [*axes, *kept]), shape)
+    source = grouped(widened(x) if ufunc is np.multiply else x, *groups)
     return cast(_folded(ufunc, source, start and cast(start, source.dtype), mask), x.dtype)
 
 
@@ -177,7 +174,8 @@ def reduce(
     return finish(total, a, axes, out, keepdims)
 
 
-def _define_reduction(ufunc: np.ufunc, method: str, *functions: Any) -> None:
+def _define_total(ufunc: np.ufunc, function: Any) -> None:
+    @implements(function, method=function.__name__)
     def total(
         a: Any,
         axis: Any = None,
@@ -189,6 +187,9 @@ def _define_reduction(ufunc: np.ufunc, method: str, *functions: Any) -> None:
     ) -> Tensor:
         return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
+
+def _define_extreme(ufunc: np.ufunc, function: Any, synonym: Any) -> None:
+    @implements(function, synonym, method=function.__name__)
     def extreme(
         a: Any,
         axis: Any = None,
@@ -197,18 +198,23 @@ def _define_reduction(ufunc: np.ufunc, method: str, *functions: Any) -> None:
         initial: Any = None,
         where: Any = True,
     ) -> Tensor:
-        dtype = BOOL if method in ("any", "all") else None
-        return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
-
-    implements(*functions, method=method)(total if method in ("sum", "prod") else extreme)
+        return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
-_define_reduction(np.add, "sum", np.sum)
-_define_reduction(np.multiply, "prod", np.prod)
-_define_reduction(np.maximum, "max", np.max, np.amax)
-_define_reduction(np.minimum, "min", np.min, np.amin)
-_define_reduction(np.logical_or, "any", np.any)
-_define_reduction(np.logical_and, "all", np.all)
+def _define_test(ufunc: np.ufunc, function: Any) -> None:
+    @implements(function, method=function.__name__)
+    def test(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    ) -> Tensor:
+        return reduce(ufunc, a, axis, BOOL, out, keepdims, where=where)
+
+
+_define_total(np.add, np.sum)
+_define_total(np.multiply, np.prod)
+_define_extreme(np.maximum, np.max, np.amax)
+_define_extreme(np.minimum, np.min, np.amin)
+_define_test(np.logical_or, np.any)
+_define_test(np.logical_and, np.all)
 
 
 def _tie_breakers(z: Any, combiner: str, axis: int) -> Any:

@@ -11,11 +11,12 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.builder import view_strides
+from numfuse.hlo.index_maps import reshaping, transposition
 from numfuse.hlo.ir import RefType, Value, dense
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, new_array
 from numfuse.ops.conversion import asarray, is_python_number, tensor
-from numfuse.ops.rearranging import flattened, permuted, reshaping, transposition
+from numfuse.ops.rearranging import flattened, permuted
 from numfuse.ops.registry import attribute, implements, xp
 from numfuse.ops.sizes import (
     all_of,

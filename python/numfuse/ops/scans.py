@@ -9,12 +9,13 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
+from numfuse.hlo.index_maps import fixing
 from numfuse.hlo.ir import INT64, Value
 from numfuse.ops import layout
 from numfuse.ops.array import Array, Scalar, Tensor, allocate, refs_of
 from numfuse.ops.conversion import asarray, check_cast, tensor
 from numfuse.ops.indexing import select
-from numfuse.ops.rearranging import fixing, picked
+from numfuse.ops.rearranging import picked
 from numfuse.ops.reductions import accumulator_dtype, combine, combiner_of, reduced
 from numfuse.ops.registry import added_in_later_numpy, implements, ufunc_method, xp
 from numfuse.ops.sizes import at_most, at_most_value, replaced, stretch, to_axis
@@ -26,17 +27,10 @@ from numfuse.ops.values import FLOAT16, cast, fail, prim
 Positions = dict[int, Index]
 
 
-def for_each(shape: Shape, axes: Sequence[int], body: Callable[[Positions], None]) -> None:
+def _along(shape: Shape, axes: Sequence[int], body: Callable[[Positions], None]) -> None:
     """Runs `body` in nested loops over these axes, the first outermost."""
-
-    def nest(fixed: Positions) -> None:
-        if len(fixed) == len(axes):
-            body(fixed)
-        else:
-            axis = axes[len(fixed)]
-            builder().repeat(shape[axis], lambda k: nest({**fixed, axis: k}))
-
-    nest({})
+    sizes = [shape[axis] for axis in axes]
+    builder().for_each(sizes, lambda index: body(dict(zip(axes, index, strict=True))))
 
 
 def _part(a: Array, positions: Positions) -> Array:
@@ -76,7 +70,7 @@ def accumulate(
         b.repeat(n - 1, step, *([] if first.shape else [first]))
 
     def scan_all() -> None:
-        for_each(x.shape, order[: order.index(axis)], scan)
+        _along(x.shape, order[: order.index(axis)], scan)
 
     if (has_items := at_most(1, n)) is None:
         b.branch(at_most_value(1, n), scan_all)
@@ -147,7 +141,7 @@ def reduceat(
         _part(result, fixed).write(reduced(ufunc, items, [along], from_first=True))
 
     if n != 0:
-        for_each(result.sizes, order[: order.index(axis) + 1], segment)
+        _along(result.sizes, order[: order.index(axis) + 1], segment)
     return result if out is None else deliver(result.read(), order, out)
 
 
@@ -181,4 +175,4 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         cell = view.viewed([builder().assume(picked(i, fixed), 0, n - 1) for i, n in places], ())
         call(ufunc, cell, *(Scalar(picked(x, fixed)) for x in values), out=cell, casting="unsafe")
 
-    for_each(points.shape, range(len(points.shape)), update)
+    _along(points.shape, range(len(points.shape)), update)

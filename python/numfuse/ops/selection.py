@@ -1,4 +1,4 @@
-"""Choosing, finding, taking and putting elements."""
+"""Choosing, finding and taking elements."""
 
 from __future__ import annotations
 
@@ -13,41 +13,35 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import BOOL, INT64, Value
 from numfuse.ops import layout
-from numfuse.ops.array import Array, Tensor, allocate, array_or_scalar, new_array, refs_of
+from numfuse.ops.array import Array, Tensor, allocate, new_array, refs_of
 from numfuse.ops.conversion import (
     asarray,
-    assigned_value,
     check_cast,
     is_scalar,
     operand,
     result_type,
     sizes_of,
     tensor,
-    to_mask,
-    weak_type,
     wrapped_value,
 )
-from numfuse.ops.creation import copy_into, positions
-from numfuse.ops.overlap import leave_uncopied_overlap_to_numpy
+from numfuse.ops.creation import positions
 from numfuse.ops.python_numbers import from_index
-from numfuse.ops.rearranging import flattened, placed, reshaped
-from numfuse.ops.registry import attribute, implements, lookup, xp
+from numfuse.ops.rearranging import flattened, placed
+from numfuse.ops.registry import implements, lookup, xp
 from numfuse.ops.sizes import (
     at_most_value,
     broadcast_shapes,
     require,
-    require_equal,
-    smaller,
     stretch,
     to_axis,
 )
 from numfuse.ops.subscripts import checked_indices, true_positions
-from numfuse.ops.tracing import Traced, Unsupported, builder
+from numfuse.ops.tracing import Unsupported, builder
 from numfuse.ops.ufuncs import deliver, spread
-from numfuse.ops.values import cast, fail, leave_to_python_if, prim, run_in_python_unless
+from numfuse.ops.values import cast, fail, prim
 
 
-def _truths(obj: Any) -> Value:
+def truths_of(obj: Any) -> Value:
     return cast(tensor(obj).read(), BOOL)
 
 
@@ -61,17 +55,15 @@ def where(condition: Any, /, *choices: Any) -> Any:
     dtype = result_type(*operands)
     shape = broadcast_shapes(mask.sizes, *map(sizes_of, operands))
     values = [
-        spread(x, shape) for x in (_truths(mask), *(wrapped_value(x, dtype) for x in operands))
+        spread(x, shape) for x in (truths_of(mask), *(wrapped_value(x, dtype) for x in operands))
     ]
     return new_array(prim.select(*values), layout.common_order(shape, refs_of(mask, *operands)))
 
 
 @implements(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
-    conditions, choices = (
-        [tensor(c) for c in condlist],
-        [operand(x) for x in (*choicelist, default)],
-    )
+    conditions = [tensor(c) for c in condlist]
+    choices = [operand(x) for x in (*choicelist, default)]
     if not conditions or len(conditions) != len(choices) - 1:
         fail(ValueError("list of cases must be same length as list of conditions, and not empty"))
     if any(condition.dtype != BOOL for condition in conditions):
@@ -133,7 +125,7 @@ def side_by_side(columns: Sequence[Value]) -> tuple[Array, ...]:
 
 @implements(np.nonzero, method="nonzero")
 def nonzero(a: Any) -> tuple[Array, ...]:
-    mask = _truths(a)
+    mask = truths_of(a)
     if not mask.shape:
         fail(ValueError("Calling nonzero on 0d arrays is not allowed."))
     return side_by_side(true_positions(mask))
@@ -141,18 +133,18 @@ def nonzero(a: Any) -> tuple[Array, ...]:
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Array:
-    return new_array(true_positions(flattened(_truths(a)))[0])
+    return new_array(true_positions(flattened(truths_of(a)))[0])
 
 
 @implements(np.argwhere)
 def argwhere(a: Any) -> Any:
-    mask = _truths(a)
+    mask = truths_of(a)
     if not mask.shape:
         raise Unsupported("np.argwhere does not compile for a scalar")
     return xp.array([new_array(column) for column in true_positions(mask)]).T
 
 
-def _places(indices: Any, n: Index, mode: str) -> Value:
+def places_in(indices: Any, n: Index, mode: str) -> Value:
     """Indices into an axis of size `n`, under the `mode` of `take` and `put`."""
     given = indices if isinstance(indices, Array) else asarray(indices, INT64)
     check_cast(given.dtype, INT64, "same_kind")
@@ -171,7 +163,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     x = tensor(a).read()
     x = flattened(x) if axis is None or not x.shape else x
     axis = 0 if axis is None else to_axis(axis, len(x.shape))
-    places = _places(indices, x.shape[axis], mode)
+    places = places_in(indices, x.shape[axis], mode)
     shape = (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :])
     counts = [positions(shape, k) for k in range(len(shape))]
     counts[axis : axis + len(places.shape)] = [placed(places, axis, shape)]
@@ -219,24 +211,6 @@ def extract(condition: Any, arr: Any) -> Tensor:
     return take(arr, flatnonzero(condition))
 
 
-def _destination(a: Any) -> Array:
-    if not isinstance(a, Array):
-        fail(TypeError("the destination must be an array"))
-    a.check_writable()
-    return a
-
-
-def _cycled(values: Any, a: Array, counts: Value) -> Value:
-    """The items numbered `counts` of `values`, which repeat without end."""
-    x = flattened(assigned_value(values, a.dtype, checks_scalars=False))
-    require(at_most_value(1, x.shape[0]), None, "there are no values to put")
-    if x.shape == (1,):
-        return builder().reindex(x, [0], counts.shape)
-    return builder().gather(
-        x, [prim.remainder(counts, builder().index(algebra.maximum(x.shape[0], 1)))]
-    )
-
-
 def unravelled(flat: Value, shape: Shape) -> list[Value]:
     """The coordinates of flat positions that are known to lie within `shape`."""
     inner: list[Value] = []
@@ -245,112 +219,3 @@ def unravelled(flat: Value, shape: Shape) -> list[Value]:
         inner.insert(0, prim.remainder(flat, size))
         flat = prim.quotient(flat, size)
     return [flat, *inner] if shape else []
-
-
-def _put_flat(a: Array, places: Value, values: Any) -> None:
-    x = _cycled(values, a, positions(places.shape))
-    target = a if a.ndim else a[None]
-    builder().scatter(target.ref, unravelled(places, target.sizes), x)
-
-
-def _all_inside(indices: Any, n: Index) -> None:
-    """NumPy writes the elements before a bad index, which is left to the Python function."""
-    x, size = tensor(indices), from_index(n)
-    run_in_python_unless(xp.all((x >= -size) & (x < size)).read(), "an index is out of bounds")
-
-
-@implements(np.put, method="put")
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    size = algebra.product(_destination(a).sizes)
-    if mode == "raise":
-        _all_inside(ind, size)
-    _put_flat(a, flattened(_places(ind, size, mode)), v)
-
-
-def _mask_like(a: Array, mask: Any) -> Value:
-    truths = _truths(mask)
-    message = "mask and data must be the same size"
-    require_equal(algebra.product(truths.shape), algebra.product(a.sizes), message)
-    return reshaped(truths, a.sizes)
-
-
-@implements(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    truths = _mask_like(_destination(a), mask)
-    if isinstance(values, Array):
-        check_cast(values.dtype, a.dtype, "safe")
-    counts = reshaped(positions((algebra.product(a.sizes),)), a.sizes)
-    a.write(prim.select(truths, _cycled(values, a, counts), a.read()))
-
-
-@implements(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
-    truths = _mask_like(_destination(arr), mask)
-    if isinstance(vals, Array):
-        check_cast(vals.dtype, arr.dtype, "safe")
-    _put_flat(arr, true_positions(flattened(truths))[0], vals)
-
-
-@implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    target, x = _destination(dst), operand(src)
-    check_cast(result_type(x, target) if weak_type(x) else x.dtype, target.dtype, casting)
-    mask = to_mask(where)
-    if mask is None:
-        leave_uncopied_overlap_to_numpy(target, x)
-        copy_into(target, x)
-        return
-    selected = stretch(mask.read(), target.sizes)
-    if isinstance(x, Array):
-        # Elements that are masked off are not cast, and so raise no flag.
-        x = new_array(prim.select(selected, stretch(x.read(), target.sizes), 0))
-    fresh = copy_into(allocate(target.dtype, target.sizes), x)
-    target.write(prim.select(selected, fresh.read(), target.read()))
-
-
-@implements(method="fill")
-def fill(a: Tensor, value: Any) -> None:
-    x = assigned_value(value, a.dtype)
-    leave_to_python_if(bool(x.shape), "an array is filled with a sequence")
-    _destination(asarray(a)).write(x)
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
-    if _destination(a).ndim < 2:
-        fail(ValueError("array must be at least 2-d"))
-    for n in a.sizes[1:] if a.ndim > 2 else ():
-        require_equal(n, a.sizes[0], "All dimensions of input must be of equal length")
-    shape = (smaller(*a.sizes[:2]),)
-    a.viewed(algebra.dims(shape) * a.ndim, shape).write(_cycled(val, a, positions(shape)))
-
-
-class Flat(Traced):
-    """`a.flat`, for subscripts."""
-
-    def __init__(self, a: Array) -> None:
-        self._array = a
-
-    @property
-    def python_type(self) -> type:
-        return np.flatiter
-
-    def _positions(self, key: Any) -> Any:
-        if isinstance(key, tuple) or key is None:
-            raise Unsupported("a.flat compiles with one integer, slice or array as its subscript")
-        return xp.arange(self._array.size)[key]
-
-    def __getitem__(self, key: Any) -> Any:
-        return take(self._array, key if weak_type(key) is int else self._positions(key))
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        places = self._positions(key).read()
-        if not places.shape:
-            value = array_or_scalar(assigned_value(value, self._array.dtype))
-            leave_to_python_if(value.ndim > 0, "an element is set to a sequence")
-        _put_flat(_destination(self._array), flattened(places), value)
-
-
-@attribute("flat")
-def flat(a: Tensor) -> Flat:
-    return Flat(asarray(a))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra, folding
+from numfuse.hlo.index_maps import inverse
 from numfuse.hlo.ir import INT64, DType, Value
-from numfuse.ops import layout
 from numfuse.ops.array import Tensor, array_or_scalar
 from numfuse.ops.conversion import is_concrete, tensor
 from numfuse.ops.reductions import accumulator_dtype, combine, finish, mask_for, reduced
@@ -87,20 +87,8 @@ def mean(
     return finish(cast(average, result_dtype), a, axes, out, keepdims)
 
 
-@implements(np.var, method="var")
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-) -> Tensor:
-    a = tensor(a)
-    axes, mask = to_axes(axis, a.ndim), mask_for(a, where)
-    total_dtype = _statistic_dtype(a, dtype, None)
+def _variance(a: Tensor, axes: Sequence[int], dtype: Any, out: Any, ddof: Any, where: Any) -> Value:
+    mask, total_dtype = mask_for(a, where), _statistic_dtype(a, dtype, None)
     deviation = xp.subtract(a, mean(a, axes, total_dtype, keepdims=True, where=where))
     if deviation.dtype.kind == "c":
         squares = xp.square(deviation.real) + xp.square(deviation.imag)
@@ -112,24 +100,31 @@ def var(
         lost = tensor(ddof).read()
         common = np.result_type(lost.dtype, INT64)
         count = _all_positive(prim.subtract(cast(count, common), cast(lost, common)))
-    return finish(_divided(total, count), a, axes, out, keepdims)
+    return _divided(total, count)
 
 
-@implements(np.std, method="std")
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-) -> Any:
-    variance = var(a, axis, dtype, out, ddof, keepdims, where=where)
-    if variance.dtype.kind not in "fc":
-        raise Unsupported("a standard deviation with an integer dtype does not compile")
-    return xp.sqrt(variance, out=out)
+def _define_spread(function: Any, is_root: bool) -> None:
+    @implements(function, method=function.__name__)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+        *,
+        where: Any = True,
+    ) -> Any:
+        a = tensor(a)
+        axes = to_axes(axis, a.ndim)
+        variance = finish(_variance(a, axes, dtype, out, ddof, where), a, axes, out, keepdims)
+        if is_root and variance.dtype.kind not in "fc":
+            raise Unsupported("a standard deviation with an integer dtype does not compile")
+        return xp.sqrt(variance, out=out) if is_root else variance
+
+
+_define_spread(np.var, is_root=False)
+_define_spread(np.std, is_root=True)
 
 
 @implements(np.average)
@@ -160,4 +155,4 @@ def _aligned_weights(a: Tensor, w: Tensor, axes: Sequence[int] | None) -> Any:
         fail(error("the shape of the weights must match that of the array along the axes given"))
     for n, axis in zip(w.sizes, own, strict=True):
         require(equal_value(n, a.sizes[axis]), error, "the weights do not match the array")
-    return xp.expand_dims(xp.transpose(w, layout.inverse(own)), tuple(set(range(a.ndim)) - {*own}))
+    return xp.expand_dims(xp.transpose(w, inverse(own)), tuple(set(range(a.ndim)) - {*own}))

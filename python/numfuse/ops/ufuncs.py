@@ -104,11 +104,8 @@ def to_outs(out: Any, count: int) -> tuple[Array | None, ...]:
     """An `out=` argument."""
     outs = out if isinstance(out, tuple) else (out,) * (count if out is None else 1)
     if len(outs) != count:
-        fail(
-            (ValueError if isinstance(out, tuple) else TypeError)(
-                "'out' needs one entry per output"
-            )
-        )
+        error = ValueError if isinstance(out, tuple) else TypeError
+        fail(error("'out' needs one entry per output"))
     for item in outs:
         if item is not None and not isinstance(item, Array):
             fail(TypeError("return arrays must be of ArrayType"))

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.lib import stride_tricks
 
 from numfuse.hlo import algebra
+from numfuse.hlo.index_maps import fixing, transposition
 from numfuse.hlo.ir import RefType
 from numfuse.ops import layout, python_ints, sizes
 from numfuse.ops.array import Array, Scalar, Tensor
 from numfuse.ops.conversion import asarray
 from numfuse.ops.python_numbers import from_index, static_int, to_index
-from numfuse.ops.rearranging import fixing, transposition
 from numfuse.ops.registry import attribute, implements
 from numfuse.ops.sizes import at_most_value, larger, require, smaller, to_axes, to_axis, to_sequence
 from numfuse.ops.tracing import Unsupported, builder

@@ -10,7 +10,7 @@ import numpy as np
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import INT64, Module, Op, Value
-from numfuse.hlo.primitives import FLAGS, identity
+from numfuse.hlo.primitives import ALL_FLAGS, identity
 from numfuse.passes.groups import Groups, Tally
 from numfuse.passes.intervals import Intervals
 from numfuse.passes.rewriter import Rewriter, contains, is_counted
@@ -64,7 +64,7 @@ class _Grouper(Rewriter):
         )
         with self.inside(self.errstate_block()) as block:
             histograms.fill()
-        self.errstate(sum(FLAGS.values()), block, (), ())
+        self.errstate(ALL_FLAGS, block, (), ())
         self._lookups.update((x, (table, groups.trip)) for x, table in histograms.tables.items())
         return self.copy(op)
 

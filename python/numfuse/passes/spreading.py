@@ -11,7 +11,7 @@ from numfuse.hlo.aliasing import root, root_and_map, written_refs
 from numfuse.hlo.blocks import Block
 from numfuse.hlo.builder import view_strides
 from numfuse.hlo.ir import INT64, MAX_SIZE, Op, Value, mentioned
-from numfuse.hlo.primitives import FLAGS, PRIMITIVES, is_harmless
+from numfuse.hlo.primitives import ALL_FLAGS, PRIMITIVES, is_harmless
 from numfuse.passes.rewriter import Rewriter
 
 # Ops on one path to a condition, which keeps the extra pass over the data cheap. An estimate.
@@ -66,7 +66,7 @@ class Spreader:
             return build()
         with b.inside(b.errstate_block()) as block:
             ok = build()
-        return b.errstate(sum(FLAGS.values()), block, [ok], [ok.type])[0]
+        return b.errstate(ALL_FLAGS, block, [ok], [ok.type])[0]
 
     def of_whole_array(self, ok: Value) -> Callable[[], Value] | None:
         """A limit on the elements of each trip's slice holds if it does for the whole vector.

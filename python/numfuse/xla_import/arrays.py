@@ -14,6 +14,7 @@ from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.blocks import Block
 from numfuse.hlo.builder import Builder, composes, view_strides
+from numfuse.hlo.index_maps import fixing, inverse, reshaping
 from numfuse.hlo.ir import INT64, DType, Value, mentioned
 from numfuse.hlo.primitives import PRIMITIVES
 from numfuse.hlo.terms import Term
@@ -25,7 +26,9 @@ Dims = tuple[int, ...]
 _MAX_WALKED = 2**60
 # Ops that `element` looks through, which bounds its work.
 _ELEMENT_DEPTH = 6
-_ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate", "maximum", "minimum"))
+_EXACT_SOURCES = ("index", "assume", "parameter")
+# On floats, XLA's ops of these names are the primitives. Most of a large module is made of them.
+ARITHMETIC = frozenset(("add", "subtract", "multiply", "divide", "negate", "maximum", "minimum"))
 
 
 def dims_of(x: Value) -> Dims:
@@ -41,24 +44,7 @@ def others(rank: int, *excluded: Sequence[int]) -> list[int]:
     return [axis for axis in range(rank) if not any(axis in axes for axes in excluded)]
 
 
-def ravel(index: Sequence[Index], dims: Sequence[int]) -> Index:
-    return algebra.dot(index, [math.prod(dims[k + 1 :]) for k in range(len(dims))])
-
-
-@functools.lru_cache(maxsize=1024)
-def _reshape_map(old: Dims, new: Dims) -> tuple[Index, ...]:
-    """Ravels and unravels only within each shortest run of axes that has the same size in both."""
-    index, result = algebra.dims(new), list[Index]()
-    start = end = 0
-    for stop in range(1, len(old) + 1):
-        size = math.prod(old[len(result) : stop])
-        while math.prod(new[start:end]) < size:
-            end += 1
-        if math.prod(new[start:end]) == size:
-            flat = ravel(index[start:end], new[start:end])
-            result += algebra.unravel(flat, old[len(result) : stop])
-            start = end
-    return tuple(result)
+_reshaping = functools.lru_cache(maxsize=1024)(reshaping)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,7 +79,7 @@ class ArrayBuilder(Builder):
     ) -> Value:
         """The commonest ops have nothing to fold, and finding that out is half of translating."""
         x, y = operands[0], operands[-1]
-        if name in _ARITHMETIC and x.type.dtype.kind == "f" and x.type.shape:
+        if name in ARITHMETIC and x.type.dtype.kind == "f" and x.type.shape:
             is_plain = x.type.shape == y.type.shape and not folding.splat_of(x)
             if is_plain and not folding.splat_of(y):
                 return self.emit(name, operands, (x.type,)).results[0]
@@ -118,11 +104,10 @@ class ArrayBuilder(Builder):
             return x
         if 0 in dims:
             return self.full(0, x.dtype, dims)
-        return self.reindex(x, _reshape_map(dims_of(x), tuple(dims)), dims)
+        return self.reindex(x, _reshaping(dims_of(x), tuple(dims)), dims)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
-        axes = sorted(range(len(order)), key=order.__getitem__)
-        return self.spread(x, axes, [dims_of(x)[axis] for axis in order])
+        return self.spread(x, inverse(order), [dims_of(x)[axis] for axis in order])
 
     def spread(self, x: Value, axes: Sequence[int], dims: Sequence[int]) -> Value:
         """Puts the axes of `x` at `axes`, and repeats it along the others and those of size 1."""
@@ -149,10 +134,8 @@ class ArrayBuilder(Builder):
 
     def line(self, ref: Value, axis: int, at: Index) -> Value:
         """The part of an array or a reference at one position of an axis, without that axis."""
-        dims = (*ref.shape[:axis], *ref.shape[axis + 1 :])
-        index = algebra.dims(dims)
         take = self.view if ref.is_ref else self.reindex
-        return take(ref, (*index[:axis], at, *index[axis:]), dims)
+        return take(ref, *fixing(ref.shape, {axis: at}))
 
     def element(self, x: Value, index: Sequence[int], depth: int = _ELEMENT_DEPTH) -> Value:
         """One element, from the scalars that it was made of if that is quickly seen."""
@@ -173,20 +156,6 @@ class ArrayBuilder(Builder):
                 return self.element(source, place, depth - 1)
         return self.reindex(x, index, ())
 
-    def for_each(self, dims: Sequence[int], body: Callable[[tuple[Index, ...]], object]) -> None:
-        """Runs `body` on each index, in C order."""
-
-        def nest(index: tuple[Index, ...]) -> None:
-            if len(index) == len(dims):
-                body(index)
-            elif dims[len(index)] == 1:
-                nest((*index, 0))
-            else:
-                self.repeat(dims[len(index)], lambda k: nest((*index, k)))
-
-        if 0 not in dims:
-            nest(())
-
     # Integers as expressions, so that the bounds of indices can be proved.
 
     def exact(self, x: Value) -> Index | None:
@@ -200,15 +169,9 @@ class ArrayBuilder(Builder):
             return int(op.attrs["value"]) if self.fits(int(op.attrs["value"]), INT64) else None
         if op and op.opcode == "reindex" and op.operands[0].opcode != "reindex":
             e = self.exact(op.operands[0])
-            is_short = e is not None and composes([e], op.attrs["map"])
-            return (
-                algebra.apply_map([e], op.attrs["map"])[0] if e is not None and is_short else None
-            )
-        if (
-            op
-            and op.opcode == "convert"
-            and op.operands[0].opcode in ("index", "assume", "parameter")
-        ):
+            if e is not None and composes([e], op.attrs["map"]):
+                return algebra.apply_map([e], op.attrs["map"])[0]
+        elif op and op.opcode == "convert" and op.operands[0].opcode in _EXACT_SOURCES:
             e = self.exact(op.operands[0])
             return e if e is not None and self.fits(e, x.dtype) else None
         return None

@@ -85,9 +85,8 @@ class _Parser(Scanner):
             entry = last if heading[1] else entry
             while self.match(_ATTRIBUTE):
                 self.value()
-        if (
-            declared and not entry
-        ):  # XLA always marks the entry of what it prints, and puts it last.
+        # XLA always marks the entry of what it prints, and puts it last.
+        if declared and not entry:
             raise self.unexpected("a computation that is marked ENTRY")
         entry = entry or last
         if declared:

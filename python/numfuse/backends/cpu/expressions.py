@@ -19,10 +19,9 @@ from numfuse.backends.primitives import Number
 from numfuse.backends.x86 import select_by_comparison
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Apply, Atom, Index, Shape, Symbol
-from numfuse.hlo.primitives import FLAGS
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.loops.nodes import Buffer, Node, is_quiet, may_signal
 
-ALL_FLAGS = sum(FLAGS.values())
 # Python floats within this range, and its reciprocal, raise no flag in + - * /.
 _HARMLESS = 1e150
 

@@ -7,13 +7,13 @@ from contextlib import ExitStack
 
 from numfuse.backends.cpu import prefetching
 from numfuse.backends.cpu.accumulators import Accumulator, across_lanes
-from numfuse.backends.cpu.expressions import ALL_FLAGS
 from numfuse.backends.cpu.statements import Statements
 from numfuse.backends.cpu.unit import Unit
 from numfuse.backends.llvm_builder import I32, I64, Function, Type, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
 from numfuse.hlo.ir import MAX_SIZE
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.loops import cost, dependence, ir, lanes, nodes
 from numfuse.loops.ir import Body, For
 from numfuse.loops.nests import slope

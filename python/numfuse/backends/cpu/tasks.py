@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numfuse.backends.cpu import bounds, memory
-from numfuse.backends.cpu.expressions import ALL_FLAGS, Storage
+from numfuse.backends.cpu.expressions import Storage
 from numfuse.backends.cpu.loops import Loops
 from numfuse.backends.cpu.unit import Status
 from numfuse.backends.llvm_builder import I1, I32, I64, PTR, VOID, Function, Value
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Atom, Index
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.loops import cost, nodes, threads
 from numfuse.loops.ir import Check, For, as_one, walk
 from numfuse.loops.nodes import Buffer

@@ -12,7 +12,8 @@ from numfuse.ops import layout
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray, check_cast, operand, result_type, sizes_of
 from numfuse.ops.creation import copy_into
-from numfuse.ops.library.control import along, axis_in_shape
+from numfuse.ops.indexing import along
+from numfuse.ops.library.control import axis_in_shape
 from numfuse.ops.python_numbers import static_int
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most_value, require, require_equal, to_axes, to_axis
@@ -40,7 +41,7 @@ def diff(
         x = xp.concatenate([p if p.ndim else xp.broadcast_to(p, border) for p in pieces], axis)
     difference = xp.not_equal if x.dtype == BOOL else xp.subtract
     for _ in range(times):
-        x = difference(along(x, axis, _TAIL), along(x, axis, _HEAD))
+        x = difference(x[along(axis, _TAIL)], x[along(axis, _HEAD)])
     return x
 
 
@@ -127,7 +128,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
         dx = diff(x)[(..., *[None] * (heights.ndim - 1 - k))]
     elif x is not None:
         dx = diff(x, axis=axis)
-    return (operand(dx) * (along(heights, k, _TAIL) + along(heights, k, _HEAD)) / 2.0).sum(axis)
+    return (operand(dx) * (heights[along(k, _TAIL)] + heights[along(k, _HEAD)]) / 2.0).sum(axis)
 
 
 @implements(np.unwrap)
@@ -145,6 +146,6 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     wrapped = xp.where((wrapped == -half) & (jumps > 0), half, wrapped)
     fixes = xp.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
     result = phases.astype(dtype)
-    tail = along(result, to_axis(axis, phases.ndim), _TAIL)
+    tail = result[along(to_axis(axis, phases.ndim), _TAIL)]
     tail += fixes.cumsum(axis)
     return result

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.primitives import FLAGS
+from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.ops.array import Tensor
 from numfuse.ops.conversion import tensor
 from numfuse.ops.python_numbers import static_int
@@ -39,12 +39,7 @@ def without_warnings() -> Iterator[None]:
         # The checks inside are dropped with the block, and one may have come first.
         run_in_python_unless(b.constant(False), "the arguments are invalid")
         raise
-    b.errstate(sum(FLAGS.values()), body, (), ())
-
-
-def along(a: Tensor, axis: int, key: Any) -> Any:
-    """`a` subscripted with `key` on one axis."""
-    return a[(*[slice(None)] * axis, key)]
+    b.errstate(ALL_FLAGS, body, (), ())
 
 
 def axis_in_shape(axis: Any, a: Tensor) -> int:

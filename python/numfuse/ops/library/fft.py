@@ -9,7 +9,7 @@ import numpy as np
 
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, MAX_SIZE
-from numfuse.ops import layout
+from numfuse.ops import indexing, layout
 from numfuse.ops.array import Array, Scalar, allocate, new_array
 from numfuse.ops.conversion import asarray, tensor
 from numfuse.ops.creation import positions
@@ -105,7 +105,7 @@ def _gradient(name: str, axis: int, norm: str, g: Any, y: Any, a: Array, count: 
     if found.sizes == a.sizes:
         return found, None
     result = xp.zeros(a.shape, found.dtype)
-    shared = (*[slice(None)] * axis, slice(from_index(smaller(found.sizes[axis], a.sizes[axis]))))
+    shared = indexing.along(axis, slice(from_index(smaller(found.sizes[axis], a.sizes[axis]))))
     result[shared] = found[shared]
     return result, None
 

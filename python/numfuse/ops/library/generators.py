@@ -29,6 +29,7 @@ from numfuse.ops.values import FLOAT64
 
 # NumPy accepts probabilities whose sum is within about 1.5e-8 of 1. Near that, it decides itself.
 _SUM_TOLERANCE = 1e-8
+_SINGLE_TOLERANCE = 1e-4  # Likewise for float32, where its limit is 3.5e-4.
 
 
 def _intervals(generator: Any, tops: Any, size: Any) -> list[int]:
@@ -94,7 +95,7 @@ def _chosen_positions(source: Source, n: Index, size: Any, replace: bool, p: Any
         raise Unsupported("the probabilities of a choice must be a real vector")
     require(equal_value(chances.sizes[0], n), ValueError, "a and p must have same size")
     totals = chances.astype(FLOAT64).cumsum()
-    tolerance = 1e-4 if chances.dtype == np.float32 else _SUM_TOLERANCE
+    tolerance = _SINGLE_TOLERANCE if chances.dtype == np.float32 else _SUM_TOLERANCE
     is_valid = xp.all(chances >= 0) & (abs(totals[-1] - 1) < tolerance)
     require_all(is_valid, None, "the probabilities may be invalid")
     return asarray(places_in_sorted(totals / totals[-1], source.fractions(shape), "right"))

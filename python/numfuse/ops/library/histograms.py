@@ -233,13 +233,9 @@ def histogram2d(
     if _samples(x).ndim != 1 or _samples(y).ndim != 1:
         raise Unsupported("np.histogram2d compiles for coordinates of one dimension")
     points = xp.array([x, y])
-    length = (
-        0
-        if _is_count(bins)
-        else static_int(bins.length())
-        if isinstance(bins, Array)
-        else len(bins)
-    )
+    length = 0
+    if not _is_count(bins):
+        length = static_int(bins.length()) if isinstance(bins, Array) else len(bins)
     if length == 1 or (range is not None and len(range) != 2):
         raise Unsupported("np.histogram2d compiles with bins and ranges for both axes")
     place: Any = 0

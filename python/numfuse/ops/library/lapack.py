@@ -11,11 +11,11 @@ from numpy.linalg import LinAlgError
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Shape
 from numfuse.hlo.ir import DType
-from numfuse.ops import layout
 from numfuse.ops.array import Array, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import unwrapped
 from numfuse.ops.library.routines import LINALG, call_gufunc, in_memory
+from numfuse.ops.products import stack_order
 from numfuse.ops.sizes import equal_value, require
 from numfuse.ops.values import FLOAT16, FLOAT64, fail
 
@@ -51,10 +51,7 @@ def square_matrices(obj: Any) -> Array:
 def output(dtype: DType, core: Shape, like: Array) -> Array:
     """A new array with one item of shape `core` for each matrix of `like`, in the same order."""
     batch = like.sizes[:-2]
-    corners = len(batch) > 1 and 0 not in like.sizes
-    stacks = [like.viewed((*algebra.dims(batch), 0, 0), batch).ref] if corners else []
-    order = (*layout.common_order(batch, stacks), *range(len(batch), len(batch) + len(core)))
-    return allocate(dtype, (*batch, *core), order)
+    return allocate(dtype, (*batch, *core), stack_order(batch, len(batch) + len(core), like))
 
 
 def run(

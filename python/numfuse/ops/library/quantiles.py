@@ -15,7 +15,7 @@ from numfuse.ops.conversion import asarray, is_python_number
 from numfuse.ops.library import networks
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
 from numfuse.ops.library.sorting import sorted_lines
-from numfuse.ops.rearranging import permuted, reshaped
+from numfuse.ops.rearranging import grouped
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most, to_axes
 from numfuse.ops.tracing import Unsupported
@@ -35,11 +35,8 @@ class _Ranked:
         if a.dtype.kind == "c":
             raise Unsupported("medians and quantiles of complex numbers do not compile")
         self.axes = to_axes(axis, a.ndim)
-        kept = [k for k in range(a.ndim) if k not in self.axes]
-        length = algebra.product(a.sizes[k] for k in self.axes)
         leave_empty_to_numpy(algebra.product(a.sizes))
-        shape = (*(a.sizes[k] for k in kept), length)
-        lines = reshaped(permuted(a.read(), [*kept, *self.axes]), shape)
+        lines = grouped(a.read(), *([k] for k in range(a.ndim) if k not in self.axes), self.axes)
         self._skips_nan = skips_nan and a.dtype.kind == "f"
         self._ranks: list[Array] = []
         if networks.suits(lines) and not self._skips_nan:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from numfuse.hlo import algebra
 from numfuse.ops.array import Array, allocate, new_array
 from numfuse.ops.conversion import asarray, is_scalar, result_type
 from numfuse.ops.library.control import axis_in_shape
 from numfuse.ops.products import matrix_product
 from numfuse.ops.python_numbers import static_int
-from numfuse.ops.rearranging import permuted, reshaped
+from numfuse.ops.rearranging import grouped, reshaped
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import (
     broadcast_shapes,
@@ -42,16 +41,13 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     )
     if len(first) != len(second):
         fail(ValueError("shape-mismatch for sum"))
-    inner = algebra.product(
+    for i, j in zip(first, second, strict=True):
         require_equal(x.sizes[i], y.sizes[j], "shape-mismatch for sum: {} and {}")
-        for i, j in zip(first, second, strict=True)
-    )
     rows = [k for k in range(x.ndim) if k not in first]
     columns = [k for k in range(y.ndim) if k not in second]
-    height, width = [x.sizes[k] for k in rows], [y.sizes[k] for k in columns]
-    left = reshaped(permuted(x.read(), [*rows, *first]), (algebra.product(height), inner))
-    right = reshaped(permuted(y.read(), [*second, *columns]), (inner, algebra.product(width)))
-    return new_array(reshaped(matrix_product(left, right, result_type(x, y)), (*height, *width)))
+    left, right = grouped(x.read(), rows, first), grouped(y.read(), second, columns)
+    shape = (*(x.sizes[k] for k in rows), *(y.sizes[k] for k in columns))
+    return new_array(reshaped(matrix_product(left, right, result_type(x, y)), shape))
 
 
 @implements(np.kron)

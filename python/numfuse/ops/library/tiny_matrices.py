@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numfuse.hlo.algebra import Index
+from numfuse.hlo.algebra import Index, Shape
+from numfuse.hlo.index_maps import fixing
 from numfuse.hlo.ir import BOOL, DType, Value
 from numfuse.ops.array import Array, allocate
-from numfuse.ops.rearranging import fixing, picked
-from numfuse.ops.scans import for_each
+from numfuse.ops.rearranging import picked
 from numfuse.ops.tracing import builder
 from numfuse.ops.values import FLOAT64, cast, prim
 
@@ -190,11 +190,12 @@ def inline_else(
     values = [x.read() for x in inputs]
     plain = allocate(BOOL, batch)
 
-    def one(place: dict[int, Index]) -> None:
+    def one(index: Shape) -> None:
+        place = dict(enumerate(index))
         readers = [reader(picked(x, place)) for x in values]
         ok = inline(*readers, result.viewed(*fixing(result.sizes, place)))
         plain.viewed(*fixing(batch, place)).write(ok)
 
-    for_each(batch, range(len(batch)), one)
+    b.for_each(batch, one)
     all_plain = b.reduce(plain.read(), "bit_and", range(len(batch))) if batch else plain.read()
     b.branch(prim.bit_not(all_plain), lambda: result.write(library().read()))

@@ -2,6 +2,7 @@
 
 from numfuse.xla_import.rules import (  # noqa: F401
     control,
+    conversions,
     convolution,
     custom_calls,
     elementwise,

@@ -15,7 +15,7 @@ from numfuse.hlo.builder import MAX_TRIPS
 from numfuse.hlo.ir import INT64, Value
 from numfuse.xla_import.errors import Invalid, require
 from numfuse.xla_import.induction import Bound, Conjunction, Linear, Summaries, leaf
-from numfuse.xla_import.shapes import PRED, S32, ArrayShape, ElementType, leaves, rebuilt
+from numfuse.xla_import.shapes import PRED, S32, U64, ArrayShape, ElementType, leaves, rebuilt
 from numfuse.xla_import.syntax import Computation, Instruction
 from numfuse.xla_import.translator import RULES, Tensor, Translator, require_shape, rule, shape_of
 
@@ -53,11 +53,7 @@ class _Loop:
         total: Index = e.constant
         for k, factor in e.terms.items():
             x = self.initial[k]
-            if (
-                x.type is not kind
-                or x.dims
-                or (kind.name == "u64" and self.t.exact(x.value) is None)
-            ):
+            if x.type is not kind or x.dims or (kind is U64 and self.t.exact(x.value) is None):
                 return None
             total += factor * folding.index_of(self.t.widened(x.value))
         return total if self.t.fits(total, kind.carrier) else None
@@ -71,10 +67,8 @@ class _Loop:
             counters = [k for k in moving.terms if k not in self.fixed]
             if len(counters) != 1 or counters[0] not in self.steps:
                 continue
-            kind, step = (
-                self.initial[counters[0]].type,
-                self.steps[counters[0]] * moving.terms[counters[0]],
-            )
+            (k,) = counters
+            kind, step = self.initial[k].type, self.steps[k] * moving.terms[k]
             start, end = self._at_first(moving, kind), self._invariant(limit, kind)
             if start is None or end is None or step * sign <= 0:
                 continue
@@ -110,11 +104,7 @@ class _Loop:
     def _unrolled_trips(self) -> int:
         """0 if it stays a loop."""
         count, opcodes = self.count, self.body.opcodes
-        if (
-            not self.is_counted
-            or not isinstance(count, int)
-            or not 0 < count <= _MAX_UNROLLED_TRIPS
-        ):
+        if not (self.is_counted and isinstance(count, int) and 0 < count <= _MAX_UNROLLED_TRIPS):
             return 0
         is_pointwise = all(name in RULES and RULES[name].is_pointwise for name in opcodes - _MOVES)
         are_integers = all(x.type.kind in "biu" for x in self.initial)
@@ -124,8 +114,8 @@ class _Loop:
     def translate(self) -> Any:
         state: list[Any] = self.initial
         starts = self._goes_on(state)
-        if self._unrolled_trips():
-            for _ in range(self._unrolled_trips()):
+        if trips := self._unrolled_trips():
+            for _ in range(trips):
                 state = self._trip(state)
         else:
             state = self._rolled(starts)

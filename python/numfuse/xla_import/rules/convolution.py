@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
+from numfuse.hlo.index_maps import inverse
 from numfuse.hlo.ir import INT64, Value
 from numfuse.hlo.terms import Term
+from numfuse.xla_import import routines
 from numfuse.xla_import.arrays import Dims, dims_of, replaced
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules import products, windows
@@ -46,10 +47,8 @@ def _orders(i: Instruction, rank: int) -> list[list[int]]:
 def convolution(t: Translator, i: Instruction, lhs: Tensor, rhs: Tensor) -> Tensor:
     require(lhs.rank == rhs.rank, f"{lhs} and {rhs} must have the same number of axes")
     *orders, result_order = _orders(i, lhs.rank)
-    kind, axes = (
-        lhs.type if i.shape is None else i.array.type,
-        windows.read_windows(i, lhs.rank - 2),
-    )
+    kind = lhs.type if i.shape is None else i.array.type
+    axes = windows.read_windows(i, lhs.rank - 2)
     x, w = map(t.transpose, products.factors(t, kind, lhs, rhs), orders)
     (batch, *sizes, channels), (*taps, inputs, outputs) = dims_of(x), dims_of(w)
     by_feature, by_batch = (i.integer(f"{name}_group_count", 1) for name in ("feature", "batch"))
@@ -76,7 +75,7 @@ def convolution(t: Translator, i: Instruction, lhs: Tensor, rhs: Tensor) -> Tens
         is_wide = outputs // groups >= _MIN_PRODUCT_WIDTH or (groups == 1 and inputs > 2)
         convolve = _by_routine if is_wide and x.dtype.kind == "f" and len(axes) <= 3 else _by_loops
         y = t.reshape(convolve(t, x, w, axes, (*dims[:-1], groups, outputs // groups)), dims)
-    y = t.transpose(y, np.argsort(result_order).tolist())
+    y = t.transpose(y, inverse(result_order))
     return t.tensor(t.term(y), kind)
 
 
@@ -127,8 +126,6 @@ def _subsampled(t: Translator, ref: Value, ranges: dict[int, range]) -> Value:
 
 
 def _by_routine(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims: Dims) -> Value:
-    from numfuse.ops.convolution import conv2d_routine
-
     if len(axes) == 3:
         x, w = _with_depth_as_channels(t, x, w, axes[0])
         flat = (dims[0] * dims[1], *dims[2:])
@@ -144,10 +141,10 @@ def _by_routine(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims:
     out = t.new_array(x.dtype, (*shape[:-2], math.prod(shape[-2:])))
     *pixel, group, channel = algebra.dims(shape)
     grouped = t.view(out, [*pixel, group * shape[-1] + channel], shape)
-    routine = conv2d_routine(f"xla_conv2d_f{8 * x.dtype.itemsize}")
+    routine = routines.conv2d(x.dtype)
 
-    def convolve(phases: Sequence[_Phase], group: Index) -> None:
-        image, taps, pixels = (t.line(ref, 3, group) for ref in (images, filters, grouped))
+    def convolve(phases: Sequence[_Phase], group: Sequence[Index]) -> None:
+        image, taps, pixels = (t.line(ref, 3, *group) for ref in (images, filters, grouped))
         taps = _subsampled(t, taps, {k: phase.taps for k, phase in enumerate(phases)})
         pixels = _subsampled(t, pixels, {k + 1: phase.pixels for k, phase in enumerate(phases)})
         if 0 in taps.shape:
@@ -157,7 +154,7 @@ def _by_routine(t: Translator, x: Value, w: Value, axes: Sequence[Window], dims:
             t.call(routine, [image, taps, geometry, pixels], [3])
 
     for phases in itertools.product(*map(_phases, axes, shape[1:3])):
-        t.for_each(dims[-2:-1], lambda index, phases=phases: convolve(phases, index[0]))  # type: ignore[misc]
+        t.for_each(dims[-2:-1], functools.partial(convolve, phases))
     return t.reshape(t.load(out), dims)
 
 

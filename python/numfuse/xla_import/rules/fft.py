@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from numfuse.hlo.index_maps import inverse
 from numfuse.hlo.ir import Value
+from numfuse.xla_import import routines
 from numfuse.xla_import.arrays import dims_of, others
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.shapes import TYPES, ElementType
@@ -11,8 +13,6 @@ from numfuse.xla_import.translator import Tensor, Translator, require_kind, rule
 
 
 def _along(t: Translator, x: Value, name: str, axis: int, points: int, kind: ElementType) -> Value:
-    from numfuse.ops.library.routines import FFT, gufunc_routine
-
     order = [*others(len(x.shape), [axis]), axis]
     source = t.in_memory(t.transpose(x, order))
     batch = dims_of(source)[:-1]
@@ -20,8 +20,8 @@ def _along(t: Translator, x: Value, name: str, axis: int, points: int, kind: Ele
     factor = t.copy_of(t.constant(1 / points if name[0] == "i" else 1, kind.part.carrier))
     refs = [source, t.view(factor, (), batch), out]
     loop = name + ("_n_odd" if points % 2 else "_n_even") * (name == "rfft")
-    t.call(gufunc_routine(FFT, loop, "".join(ref.dtype.char for ref in refs), False), refs, [2])
-    return t.transpose(t.load(out), [order.index(k) for k in range(len(order))])
+    t.call(routines.fft(loop, refs), refs, [2])
+    return t.transpose(t.load(out), inverse(order))
 
 
 @rule("fft", "fft_type fft_length")

@@ -140,7 +140,7 @@ def eig(t: Translator, i: Instruction, a: Tensor) -> Any:
     require(_option(i, "compute_left", "VN") == "N", "left eigenvectors are not supported")
     kind, wide, is_real = TYPES[f"c{2 * a.type.part.bits}"], TYPES["c128"], a.type.kind == "f"
     matrix, is_odd = _finite(t, a)
-    matrix = t.convert(matrix, np.result_type(matrix.dtype, np.float64))
+    matrix = _doubled(t, matrix)
     if _option(i, "compute_right", "VN") == "V":
         w, v = _outputs(t, "eig", matrix, (wide, a.dims[-1:]), (wide, a.dims[-2:]))
         v = t.tensor(t.number(v), kind)
@@ -152,7 +152,7 @@ def eig(t: Translator, i: Instruction, a: Tensor) -> Any:
 
 
 def _doubled(t: Translator, x: Value) -> Value:
-    """NumPy has the loops of QR in double precision alone."""
+    """NumPy has the loops of `eig` and QR in double precision alone."""
     return t.convert(x, np.result_type(x.dtype, np.float64))
 
 

@@ -10,6 +10,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
 from numfuse.hlo.terms import Term
+from numfuse.xla_import import routines
 from numfuse.xla_import.arrays import dims_of
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.syntax import Instruction
@@ -38,11 +39,8 @@ def in_triangle(t: Translator, dims: Sequence[int], lower: bool) -> Term:
 
 def run_gufunc(t: Translator, name: str, refs: Sequence[Value], writes: Sequence[int]) -> None:
     """One of NumPy's LAPACK loops. It fills with NaN the results of each matrix that fails."""
-    from numfuse.ops.library.routines import LINALG, gufunc_routine
-
     if 0 not in refs[0].shape:
-        codes = "".join(ref.dtype.char for ref in refs)
-        t.call(gufunc_routine(LINALG, name, codes, True), refs, writes)
+        t.call(routines.lapack(name, refs), refs, writes)
 
 
 def cholesky_factor(t: Translator, a: Value, lower: bool) -> Value:
@@ -155,11 +153,9 @@ def lu_factor(t: Translator, a: Value) -> tuple[Value, Value]:
 
         def step(k: Index, end: Index) -> None:
             candidates = t.term(t.load(t.line(block(k, k, m - k, 1), 1, 0)))
-            sizes = (
-                abs(candidates.real) + abs(candidates.imag)
-                if a.dtype.kind == "c"
-                else abs(candidates)
-            )
+            sizes = abs(candidates.real)
+            if a.dtype.kind == "c":
+                sizes += abs(candidates.imag)
             best = k + t.assume(t.arg_reduce(sizes.value, "maximum", 0), 0, m - 1 - k)
             t.store(t.view(pivots, (*index, k), ()), t.from_index(best + 1, pivots.dtype))
             swapped = [t.line(matrix, 0, row) for row in (k, best)]

@@ -41,10 +41,8 @@ def _sum_of_products(t: Translator, a: Value, b: Value, axes: Sequence[Sequence[
     sizes = [dims_of(a)[k] for k in (*batch, *rows)] + [dims_of(b)[k] for k in columns]
     if 0 in sizes or 0 in a.shape:
         return t.term(t.full(0, a.dtype, sizes))
-    left, right = (
-        _stacked(t, a, batch, rows, terms),
-        _stacked(t, b, other_batch, other_terms, columns),
-    )
+    left = _stacked(t, a, batch, rows, terms)
+    right = _stacked(t, b, other_batch, other_terms, columns)
     return t.term(t.reshape(t.matmul(left, right), sizes))
 
 
@@ -60,10 +58,8 @@ def dot(t: Translator, i: Instruction, lhs: Tensor, rhs: Tensor) -> Tensor:
         )
         axes += batch, others(x.rank, batch, terms), terms
     for role, k in ("batch", 0), ("contracting", 2):
-        ours, theirs = (
-            [lhs.dims[axis] for axis in axes[k]],
-            [rhs.dims[axis] for axis in axes[k + 3]],
-        )
+        ours = [lhs.dims[axis] for axis in axes[k]]
+        theirs = [rhs.dims[axis] for axis in axes[k + 3]]
         require(ours == theirs, f"the {role} axes of {lhs} and {rhs} differ: {ours} and {theirs}")
     kind = lhs.type if i.shape is None else i.array.type
     a, b = factors(t, kind, lhs, rhs)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra
+from numfuse.hlo.index_maps import ravel
 from numfuse.hlo.ir import Value
 from numfuse.hlo.terms import Term
-from numfuse.xla_import.arrays import Dims, dims_of, ravel, replaced
+from numfuse.xla_import.arrays import Dims, dims_of, replaced
 from numfuse.xla_import.errors import require
-from numfuse.xla_import.rules.elementwise import reinterpreted
+from numfuse.xla_import.rules.conversions import reinterpreted
 from numfuse.xla_import.rules.rearranging import joined
 from numfuse.xla_import.shapes import TYPES, U64, ArrayShape
 from numfuse.xla_import.syntax import Instruction

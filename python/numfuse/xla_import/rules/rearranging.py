@@ -12,7 +12,7 @@ from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import Value
 from numfuse.xla_import.arrays import dims_of, replaced
 from numfuse.xla_import.errors import Invalid, require
-from numfuse.xla_import.rules.elementwise import converted, reinterpreted
+from numfuse.xla_import.rules.conversions import converted, reinterpreted
 from numfuse.xla_import.shapes import S64, ArrayShape, require_fits
 from numfuse.xla_import.syntax import INTEGER, Instruction
 from numfuse.xla_import.translator import Tensor, Translator, require_shape, rule, shape_of

@@ -11,7 +11,7 @@ from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, Value
 from numfuse.hlo.terms import Term
-from numfuse.xla_import import formats
+from numfuse.xla_import import formats, routines
 from numfuse.xla_import.arrays import dims_of, others
 from numfuse.xla_import.errors import require
 from numfuse.xla_import.rules.combiners import unknown
@@ -61,13 +61,11 @@ def _as_integers(key: Term) -> Term:
 
 def _order_by_key(t: Translator, key: Term, count: int) -> Value:
     """The first of the positions that sort the integers along the last axis."""
-    from numfuse.ops.library.sorting import sort_routine
-
     dims = dims_of(key.value)
     wanted = (*dims[:-1], count)
     if key.dtype.itemsize == 8 or dims[-1] >= 2**31:
         keys, order = t.copy_of(key.value), t.new_array(INT64, dims)
-        t.call(sort_routine("argsort", key.dtype.char, "stable"), [keys, order], [1])
+        t.call(routines.sort("argsort", key.dtype, "stable"), [keys, order], [1])
         return t.reindex(t.load(order), algebra.dims(wanted), wanted)
     # With its position in its low bits no key equals another, so NumPy's vector sort is stable.
     packed = (key.astype(INT64) << 31 | t.positions(algebra.dims(dims)[-1], dims)).value
@@ -75,7 +73,7 @@ def _order_by_key(t: Translator, key: Term, count: int) -> Value:
         lowest = _lowest(t, packed, count)
     else:
         lowest = t.copy_of(packed)
-        t.call(sort_routine("sort", INT64.char, "quicksort"), [lowest], [0])
+        t.call(routines.sort("sort", INT64, "quicksort"), [lowest], [0])
     return (t.term(t.reindex(t.load(lowest), algebra.dims(wanted), wanted)) & 2**31 - 1).value
 
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from numfuse.hlo import algebra, primitives
 from numfuse.hlo.algebra import Index
+from numfuse.hlo.index_maps import ravel
 from numfuse.hlo.ir import BOOL, Value
 from numfuse.hlo.terms import Term
-from numfuse.xla_import.arrays import Dims, dims_of, ravel
+from numfuse.xla_import.arrays import Dims, dims_of
 from numfuse.xla_import.rules import reductions
 from numfuse.xla_import.rules.combiners import combiners_of, unknown
 from numfuse.xla_import.rules.indexing import Starts
