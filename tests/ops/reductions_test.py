@@ -108,3 +108,25 @@ def test_errors():
         raises=True,
         a=numbers((3, 4)),
     )
+
+
+def test_a_statistic_keeps_its_total_in_the_output():
+    lines = """
+        np.mean(u, out=np.zeros((), np.uint8))
+        np.mean(u / 4, out=np.zeros((), int))
+        np.var(u // 8, out=np.zeros((), np.uint8))
+        np.mean(u.astype(np.float16), out=np.zeros((), np.float32))
+    """
+    assert_expressions(lines, u=np.array([250, 3, 7], np.uint8))
+
+
+def test_outputs_of_another_dtype():
+    x = np.array([0.15, 1e-3, 123456.789])
+    assert_each("np.round(x, 4, out=np.zeros(3, np.float32))", x=x)
+    lines = """
+        np.argmax(x, out=np.zeros(()))
+        np.take(x.astype(int), [0], out=np.zeros(1))
+        np.round(x, 1, out=np.zeros(3, int))
+        np.round(x, out=np.zeros((2, 3)))
+    """
+    assert_each(lines, raises=True, x=x)

@@ -12,7 +12,7 @@ from numfuse.hlo import algebra
 from numfuse.hlo.algebra import INT64_MAX
 from numfuse.hlo.ir import BOOL, INT64
 from numfuse.ops import layout
-from numfuse.ops.array import Scalar, Tensor, refs_of
+from numfuse.ops.array import Array, Scalar, Tensor, refs_of
 from numfuse.ops.conversion import (
     Operand,
     asarray,
@@ -30,8 +30,17 @@ from numfuse.ops.python_numbers import from_index, from_value, static_int, to_in
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import broadcast_shapes, equal_value, is_equal, larger, smaller
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.ufuncs import check_output, deliver, spread
-from numfuse.ops.values import FLOAT16, cast, fail, is_nan, prim, run_in_python_unless, widened
+from numfuse.ops.ufuncs import check_output, deliver, require_output_shape, spread
+from numfuse.ops.values import (
+    FLOAT16,
+    cast,
+    fail,
+    is_nan,
+    leave_to_python_if,
+    prim,
+    run_in_python_unless,
+    widened,
+)
 
 _MISSING: Any = object()
 # Before NumPy 2.4, rounding an integer array gives the same array, and not a copy.
@@ -97,11 +106,13 @@ def clip(
     return clip_method(a, a_min, a_max, out)
 
 
-def _rounded(x: Tensor, decimals: int) -> Any:
-    scale = math.prod([10.0] * abs(decimals))
+def _rounded(x: Tensor, decimals: int, out: Any = None) -> Any:
+    """Each step gives its result in `out`, if there is one, and so in that dtype."""
     if decimals == 0:
-        return xp.rint(x)
-    return xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale
+        return xp.rint(x, out=out)
+    scale = math.prod([10.0] * abs(decimals))
+    there, back = (xp.multiply, xp.divide) if decimals > 0 else (xp.divide, xp.multiply)
+    return back(xp.rint(there(x, scale, out=out), out=out), scale, out=out)
 
 
 @implements(np.round, np.around, method="round")
@@ -109,6 +120,9 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     x, places = tensor(a), static_int(decimals)
     if x.dtype == BOOL and places:
         raise Unsupported("rounding booleans to decimals does not compile")
+    if isinstance(out, Array):
+        leave_to_python_if(isinstance(x, Scalar), "a scalar is rounded into an array")
+        require_output_shape(out, x.sizes)
     refs = refs_of(x)
     if x.dtype.kind in "iu" and places >= 0:
         if out is None and _ROUNDING_KEEPS_INTEGER_ARRAYS:
@@ -117,10 +131,10 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if x.dtype.kind == "c":
         value = prim.complex(_rounded(x.real, places).read(), _rounded(x.imag, places).read())
         return deliver(value, layout.named_order("K", x.ndim, *refs), out)
-    if not places:
-        return xp.rint(x, out=out)
+    if not places or out is not None:
+        return _rounded(x, places, out)
     value = cast(_rounded(x, places).read(), x.dtype)
-    return deliver(value, layout.named_order("A", x.ndim, *refs), out)
+    return deliver(value, layout.named_order("A", x.ndim, *refs), None)
 
 
 @implements(method="__round__")

@@ -24,7 +24,7 @@ from numfuse.ops.sizes import (
     to_axis,
 )
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.ufuncs import deliver, to_outs
+from numfuse.ops.ufuncs import check_buffered_output, deliver, to_outs
 from numfuse.ops.values import (
     ask,
     cast,
@@ -237,6 +237,7 @@ def _position_of(combiner: str, a: Any, axis: Any, out: Any, keepdims: Any) -> T
         source = _tie_breakers(new_array(source), combiner, along).read()
     source = cast(source, np.dtype(np.uint8) if x.dtype == BOOL else working_dtype(source.dtype))
     position = builder().arg_reduce(source, combiner, along)
+    check_buffered_output(position.dtype, out)
     if keepdims:
         position = reshaped(
             position, _kept_shape(x.shape, range(len(x.shape)) if whole else [along])

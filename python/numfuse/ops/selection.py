@@ -37,7 +37,7 @@ from numfuse.ops.sizes import (
 )
 from numfuse.ops.subscripts import checked_indices, true_positions
 from numfuse.ops.tracing import Unsupported, builder
-from numfuse.ops.ufuncs import deliver, spread
+from numfuse.ops.ufuncs import check_buffered_output, deliver, spread
 from numfuse.ops.values import cast, fail, prim
 
 
@@ -163,6 +163,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     x = tensor(a).read()
     x = flattened(x) if axis is None or not x.shape else x
     axis = 0 if axis is None else to_axis(axis, len(x.shape))
+    check_buffered_output(x.dtype, out)
     places = places_in(indices, x.shape[axis], mode)
     shape = (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :])
     counts = [positions(shape, k) for k in range(len(shape))]

@@ -23,6 +23,7 @@ from numfuse.ops.sizes import (
     to_axes,
 )
 from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.ufuncs import to_outs
 from numfuse.ops.values import (
     FLOAT32,
     FLOAT64,
@@ -53,8 +54,10 @@ def _all_positive(count: Value) -> Value:
     return count
 
 
-def _divided(total: Value, count: Value) -> Value:
-    """`total / count` in double precision, rounded to the dtype of `total`."""
+def _divided(total: Value, count: Value, out: Any) -> Value:
+    """`total / count` in double precision, rounded to the dtype in which NumPy keeps the total."""
+    (target,) = to_outs(out, 1)
+    total = total if target is None else cast(total, target.dtype)
     dtype = np.result_type(total.dtype, FLOAT64)
     if total.dtype == FLOAT32 and count.dtype == INT64 and not count.shape:
         # Rounding a quotient of two float32 twice gives the same as rounding it once.
@@ -83,8 +86,8 @@ def mean(
     result_dtype = _statistic_dtype(a, dtype, out)
     x = cast(a.read(), working_dtype(result_dtype) if dtype is None else result_dtype)
     # The check on the count comes last, where it does not part two passes over one mask.
-    average = _divided(reduced(np.add, x, axes, mask=mask), _count(a, axes, mask))
-    return finish(cast(average, result_dtype), a, axes, out, keepdims)
+    average = _divided(reduced(np.add, x, axes, mask=mask), _count(a, axes, mask), out)
+    return finish(cast(average, result_dtype) if out is None else average, a, axes, out, keepdims)
 
 
 def _variance(a: Tensor, axes: Sequence[int], dtype: Any, out: Any, ddof: Any, where: Any) -> Value:
@@ -100,7 +103,7 @@ def _variance(a: Tensor, axes: Sequence[int], dtype: Any, out: Any, ddof: Any, w
         lost = tensor(ddof).read()
         common = np.result_type(lost.dtype, INT64)
         count = _all_positive(prim.subtract(cast(count, common), cast(lost, common)))
-    return _divided(total, count)
+    return _divided(total, count, out)
 
 
 def _define_spread(function: Any, is_root: bool) -> None:

@@ -114,7 +114,7 @@ def to_outs(out: Any, count: int) -> tuple[Array | None, ...]:
     return outs
 
 
-def _require_shape(target: Array, shape: Shape) -> None:
+def require_output_shape(target: Array, shape: Shape) -> None:
     if target.ndim != len(shape):
         fail(ValueError(f"the output has {target.ndim} dimensions where {len(shape)} are needed"))
     for given, needed in zip(target.sizes, shape, strict=True):
@@ -129,12 +129,18 @@ def check_output(dtype: DType, out: Any) -> None:
         )
 
 
+def check_buffered_output(dtype: DType, out: Any) -> None:
+    """`take` and `argmax` work on a copy of `out` in their own dtype, which must hold it."""
+    if isinstance(out, Array):
+        leave_to_python_if(not np.can_cast(out.dtype, dtype), "an output cannot be cast")
+
+
 def deliver(x: Value, order: Sequence[int] | None, out: Any) -> Tensor:
     """A result: in `out`, which must have its shape, or else in a new array or scalar."""
     (target,) = to_outs(out, 1)
     if target is None:
         return array_or_scalar(x, order)
-    _require_shape(target, x.shape)
+    require_output_shape(target, x.shape)
     target.write(x)
     return target
 
@@ -165,7 +171,7 @@ def call(
     shape = broadcast_shapes(*map(sizes_of, everything))
     for target in outs:
         if target is not None:
-            _require_shape(target, shape)
+            require_output_shape(target, shape)
 
     xs = [spread(value_as(x, t), shape) for x, t in zip(operands, dtypes, strict=False)]
     if mask is not None:
