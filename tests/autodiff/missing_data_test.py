@@ -53,6 +53,18 @@ def test_rows_that_only_an_index_leaves_out(loss):
     assert_allclose(nf.grad(loss)(w), differences, 1e-6)
 
 
+def test_a_singular_matrix_beside_one_with_nan():
+    found = nf.grad(lambda a: np.linalg.det(a)[1])(np.array([MATRICES[0], np.ones((2, 2))]))
+    assert_allclose(found, [np.zeros((2, 2)), [[1, -1], [-1, 1]]])
+
+
+def test_a_second_derivative():
+    def loss(w):
+        return np.linalg.solve(MATRICES + w, w)[1].sum()
+
+    nf.check_grads(nf.grad(loss), (real(2),), modes=["rev"])
+
+
 def test_only_calls_with_missing_data_are_made_again():
     @nf.jit(strict=True)
     def descend(w, data):

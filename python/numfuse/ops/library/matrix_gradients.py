@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -28,11 +30,16 @@ def attached(rule: Callable[..., Any], output: Any, a: Array, *others: Array) ->
         found, batch = rule(gs, y, a, *others), a.ndim - 2
         if not is_careful():
             return found
-        given = (g for g in (gs if isinstance(gs, list) else [gs]) if g is not None)
-        is_idle = asarray(sum(xp.count_nonzero(g, tuple(range(batch, g.ndim))) for g in given) == 0)
+
+        def anywhere(mask: Any) -> Any:
+            return asarray(xp.any(mask, tuple(range(batch, mask.ndim))))
+
+        given = gs if isinstance(gs, list) else [gs]
+        is_used = functools.reduce(operator.or_, (anywhere(g != 0) for g in given if g is not None))
 
         def spared(g: Any) -> Any:
-            return xp.where(is_idle[(..., *[None] * (g.ndim - batch))] & xp.isnan(g), 0, g)
+            is_spoilt = asarray(anywhere(xp.isnan(g)) & ~is_used)
+            return xp.where(is_spoilt[(..., *[None] * (g.ndim - batch))], 0, g)
 
         return tuple(g if g is None else spared(g) for g in (found if others else [found]))
 
@@ -83,9 +90,10 @@ def det(g: Any, value: Any, a: Array) -> Any:
         adjugate[...] = _each(value) * xp.linalg.inv(a)
 
     def singular() -> None:
-        u, s, vh = xp.linalg.svd(a)
+        is_known = xp.isfinite(a)  # Another matrix of the stack may make `svd` raise.
+        u, s, vh = xp.linalg.svd(xp.where(is_known, a, 0))
         others = xp.where(_eye(a), 1, s[..., None, :]).prod(-1)
-        sign = xp.linalg.det(u) * xp.linalg.det(vh)
+        sign = xp.where(is_known.all((-2, -1)), xp.linalg.det(u) * xp.linalg.det(vh), float("nan"))
         adjugate[...] = _each(sign) * (adjoint(vh) * others[..., None, :]) @ adjoint(u)
 
     builder().branch(xp.any(value == 0).read(), singular, regular)
