@@ -1,5 +1,5 @@
-// The routines behind numfuse.ops.library that are not gufuncs: sorting, calls
-// back into NumPy, and (in draws.cc) random draws.
+// What numfuse.ops.library needs of NumPy besides gufuncs: its sorts, calls
+// back into it, and (in draws.cc) random draws.
 
 #ifndef PYTHON_BINDINGS_LIBRARY_ROUTINES_H_
 #define PYTHON_BINDINGS_LIBRARY_ROUTINES_H_

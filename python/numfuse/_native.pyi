@@ -220,9 +220,9 @@ def gufunc_loop(
     """
 
 def sort_loop(dtype: np.dtype[Any], kind: int) -> int | None:
-    """The ``data`` for the routines ``numfuse_sort`` and ``numfuse_argsort``, or None.
+    """The ``data`` for the routines of ``xla/runtime/sorting.h``, or None.
 
-    ``kind`` is NumPy's ``NPY_SORTKIND``. They work along the last axis, which must have no gaps.
+    ``kind`` is NumPy's ``NPY_SORTKIND``.
     """
 
 def can_draw_from_random_state() -> bool:

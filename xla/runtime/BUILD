@@ -11,6 +11,7 @@ xla_cc_library(
         ":matmul",
         ":profile",
         ":runtime_matmul_mkl",
+        ":sorting",
         ":symbols",
     ],
 )
@@ -200,6 +201,23 @@ xla_cc_library(
         ":fp_state",
         ":matmul",
         ":matmul_kernels",
+        ":parallel",
+        ":routine",
+        ":symbols",
+    ],
+    alwayslink = True,
+)
+
+xla_cc_library(
+    name = "sorting",
+    srcs = [
+        "buckets.h",
+        "sorting.cc",
+    ],
+    hdrs = ["sorting.h"],
+    deps = [
+        ":context",
+        ":fp_state",
         ":parallel",
         ":routine",
         ":symbols",

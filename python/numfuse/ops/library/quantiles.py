@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from numfuse.hlo import algebra
-from numfuse.hlo.ir import INT64
+from numfuse.hlo.ir import INT64, Value
 from numfuse.ops import layout
-from numfuse.ops.array import Array, new_array
+from numfuse.ops.array import new_array
 from numfuse.ops.conversion import asarray, is_python_number
 from numfuse.ops.library import networks
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all, unwrapped
-from numfuse.ops.library.sorting import sorted_lines
+from numfuse.ops.library.sorting import selected
 from numfuse.ops.rearranging import grouped
 from numfuse.ops.registry import implements, xp
 from numfuse.ops.sizes import at_most, to_axes
@@ -28,7 +28,7 @@ _ROUNDINGS = {"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}
 
 
 class _Ranked:
-    """The lines of an array along some axes, sorted. With `skips_nan`, only their numbers count."""
+    """The lines of an array along some axes. With `skips_nan`, only their numbers count."""
 
     def __init__(self, obj: Any, axis: Any, skips_nan: bool) -> None:
         self.source = a = asarray(obj)
@@ -36,40 +36,58 @@ class _Ranked:
             raise Unsupported("medians and quantiles of complex numbers do not compile")
         self.axes = to_axes(axis, a.ndim)
         leave_empty_to_numpy(algebra.product(a.sizes))
-        lines = grouped(a.read(), *([k] for k in range(a.ndim) if k not in self.axes), self.axes)
+        kept = [k for k in range(a.ndim) if k not in self.axes]
+        self.lines = (
+            a.transpose(*kept, *self.axes)
+            if len(self.axes) == 1
+            else new_array(grouped(a.read(), *([k] for k in kept), self.axes))
+        )
         self._skips_nan = skips_nan and a.dtype.kind == "f"
-        self._ranks: list[Array] = []
-        if networks.suits(lines) and not self._skips_nan:
-            self._ranks = [new_array(x) for x in networks.ranked(lines)]
-        self.lines = xp.stack(self._ranks, -1) if self._ranks else sorted_lines(lines)
+        self._last: Any = None  # The greatest of each line, if that may be a NaN that counts.
         self.count = self.lines.shape[-1]
         if self._skips_nan:
             self.count = xp.sum(~xp.isnan(self.lines), -1)
             require_all(self.count > 0, None, "NumPy warns about a slice that is all NaN")
 
-    def at(self, rank: Any) -> Any:
-        """The element of each line with that rank; `rank` may have more axes in front."""
-        grid = xp.indices(self.lines.shape[:-1], sparse=True)
-        if self._ranks and isinstance(rank, int):
-            return self._ranks[rank]
-        if not isinstance(rank, Array):
-            return unwrapped(self.lines[..., rank])
-        return self.lines[(*grid, rank)]
+    def at(self, *ranks: Any) -> list[Any]:
+        """For each rank, that element of each line. Ranks may have one more axis in front."""
+        lines = self.lines.read()
+        minds_nan = lines.dtype.kind == "f" and not self._skips_nan
+        ranks = (*ranks, self.count - 1) if minds_nan else ranks
+        if networks.suits(lines) and not self._skips_nan:
+            found = _from_network(lines, ranks)
+        else:
+            *outer, _ = self.lines.shape
+            leading = ranks[0].shape[:1] if getattr(ranks[0], "ndim", 0) > len(outer) else ()
+            wanted = xp.empty((*outer, len(ranks), *leading), INT64)
+            ours, first = range(len(outer), wanted.ndim), range(1 + len(leading))
+            for k, rank in enumerate(ranks):
+                xp.moveaxis(wanted, tuple(ours), tuple(first))[k] = rank
+            flat = wanted.reshape(*outer, len(ranks) * (leading[0] if leading else 1))
+            table = selected(self.lines, flat).reshape(wanted.shape)
+            found = [xp.moveaxis(table, tuple(ours), tuple(first))[k] for k in range(len(ranks))]
+        self._last = found.pop() if minds_nan else None
+        return found
 
     def finish(self, x: Any, keepdims: Any, order: Sequence[int] | None, leading: int = 0) -> Any:
         """A result for each line, unless the line has a NaN, which sorts last."""
-        if self.source.dtype.kind == "f" and not self._skips_nan:
-            last = self.at(-1)
-            x = xp.where(xp.isnan(last), last, x)
+        if self._last is not None:
+            x = xp.where(xp.isnan(self._last), self._last, x)
         x = new_array(x.read(), order)
         if keepdims:
             return xp.expand_dims(x, tuple(leading + k for k in self.axes))
         return unwrapped(x)
 
 
+def _from_network(lines: Value, ranks: Sequence[Any]) -> list[Any]:
+    by_rank = [new_array(x) for x in networks.ranked(lines)]
+    table, grid = xp.stack(by_rank, -1), xp.indices(by_rank[0].shape, sparse=True)
+    return [by_rank[rank] if isinstance(rank, int) else table[(*grid, rank)] for rank in ranks]
+
+
 def _median(a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> Any:
     ranked = _Ranked(a, axis, skips_nan)
-    low, high = ranked.at((ranked.count - 1) // 2), ranked.at(ranked.count // 2)
+    low, high = ranked.at((ranked.count - 1) // 2, ranked.count // 2)
     dtype = low.dtype if low.dtype.kind == "f" else FLOAT64
     low, high = (x.astype(np.result_type(dtype, np.float32)) for x in (low, high))
     # A lone middle element is not added to itself, which could overflow.
@@ -101,7 +119,7 @@ def _interpolated(ranked: _Ranked, position: Any, method: str, is_weak: bool) ->
         # NumPy takes the last element as number -1, which shows where it is infinite.
         share = xp.where(position >= ranked.count - 1, position + 1, share)
     rank = unwrapped(xp.minimum(below.astype(INT64), ranked.count - 1))
-    low, high = ranked.at(rank), ranked.at(xp.minimum(rank + 1, ranked.count - 1))
+    low, high = ranked.at(rank, xp.minimum(rank + 1, ranked.count - 1))
     dtype = np.result_type(low.dtype, 1.0 if is_weak else share.dtype)
     gap = (high - low).astype(dtype)
     upwards = low + gap * share.astype(dtype)
@@ -133,7 +151,7 @@ def _define_quantile(function: Any, scale: int, skips_nan: bool) -> None:
         leading = shares.ndim
         position = (ranked.count - 1) * shares[(..., *[None] * (ranked.lines.ndim - 1) * leading)]
         if method in _ROUNDINGS:
-            result = ranked.at(unwrapped(_ROUNDINGS[method](position).astype(INT64)))
+            [result] = ranked.at(unwrapped(_ROUNDINGS[method](position).astype(INT64)))
         else:
             result = _interpolated(ranked, position, method, is_weak)
         # Skipping NaN, NumPy works line by line, so the quantiles of a line lie together.

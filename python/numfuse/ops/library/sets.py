@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import BOOL, INT64
-from numfuse.ops.array import Array, allocate
+from numfuse.hlo.ir import BOOL, INT64, MAX_SIZE, Value
+from numfuse.ops.array import Array, Tensor, allocate
 from numfuse.ops.conversion import asarray
 from numfuse.ops.library.control import leave_empty_to_numpy, require_all
 from numfuse.ops.library.searching import places_in_sorted
 from numfuse.ops.library.sorting import argsort, sort
 from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.registry import implements, xp
-from numfuse.ops.sizes import to_axis
+from numfuse.ops.sizes import at_most, to_axis
 from numfuse.ops.tracing import Unsupported, builder
+from numfuse.ops.values import UINT64, cast, prim
+
+# Members that a search finds as quickly as a table would. An estimate.
+_FEW = 8
+# The most bytes that a table may take for each key and member; NumPy's limit too.
+_BYTES_PER_ITEM = 6
 
 
 def _first_of_each_run(ordered: Array, equal_nan: bool) -> Array:
@@ -60,7 +67,7 @@ def unique(
     if axis is None or (a.ndim == 1 and to_axis(axis, 1) == 0):
         items, shape = a.flatten(), a.shape
         if return_index or return_inverse:
-            order = argsort(items, stable=bool(return_index))
+            order = argsort(items, stable=bool(return_index) or a.dtype.kind != "f")
             ordered = items[order]
         else:
             ordered = sort(items)
@@ -94,12 +101,42 @@ def _refuse_mixed_signs(name: str, a: Array, b: Array) -> None:
 def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
     keys, members = asarray(element), asarray(test_elements)
     _refuse_mixed_signs("isin", keys, members)
-    table = sort(members, None)
-    leave_empty_to_numpy(table.sizes[0])
-    nearest = table.take(xp.minimum(places_in_sorted(table, keys), table.size - 1))
-    result = allocate(BOOL, keys.sizes)
-    result[...] = nearest != keys if invert else nearest == keys
-    return result
+    leave_empty_to_numpy(to_index(members.size))
+    found = allocate(BOOL, keys.sizes)
+
+    def by_search() -> None:
+        table = sort(members, None)
+        found[...] = keys == table.take(xp.minimum(places_in_sorted(table, keys), table.size - 1))
+
+    if not {keys.dtype.kind, members.dtype.kind} <= set("biu") or at_most(
+        to_index(members.size), _FEW
+    ):
+        by_search()
+    else:
+        _by_table(keys, members, found, by_search)
+    if invert:
+        found[...] = ~found
+    return found
+
+
+def _by_table(keys: Array, members: Array, found: Array, otherwise: Callable[[], None]) -> None:
+    """Marks the members in a table, if their range is no more than a few times all the numbers."""
+    b, least = builder(), cast(members.min().read(), UINT64)
+
+    def offsets(x: Tensor) -> Value:
+        return prim.subtract(cast(x.read(), UINT64), least)
+
+    span, limit = offsets(members.max()), _BYTES_PER_ITEM * to_index(keys.size + members.size)
+
+    def mark() -> None:
+        beyond = b.assume(prim.add(cast(span, INT64), 1), 1, MAX_SIZE)
+        table = xp.zeros(from_index(beyond + 1), bool)
+        marked = cast(offsets(members), INT64)
+        b.scatter(table.ref, [marked], b.broadcast(b.constant(True), marked.shape), None)
+        places = prim.minimum(offsets(keys), cast(b.index(beyond), UINT64))
+        found.write(b.gather(table.read(), [cast(places, INT64)]))
+
+    b.branch(prim.less(span, cast(b.index(limit), UINT64)), mark, otherwise)
 
 
 @implements(np.union1d)

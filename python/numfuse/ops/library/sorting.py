@@ -21,6 +21,7 @@ from numfuse.ops.values import ask, fail
 
 # In the order of NumPy's C enumeration.
 _KINDS = ("quicksort", "heapsort", "stable")
+_RADIX_BYTES = 2  # The widest integers for which NumPy's stable sort is by radix, and the faster.
 
 
 def _kind(kind: Any, order: Any, stable: Any) -> str:
@@ -41,12 +42,17 @@ def sort_routine(name: str, code: str, kind: str) -> Routine:
     def argsort(keys: Any, order: Any) -> None:
         order[...] = keys.argsort(kind=kind)
 
+    def select(keys: Any, ranks: Any, out: Any) -> None:
+        out[...] = np.take_along_axis(np.sort(keys), ranks.clip(0, keys.shape[-1] - 1), -1)
+
     dtype: DType = np.dtype(code)
+    if name != "argsort" and dtype.kind in "biu":  # Equal integers cannot be told apart.
+        kind = "stable" if dtype.itemsize <= _RADIX_BYTES else "quicksort"
     loop = _native.sort_loop(dtype, _KINDS.index(kind))
     if loop is None:
         raise Unsupported(f"NumPy {np.__version__} has no C function to sort {dtype}")
-    evaluate = sort if name == "sort" else argsort
-    return Routine(f"{name}_{kind}_{code}", f"numfuse_{name}", evaluate, loop, stateless=True)
+    evaluate: Any = {"sort": sort, "argsort": argsort, "select": select}[name]
+    return Routine(f"{name}_{kind}_{code}", f"xla_{name}", evaluate, loop, stateless=True)
 
 
 def _lines(a: Array, axis: int) -> Value:
@@ -63,6 +69,20 @@ def sorted_lines(x: Value, kind: str = "quicksort") -> Array:
         return lines
     result: Array = with_gradient(_sort_gradient, lines, new_array(x))
     return result
+
+
+def selected(lines: Array, ranks: Array) -> Array:
+    """For each line along the last axis, which is not empty, the elements that have its `ranks`."""
+    if derivative_order():
+        found: Array = xp.take_along_axis(sorted_lines(lines.read()), ranks, -1)
+        return found
+    keys = lines if lines.ref.strides[-1] == 1 else new_array(lines.read())
+    found, routine = (
+        allocate(keys.dtype, ranks.sizes),
+        sort_routine("select", keys.dtype.char, "quicksort"),
+    )
+    builder().call(routine, [keys.ref, ranks.ref, found.ref], [2])
+    return found
 
 
 def _sort_gradient(g: Array, y: Array, x: Array) -> Any:
