@@ -97,6 +97,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("runtime_symbols", RuntimeSymbols);
   module.def("host_isa", HostIsa);
   module.def("set_num_threads", SetNumThreads, "count"_a);
+  module.attr("MAX_THREADS") = xla::kMaxThreads;
   module.def("get_num_threads", xla::NumThreads);
   module.def("cuda_runtime", CudaRuntime);
   module.def("build_info", BuildInfo);

@@ -285,8 +285,10 @@ class Shortcuts:
 def host_isa() -> str:
     """The host's best of SSE4_2, AVX2, AVX512 and GENERIC, capped by ``xla_cpu_max_isa``."""
 
+MAX_THREADS: int
+
 def set_num_threads(count: int) -> None:
-    """Sets how many threads, the caller included, share a parallel loop: from 1 to 255."""
+    """Sets how many threads, the caller included, share a parallel loop: 1 to `MAX_THREADS`."""
 
 def get_num_threads() -> int:
     """How many threads share a parallel loop: 1 while ``xla_cpu_multi_thread_eigen`` is off."""

@@ -14,7 +14,6 @@ from typing import Any
 from numfuse import _native, flags
 
 _MODULE = "threadpoolctl"
-_MAX_THREADS = 255
 
 
 def _register(threadpoolctl: Any) -> None:
@@ -32,7 +31,7 @@ def _register(threadpoolctl: Any) -> None:
         def set_num_threads(self, num_threads: int) -> None:
             # While threads are off the count reads as 1, and restoring that would make it last.
             if flags.xla_cpu_multi_thread_eigen:
-                _native.set_num_threads(min(max(num_threads, 1), _MAX_THREADS))
+                _native.set_num_threads(min(max(num_threads, 1), _native.MAX_THREADS))
 
         def get_version(self) -> str | None:
             import ctypes
