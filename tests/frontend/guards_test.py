@@ -191,7 +191,7 @@ def test_a_branch_that_does_not_compile_is_avoided_by_specialising():
     [
         (["global G", "G = x"], "outside the function"),
         (["return case(x - 1) if x[0] > 0 else x"], "nested over"),
-        (["for i in tuple(range(400)):", " for j in tuple(range(400)):", "  pass"], "statements"),
+        (["for i in 'x' * 400:", " for j in 'y' * 400:", "  pass"], "steps"),
         (["with np.errstate(divide='raise'):", " return 1 / x"], "ignore"),
         (
             ["s = []", "for i in range(999):", " x += 1", " s.append(x)", "return np.array(s)"],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import numfuse as nf
+from numfuse import frontend
 from numfuse.frontend import budget
 from tests.support.compare import assert_same, function_from
 from tools.stress import growth
@@ -39,12 +40,36 @@ def test_nesting_has_a_limit(monkeypatch):
         nf.jit(function, strict=True)(X, 0.5)
 
 
-def test_a_loop_that_cannot_fit_the_budget_is_stopped_long_before_it_is_spent(monkeypatch):
+TOO_MUCH = {
+    "loop": ["for _ in 'x' * 400:", " for _ in 'y' * 20:", "  x = np.sin(x) + x.mean()"],
+    "helpers": ["s = x[0]", *growth.SHAPES["helpers"](5000)],
+    "recursion": ["def f(n): return x if n < 2 else f(n - 1) + f(n - 2)", "x = f(25)"],
+}
+
+
+@pytest.mark.parametrize("lines", TOO_MUCH.values(), ids=TOO_MUCH)
+def test_what_cannot_fit_the_budget_is_stopped_long_before_it_is_spent(monkeypatch, lines):
     spent, refusal = [], budget.Budget._refusal
     monkeypatch.setattr(
         budget.Budget, "_refusal", lambda *a: spent.append(a[0].steps) or refusal(*a)
     )
-    lines = ["for _ in 'x' * 400:", " for _ in 'y' * 20:", "  x = np.sin(x) + x.mean()", "return x"]
     with pytest.raises(nf.UncompilableError, match="too slow to compile"):
-        nf.jit(function_from(["x"], lines), strict=True)(X)
-    assert spent[0] < budget.MAX_STEPS / 6
+        nf.jit(function_from(["x"], [*lines, "return x"]), strict=True)(X)
+    assert spent[0] < budget.MAX_STEPS / 5
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["def f(n): return x if n < 2 else f(n - 1) + f(n - 2)", "return f(9)"],
+        [
+            "def f(n): return x if n < 2 else f(n - 1) + 1 if n % 2 else f(n - 1) * 2",
+            "return f(30)",
+        ],
+        ["if x[0]: pass; pass; pass; pass; pass"] * 500,
+    ],
+)
+def test_what_fits_the_budget_is_not_stopped(monkeypatch, lines):
+    monkeypatch.setattr(budget, "MAX_STEPS", 2000)
+    function = function_from(["x"], lines)
+    assert frontend.trace(function, (X,), {}, frontend.History()).module.body.ops

@@ -12,6 +12,7 @@ from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.errors import Dead, LimitReached, NeedsTables, NeedsUnrolling, Reported
 from numfuse.frontend.growing import GrowingList
 from numfuse.frontend.machine import Machine
+from numfuse.frontend.outside import is_atom
 from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.prelude_containers import Deque
 from numfuse.frontend.values import (
@@ -27,12 +28,15 @@ from numfuse.frontend.values import (
     Outside,
     Partial,
     Run,
+    is_plain,
     parts_of,
     rebuilt,
     type_of,
 )
+from numfuse.hlo import algebra
+from numfuse.hlo.algebra import Index
 from numfuse.ops.array import Scalar
-from numfuse.ops.python_numbers import from_index, kind_of
+from numfuse.ops.python_numbers import PyInt, from_index, kind_of, static_int
 from numfuse.ops.registry import xp
 from numfuse.ops.tracing import AlwaysRaises, Either, Traced, Unsupported, builder
 from numfuse.ops.values import FLOAT64
@@ -53,6 +57,25 @@ def usable(value: Any) -> Any:
     if isinstance(value, Lost):
         raise Unsupported(value.reason) if value.reason else Reported()
     return value
+
+
+def prefer_unrolling(m: Machine, e: Index) -> None:
+    for trip in m.short_loops:
+        if trip in algebra.leaves(e):
+            raise NeedsUnrolling(trip)
+
+
+def known(m: Machine, key: Any) -> Any:
+    """A dict's key, or the bounds of a list's slice, which must be known when compiling."""
+    if isinstance(key, tuple | slice):
+        parts = [known(m, part) for part in parts_of(key)]
+        return slice(*parts) if isinstance(key, slice) else tuple(parts)
+    if isinstance(key, PyInt):
+        prefer_unrolling(m, key.index)
+        return static_int(key)
+    if not (is_plain(usable(key)) or is_atom(key)):
+        raise Unsupported("this key, or the bounds of this slice, must be known when compiling")
+    return key
 
 
 def latest(m: Machine, owner: Outside, key: Any, old: Callable[[], Any]) -> Any:
@@ -146,7 +169,7 @@ def lifted(m: Machine, value: Any) -> Any:
 
 
 def _either(m: Machine, result: Either) -> Any:
-    if m.only_usual_types:
+    if m.strategy.only_usual_types:
         m.builder.check(result.condition, None, result.reason)
         return lifted(m, result.usual())
     m.took_unusual_type = True
@@ -164,14 +187,8 @@ def call_ops(
 
     def run(*operands: Any) -> Any:
         named = dict(zip(kwargs, operands[len(args) :], strict=True))
-        block = m.builder.current
         try:
             return lifted(m, function(*operands[: len(args)], **named))
-        except AlwaysRaises as raised:
-            if not isinstance(raised.error, TypeError):
-                raise
-            m.builder.current = block  # Some of NumPy takes more types than it says, as np.hanning.
-            raise m.restart(str(raised.error)) from None
         except _SIGNALS:
             raise
         except Exception as error:

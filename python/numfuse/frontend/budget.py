@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from numfuse.frontend.errors import OverBudget
 from numfuse.frontend.syntax import Function, analyse
 from numfuse.hlo.ir import Module
 
-# A step traces an expression or makes an op, and took 40 to 100 microseconds on Zen 3.
+# A step traces a statement or expression, or makes an op. It took 40 to 100 microseconds on Zen 3.
 MAX_STEPS = 60_000
 MAX_OPS = 10_000  # Each took 0.3 to 2 ms to become machine code.
 # What each node of the source adds to the two, so that only unrolling and inlining can reach them.
 _STEPS_PER_NODE, _OPS_PER_NODE = 6, 1
 # The share of its steps that a trace takes before it is stopped for what lies ahead.
 _SHARE_BEFORE_FORECAST = 1 / 8
+# Calls are taken to multiply the work if it has grown this much on each of so many levels. The
+# forecast from that is rough, so it must pass the limit by the same factor.
+_GROWTH, _GROWING_LEVELS = 1.5, 4
 # Loops and branches inside one another. The passes recurse, and Python stops at 1000 frames.
 MAX_NESTING = 160
 _ADVICE = "loop over ranges and arrays, or split the function"
+
+
+@dataclass
+class _Call:
+    """A call that is being inlined."""
+
+    node: Function
+    start: int  # In steps.
+    comes_again: bool  # Whether the caller's source has a further call of the same name.
+    callees: Counter[str] = field(default_factory=Counter)
+    costs: tuple[int, ...] = ()  # Of its costliest callee so far, of that one's, and so on.
 
 
 class Budget:
@@ -29,6 +47,7 @@ class Budget:
         self.ran_out_of_stack = False
         self._most_steps, self._most_ops = int(share * MAX_STEPS), int(share * MAX_OPS)
         self._seen: set[Function] = set()
+        self._calls: list[_Call] = []
 
     def allow_for(self, node: Function) -> None:
         if node not in self._seen:
@@ -47,9 +66,34 @@ class Budget:
 
     def foresee(self, costs: Sequence[int], trips: int) -> None:
         """Stops a loop early whose trips so far had these costs, if so many more cannot fit."""
-        if len(costs) >= 2 and self.steps > _SHARE_BEFORE_FORECAST * self._most_steps:
+        if len(costs) >= 2 and self._may_forecast():
             if self.steps + min(costs) * trips > self._most_steps:
                 raise self._too_many_steps()
+
+    @contextlib.contextmanager
+    def inlining(self, node: Function) -> Iterator[None]:
+        """Stops early if each level of calls multiplies the work, and the open ones cannot fit."""
+        name, caller = analyse(node).name, self._calls[-1] if self._calls else None
+        call = _Call(node, self.steps, comes_again=False)
+        if caller:
+            caller.callees[name] += 1
+            call.comes_again = caller.callees[name] < analyse(caller.node).calls[name]
+        self._calls.append(call)
+        try:
+            yield
+        finally:
+            self._calls.pop()
+        costs = (self.steps - call.start, *call.costs[:_GROWING_LEVELS])
+        if caller:
+            caller.costs = max(caller.costs, costs)
+        if len(costs) > _GROWING_LEVELS and self._may_forecast():
+            growth = min(outer / inner for outer, inner in itertools.pairwise(costs))
+            levels = sum(each.comes_again for each in (*self._calls, call))
+            if growth >= _GROWTH and costs[0] * growth**levels > _GROWTH * self._most_steps:
+                raise self._too_many_steps()
+
+    def _may_forecast(self) -> bool:
+        return self.steps > _SHARE_BEFORE_FORECAST * self._most_steps
 
     def admit(self, module: Module) -> None:
         level, ops = list(module.body.ops), 0

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from numfuse.frontend.instructions import Node, graph, representatives, same_code
 from numfuse.frontend.own_warnings import own_warnings
 from numfuse.frontend.stack_reading import Stack, Unit
+from numfuse.frontend.syntax import SUSPENDING
 
 _MAX_STATEMENTS = 2000  # Code that two branches share is repeated, so this can grow quickly.
-_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class _Loop(NamedTuple):
@@ -26,7 +26,7 @@ class _Loop(NamedTuple):
 
 
 def read_back(code: CodeType) -> ast.FunctionDef | None:
-    if code.co_flags & _NOT_PLAIN or code.co_exceptiontable or code.co_cellvars:
+    if code.co_flags & SUSPENDING or code.co_exceptiontable or code.co_cellvars:
         return None
     try:
         nodes = graph(code)

@@ -37,7 +37,7 @@ from numfuse.ops.tracing import Traced, Unsupported
 
 def call(m: Machine, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if derivative_order() and (rule := intrinsics.gradient_of(m, function)):
-        from numfuse.frontend.custom_gradients import call_with_rule
+        from numfuse.frontend.custom_gradients import call_with_rule  # Loads autodiff.
 
         target = function.obj if isinstance(function, Outside) else function
         return call_with_rule(m, target, functools.partial(_call, m, function), rule, args, kwargs)
@@ -231,6 +231,10 @@ def _construct(m: Machine, cls: Any, args: Sequence[Any], kwargs: Mapping[str, A
     instance = m.new(cls, {})
     initialise = objects.class_member(cls, "__init__")
     if hasattr(cls, "__dataclass_fields__") and _is_generated(initialise):
+        if _intercepts_fields(cls):
+            raise Unsupported(
+                f"setting the fields of a {cls.__name__} runs code that does not compile"
+            )
         given = m.state[instance] = _fields(m, initialise, args, kwargs)
         if list(given) != [field.name for field in dataclasses.fields(cls)]:
             raise Unsupported(f"{cls.__name__} has fields that are not arguments, or are not kept")
@@ -253,6 +257,13 @@ def _replace(m: Machine, instance: Any, /, **changes: Any) -> Any:
 
 
 intrinsics.HANDLERS[dataclasses.replace] = functools.partial(_handle, _replace)
+
+
+def _intercepts_fields(cls: Any) -> bool:
+    """A frozen dataclass has a `__setattr__`, but goes around it."""
+    members = (objects.class_member(cls, field.name) for field in dataclasses.fields(cls))
+    overrides = objects.is_overridden(cls, "__setattr__") and not cls.__dataclass_params__.frozen
+    return overrides or any(map(objects.intercepts_assignment, members))
 
 
 def _is_generated(method: Any) -> bool:

@@ -18,10 +18,10 @@ from numfuse.frontend.errors import Dead, Problem, Reported
 from numfuse.frontend.forms import Horizon, Slots, scalar_of
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.regions import NEXT
-from numfuse.frontend.values import Cell, Outside, now
+from numfuse.frontend.values import Cell, Outside
 from numfuse.hlo import algebra, ir
 from numfuse.hlo.aliasing import Aliasing
-from numfuse.hlo.ir import Module, Region, TensorType, Type, Value
+from numfuse.hlo.ir import Module, Region, TensorType, Type, Value, now
 from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor

@@ -32,6 +32,11 @@ def _chain(callers: Sequence[Frame]) -> list[Frame]:
     return list(dict.fromkeys(reversed(callers)))
 
 
+def as_template(text: str) -> str:
+    """The message of a check is a format string."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 class UncompilableError(Exception):
     """The function cannot be compiled whole.
 

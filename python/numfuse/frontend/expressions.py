@@ -12,11 +12,11 @@ from typing import Any
 from numfuse.frontend import (
     choices,
     containers,
+    dicts,
     iteration,
     library,
     objects,
     operators,
-    prelude,
     prelude_containers,
 )
 from numfuse.frontend.bridge import contents, evaluate, usable
@@ -43,17 +43,17 @@ from numfuse.frontend.values import (
 from numfuse.hlo.ir import Frame, Location, Value
 from numfuse.ops.tracing import AlwaysRaises, Unsupported
 
-OPERATORS: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},  # noqa: PIE800
-    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and"},  # noqa: PIE800
-    **{ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"},  # noqa: PIE800
-    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},  # noqa: PIE800
-    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},  # noqa: PIE800
-}
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",
+    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and",
+    ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
 
 
 def operator_of(op: ast.AST, prefix: str = "") -> Any:
-    return getattr(operator, f"__{prefix}{OPERATORS[type(op)]}__")
+    return getattr(operator, f"__{prefix}{_OPERATORS[type(op)]}__")
 
 
 class Expressions:
@@ -224,7 +224,7 @@ class Expressions:
         if isinstance(op, ast.Is | ast.IsNot):
             holds = operators.identical(self.m, x, y)
         elif isinstance(op, ast.In | ast.NotIn):
-            holds = operators.contains(self.m, y, x, prelude.search)
+            holds = operators.contains(self.m, y, x)
         else:
             return operators.binary(self.m, operator_of(op), x, y)
         return as_bool(negated(holds) if isinstance(op, ast.IsNot | ast.NotIn) else holds)
@@ -325,7 +325,7 @@ class Expressions:
             else:
                 pairs.append((self.value(key), self.value(value)))
         self.at(node)
-        return containers.make_dict(self.m, tuple(pairs))
+        return dicts.make_dict(self.m, tuple(pairs))
 
     def _joinedstr(self, node: ast.JoinedStr) -> str:
         return "".join(self.value(part) for part in node.values)
@@ -395,7 +395,7 @@ class Expressions:
     def _dictcomp(self, node: ast.DictComp) -> Any:
         pairs = self._stream(node.generators, ast.Tuple([node.key, node.value], ast.Load()))
         self.at(node)
-        return containers.make_dict(self.m, iteration.iterator(self.m, pairs))
+        return dicts.make_dict(self.m, iteration.iterator(self.m, pairs))
 
     def _setcomp(self, node: ast.SetComp) -> Any:
         return self.m.call(prelude_containers.Set, (self._generatorexp(node),), {})

@@ -13,18 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numfuse.frontend.values import (
-    UNBOUND,
-    Choice,
-    Lost,
-    State,
-    either,
-    now,
-    tag_is,
-)
+from numfuse.frontend.identities import Identities
+from numfuse.frontend.values import UNBOUND, Choice, Lost, State, either, tag_is
 from numfuse.hlo import algebra, ir
 from numfuse.hlo.algebra import INT64_MAX, INT64_MIN, Index
-from numfuse.hlo.ir import INT64, DType, Op, RefType, TensorType, Type, Value
+from numfuse.hlo.ir import INT64, DType, Op, RefType, TensorType, Type, Value, now
 from numfuse.ops import python_numbers as numbers
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_ints import EXACT_IN_FLOAT, is_simple
@@ -41,6 +34,7 @@ class Horizon:
     state: State
     copies: dict[Op, Value]  # The stores that put arrays in lists, and the arrays they read.
     time: int = field(default_factory=now)
+    identities: Identities = field(default_factory=Identities)
     met: set[int] = field(default_factory=set)  # The containers taken apart so far.
 
     def form_of(self, value: Any) -> Form:
@@ -69,6 +63,8 @@ class Form:
 
     absorbs = False  # Whether this form does the joining, whichever side it is on.
     is_sequence = False
+    is_wrapper = False  # Whether its one part is the contents of a mutable object.
+    has_token = False  # Whether its last slot says which object this is; see `identities`.
 
     @property
     def kind(self) -> Hashable:
@@ -222,10 +218,11 @@ class Ref(Form):
     strides: tuple[Index | None, ...]
     orders: frozenset[tuple[int, ...]]
     writable: bool
+    has_token: bool = False
 
     @staticmethod
     def of(array: Array, at: Horizon) -> Ref:
-        ref = array.ref
+        ref, tracked = array.ref, at.identities.are_tracked
         axes = tuple(range(len(ref.shape)))
         by_stride = sorted(axes, key=lambda k: -algebra.interval(ref.strides[k])[1])
         orders = {
@@ -238,7 +235,7 @@ class Ref(Form):
             tuple(e if at.sees_index(e) else None for e in part)
             for part in (ref.shape, ref.strides)
         )
-        return Ref(ref.dtype, shape, strides, frozenset(orders), array.writable)
+        return Ref(ref.dtype, shape, strides, frozenset(orders), array.writable, tracked)
 
     @property
     def kind(self) -> Hashable:
@@ -261,17 +258,22 @@ class Ref(Form):
         return replace(self, shape=shape, strides=strides, orders=self.orders & other.orders)
 
     def types(self) -> list[Type]:
+        return [self._type(), *[TensorType(INT64)] * self.has_token]
+
+    def _type(self) -> RefType:
         shape = tuple(ir.own_size(k) if n is None else n for k, n in enumerate(self.shape))
         if self.orders:
-            return [ir.dense(self.dtype, shape, min(self.orders))]
+            return ir.dense(self.dtype, shape, min(self.orders))
         strides = tuple(ir.own_stride(k) if s is None else s for k, s in enumerate(self.strides))
-        return [RefType(self.dtype, shape, strides)]
+        return RefType(self.dtype, shape, strides)
 
     def flatten(self, value: Array, at: Horizon) -> Slots:
-        return [value.ref]
+        return [value.ref, at.identities.token_of(value)] if self.has_token else [value.ref]
 
     def build(self, slots: Iterator[Value], state: State, within: Any) -> Any:
-        return Array(next(slots), self.writable)
+        result = Array(next(slots), self.writable)
+        result.token = next(slots) if self.has_token else None
+        return result
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from numfuse.frontend.derivations import (
 from numfuse.frontend.forms import Horizon
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.trees import Tree
-from numfuse.frontend.values import Choice, is_plain, now, type_of
+from numfuse.frontend.values import Choice, is_plain, type_of
 from numfuse.hlo import ir
-from numfuse.hlo.ir import Module, Value
+from numfuse.hlo.ir import Module, Value, now
 from numfuse.hlo.primitives import ALL_FLAGS
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor

@@ -26,7 +26,7 @@ from numfuse.frontend.forms import (
     join,
     join_all,
 )
-from numfuse.frontend.values import Items, Lost, State
+from numfuse.frontend.values import Items, Lost, State, containers_in
 from numfuse.hlo import algebra, ir
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.ir import INT64, DType, TensorType, Type, Value
@@ -75,6 +75,8 @@ class GrowingList(Traced):
         result = GrowingList(element, length_of(contents), columns)
         if isinstance(contents, Items):
             values = contents.values
+            held = list(containers_in(values))
+            at.identities.repeats_a_container |= len(set(held)) < len(held)
             if len(values) > 1 and all(value is values[0] for value in values):
                 b.repeat(len(values), lambda i: result.put(i, values[0], at))
             else:
@@ -206,7 +208,9 @@ def _stacked(form: Form, columns: Iterator[Value], surely: DType | None, depth: 
     fixed = [dtype for found in kinds if len(found) == 1 for dtype in found if dtype is not None]
     surely = np.result_type(*fixed) if fixed else surely
     rows = [_stacked(part, columns, surely, depth) for part in parts]
-    if getattr(form, "is_wrapper", False):
+    if form.has_token:
+        next(columns)
+    if form.is_wrapper:
         return rows[0]
     if not rows or not form.is_sequence or any(row.shape != rows[0].shape for row in rows):
         raise Unsupported("this list must hold numbers, or arrays of one shape")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ from numfuse.frontend.number_sets import NumberSet
 from numfuse.frontend.number_tables import tabulated
 from numfuse.frontend.objects import special_method
 from numfuse.frontend.regions import Tree
-from numfuse.frontend.structures import containers_in
+from numfuse.frontend.rolling import Loop
 from numfuse.frontend.values import (
     DICTS,
     LISTS_AND_DICTS,
@@ -30,6 +31,7 @@ from numfuse.frontend.values import (
     Mutable,
     Run,
     Stream,
+    containers_in,
     type_of,
 )
 from numfuse.hlo import algebra
@@ -37,6 +39,7 @@ from numfuse.hlo.algebra import Index
 from numfuse.ops import python_ints as ints
 from numfuse.ops import sizes
 from numfuse.ops.array import Array
+from numfuse.ops.indexing import slice_range
 from numfuse.ops.python_numbers import from_index, static_int, to_index
 from numfuse.ops.tracing import AlwaysRaises, Traced, Unsupported, builder
 
@@ -104,7 +107,10 @@ def source_of(m: Machine, value: Any) -> Run | Stream:
     if method := special_method(m, value, "__iter__"):
         return source_of(m, m.call(method, (), {}))
     if isinstance(value, tuple | str | bytes):
-        return _rollable(m, Run(len(value), value.__getitem__, False), lambda: tuple(value))
+        items = (
+            *iter(value),
+        )  # A named tuple may have a `__len__` and a `__getitem__` of its own.
+        return _rollable(m, Run(len(items), items.__getitem__, False), lambda: items)
     held = contents(m, value)
     if isinstance(held, Run | Stream):
         m.state[value] = _SPENT
@@ -195,12 +201,12 @@ def each(
         return tree
     location = m.builder.location
 
-    def loop_over(run: Run) -> loops.Loop:
+    def loop_over(run: Run) -> Loop:
         def trip(i: Index) -> Tree:
             m.builder.location = location
             return body(run.at(i))
 
-        return loops.Loop(trip, key, counters or {})
+        return Loop(trip, key, counters or {})
 
     if not source.rolled and source.in_memory:
         return loops.run_through_objects(m, source, loop_over)
@@ -229,8 +235,8 @@ def appended(m: Machine, held: Items | GrowingList, item: Any) -> Items | Growin
 
 def note_listed(m: Machine, item: Any) -> None:
     """Before a list in memory takes a copy of `item`, which it may hold already."""
-    found = containers_in(item)
-    m.repeats_a_container |= any(each.frozen or each.serial < m.loop_start for each in found)
+    is_old = (each.frozen or each.serial < m.loop_start for each in containers_in(item))
+    m.identities.repeats_a_container |= any(is_old)
 
 
 def elements(m: Machine, value: Any, count: int | None = None) -> Sequence[Any]:
@@ -241,10 +247,7 @@ def elements(m: Machine, value: Any, count: int | None = None) -> Sequence[Any]:
         found: Sequence[Any] = choices.split(m, value, lambda v: tuple(elements(m, v, count)))
         if isinstance(found, tuple):
             return found
-    source = source_of(m, value)
-    if isinstance(source, Stream):
-        source = source_of(m, collect(m, iterator(m, source)))
-    assert isinstance(source, Run)
+    source = _by_position(m, value)
     if count is None:
         count = static_int(from_index(source.count))
         if count > loops.MAX_UNROLLED:
@@ -256,6 +259,12 @@ def elements(m: Machine, value: Any, count: int | None = None) -> Sequence[Any]:
     items = [source.at(k) for k in range(count)]
     source.finish()
     return items
+
+
+def _by_position(m: Machine, value: Any) -> Run:
+    """Runs a generator to its end first."""
+    source = source_of(m, value)
+    return source if isinstance(source, Run) else run_of(m, collect(m, iterator(m, source)))
 
 
 def run_of(m: Machine, value: Any) -> Run:
@@ -319,6 +328,29 @@ def backwards(m: Machine, sequence: Any) -> Mutable:
         return Run(run.count, lambda i: run.at(last - i), run.rolled, finish=run.finish)
 
     return iterator(m, _derived(turned, run_of(m, sequence)), reversed)
+
+
+def pairwise(m: Machine, iterable: Any, /) -> Mutable:
+    """Each item is read once, and only when its pair is due."""
+    previous = Cell()
+    m.state[previous] = None
+
+    def paired(run: Run) -> Run:
+        def at(i: Index) -> tuple[Any, Any]:
+            is_first = ints.compare("equal", i, 0)
+            first = m.choose(is_first, lambda: run.at(0), lambda: m.state[previous])
+            second = m.state[previous] = run.at(i + 1)
+            return first, second
+
+        return Run(algebra.maximum(run.count - 1, 0), at, run.rolled, finish=run.finish)
+
+    return iterator(m, _derived(paired, _by_position(m, iterable)), itertools.pairwise)
+
+
+def sliced_range(m: Machine, value: Any, key: slice) -> Run:
+    run = run_of(m, value)
+    start, step, count = slice_range(key, run.count)
+    return Run(count, lambda i: run.at(start + step * i), True, range)
 
 
 def product(m: Machine, *values: Any, repeat: Any = 1) -> Mutable:

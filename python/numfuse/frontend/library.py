@@ -15,6 +15,7 @@ import random
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -22,15 +23,19 @@ import numpy as np
 from numfuse.frontend import (
     choices,
     containers,
+    dicts,
     iteration,
+    lists,
+    loops,
     objects,
     operators,
     prelude,
     prelude_containers,
+    prelude_hooks,
     prelude_math,
     prelude_random,
 )
-from numfuse.frontend.bridge import call_ops, contents, evaluate
+from numfuse.frontend.bridge import call_ops, contents, evaluate, known, prefer_unrolling
 from numfuse.frontend.changes import may_be_unchanged
 from numfuse.frontend.forms import Int, Number
 from numfuse.frontend.machine import Machine
@@ -47,11 +52,11 @@ from numfuse.frontend.values import (
     Run,
     Stream,
     is_plain,
-    now,
     real_class,
     type_of,
 )
 from numfuse.hlo import algebra
+from numfuse.hlo.ir import now
 from numfuse.hlo.primitives import FLAGS
 from numfuse.ops import python_math, python_numbers, registry
 from numfuse.ops.array import Array
@@ -157,13 +162,18 @@ def _has(m: Machine, value: Any, name: str, /) -> bool:
         m.reader.check("missing", value, name)
     elif objects.is_user_class(type_of(value)) and not isinstance(value, tuple):
         raise Unsupported("hasattr() of this object does not compile")
-    if isinstance(value, Choice | type) or hasattr(type_of(value), "__getattr__"):
+    cls = type_of(value)
+    home = value.obj if isinstance(value, Outside) and cls is ModuleType else cls
+    runs_code = hasattr(home, "__getattr__") or isinstance(
+        objects.class_member(cls, name), property
+    )
+    if isinstance(value, Choice | type) or runs_code:
         raise Unsupported("hasattr() of this object does not compile")
-    return hasattr(value if objects.is_atom(value) else type_of(value), name)
+    return hasattr(value if is_atom(value) else cls, name)
 
 
 def _getattr(m: Machine, value: Any, name: Any, *default: Any) -> Any:
-    name = containers.known(m, name)
+    name = known(m, name)
     if default and not _has(m, value, name):
         return default[0]
     return attribute(m, value, name)
@@ -189,7 +199,7 @@ def _shuffle(of_array: Any, permutation: Any, m: Machine, x: Any) -> Any:
 
 
 def _sorted_positions(m: Machine, keys: Any) -> Any:
-    held = containers.in_memory(m, contents(m, keys))
+    held = lists.in_memory(m, contents(m, keys))
     is_tuple = isinstance(held.element, Group) and issubclass(held.element.cls, tuple)
     parts = cast(Group, held.element).parts if is_tuple else (held.element,)
     if not all(isinstance(part, Number | Int) and part.dtype.kind != "c" for part in parts):
@@ -239,14 +249,14 @@ def _deep_copy(m: Machine, value: Any, /) -> Any:
 
 
 def _arrangements(function: Any, m: Machine, /, iterable: Any, *args: Any, **kwargs: Any) -> Any:
-    if function is itertools.combinations and containers.known(m, args) == (2,):
+    if function is itertools.combinations and known(m, args) == (2,):
         pool = iterable if type_of(iterable) is range else iteration.collect(m, iterable)
         count = containers.length(m, pool)
         if not isinstance(count, int) or count > _MAX_PAIRED:
             return m.call(prelude.pairs, (pool,), {})
     items = iteration.elements(m, iterable)
-    made = function(items, *containers.known(m, args), **kwargs)
-    taken = tuple(itertools.islice(made, iteration.loops.MAX_UNROLLED + 1))
+    made = function(items, *known(m, args), **kwargs)
+    taken = tuple(itertools.islice(made, loops.MAX_UNROLLED + 1))
     return iteration.iterator(m, iteration.source_of(m, taken))
 
 
@@ -281,7 +291,7 @@ def vectorize(m: Machine, pyfunc: Any, otypes: Any = None) -> Partial:
 
 def _factorial(m: Machine, n: Any, /) -> Any:
     if kind_of(n) is int and algebra.interval(to_index(n))[1] > _GREATEST_FACTORIAL:
-        containers.prefer_unrolling(m, to_index(n))
+        prefer_unrolling(m, to_index(n))
     return m.call(prelude.factorial, (n,), {})
 
 
@@ -327,6 +337,10 @@ def _set(m: Machine, items: Any = (), /) -> Any:
     return m.call(prelude_containers.Set, (items,), {})
 
 
+def _partial(m: Machine, function: Any, /, *args: Any, **kwargs: Any) -> Partial:
+    return Partial(function, args, kwargs, functools.partial)
+
+
 def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda m, /, *args, **kwargs: m.call(function, args, kwargs)
 
@@ -351,7 +365,6 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
             itertools.combinations,
             itertools.combinations_with_replacement,
             itertools.permutations,
-            itertools.pairwise,
         )
     },
     bool: lambda m, x=False: operators.as_bool(operators.truth(m, x)),
@@ -361,8 +374,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     slice: lambda m, *args: slice(*args),
     tuple: lambda m, items=(): tuple(iteration.elements(m, items)),
     list: lambda m, items=(): iteration.collect(m, items),
-    dict: containers.make_dict,
-    collections.OrderedDict: containers.make_ordered_dict,
+    dict: dicts.make_dict,
+    collections.OrderedDict: dicts.make_ordered_dict,
     set: _set,
     zip: iteration.zipped,
     enumerate: iteration.enumerated,
@@ -378,9 +391,11 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     **{function: _traced(traced) for function, traced in prelude_math.FUNCTIONS.items()},
     **{function: _traced(traced) for function, traced in prelude_containers.FUNCTIONS.items()},
     random.Random: _traced(prelude_random.Random),
-    prelude_math.refuse: _refuse,
-    prelude_math.changing_like: _changing_like,
-    prelude_math.leave_to_python: _leave_to_python,
+    prelude_hooks.refuse: _refuse,
+    prelude_hooks.changing_like: _changing_like,
+    prelude_hooks.leave_to_python: _leave_to_python,
+    prelude_hooks.is_item: lambda m, x, y: operators.as_bool(operators.is_item(m, x, y)),
+    itertools.pairwise: iteration.pairwise,
     operator.itemgetter: _traced(prelude.item_getter),
     itertools.groupby: _traced(prelude.grouped),
     warnings.warn: _warn,
@@ -408,7 +423,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     math.isclose: _traced(prelude.isclose),
     operator.index: lambda m, x: choices.resolve(m, [x], lambda v: from_index(to_index(v))),
     functools.reduce: _traced(prelude.reduce),
-    functools.partial: lambda m, function, /, *args, **kwargs: Partial(function, args, kwargs),
+    functools.partial: _partial,
     itertools.product: iteration.product,
     itertools.chain: _traced(prelude.chain),
     itertools.accumulate: _traced(prelude.accumulate),

@@ -8,19 +8,20 @@ early exit costs no flag; regions are closed only when several leaves must go on
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numfuse.frontend import regions
 from numfuse.frontend.changes import Changes, UndoingBuilder
-from numfuse.frontend.errors import Dead, Problem
+from numfuse.frontend.errors import Dead, Problem, as_template
 from numfuse.frontend.forms import Form, Slots, build, join_all
+from numfuse.frontend.identities import Identities
 from numfuse.frontend.outside import Reader
 from numfuse.frontend.regions import DEAD, NEXT, Fork, Leaf, Tree, leaves
 from numfuse.frontend.structures import Outlook
-from numfuse.frontend.values import Cell, Choice, Mutable, State, now, tag_is
+from numfuse.frontend.values import Cell, Choice, Mutable, State, tag_is
 from numfuse.hlo import folding
 from numfuse.hlo.algebra import Symbol
-from numfuse.hlo.ir import INT64, Location, Op, TensorType, Type, Value
+from numfuse.hlo.ir import INT64, Location, Op, TensorType, Type, Value, now
 from numfuse.ops.tracing import AlwaysRaises
 
 Step: TypeAlias = Callable[[], Tree]
@@ -29,27 +30,40 @@ _CELLS_PER_STEP = 32  # That a merge compares in about the time of one step of t
 _MAX_OPEN_FORKS = 40
 
 
+class Strategy(NamedTuple):
+    """One way of tracing a call. `tracer` goes on to another if this one fails."""
+
+    static: bool = False  # Leaves no int, bool or size to run time.
+    unrolls_short_loops: bool = False
+    unrolls_objects: bool = False  # Loops over tuples and lists.
+    only_usual_types: bool = False  # See `Either`.
+    tables: frozenset[Location] = frozenset()  # Where a dict is made as a hash table.
+    prefers_tables: bool = True  # To unrolling a long loop.
+    tracks_identities: bool = False
+
+
 class Machine:
-    """The current position is `builder.current` together with `state`."""
+    """The current position is `builder.current` together with `state`.
+
+    After a problem, it looks for others in `patience` more statements.
+    """
 
     call: Callable[..., Any]  # (function, args, kwargs): traces a call of any callable value.
 
     def __init__(
-        self, builder: UndoingBuilder, reader: Reader, changes: Changes, unroll_short_loops: bool
+        self,
+        builder: UndoingBuilder,
+        reader: Reader,
+        changes: Changes,
+        strategy: Strategy,
+        patience: float,
     ) -> None:
         self.builder, self.reader, self.changes = builder, reader, changes
-        self.budget = builder.budget
-        self.unroll_short_loops = unroll_short_loops
+        self.budget, self.strategy, self.patience = builder.budget, strategy, patience
         self.state = changes.initial_state()
         self.problems: list[Problem] = []
         self.copies: dict[Op, Value] = {}
-        self.rolled_a_short_loop = False
-        self.unroll_objects = self.rolled_objects = False  # Of loops over tuples and lists.
-        self.only_usual_types = self.took_unusual_type = False  # See `Either`.
-        self.sizes_matter = False  # Whether other sizes might avoid the problems.
-        self.tables: frozenset[Location] = frozenset()  # Where a dict is made as a hash table.
-        self.wanted_tables: set[Location] = set()  # Where that might avoid a problem.
-        self.prefers_tables = False  # To unrolling a long loop.
+        self.identities = Identities(strategy.tracks_identities)
         self.chores: list[Location] = []  # Draws from `random`, and the making of stand-ins.
         self.has_own_loop = False  # Whether the user's code, and not only a library's, loops.
         self.last_return: Location = ()
@@ -57,13 +71,15 @@ class Machine:
         self.loop_hints: dict[Hashable, Any] = {}
         self.heavy_loops: set[Hashable] = set()  # Over Python objects, and too costly to unroll.
         self.loop_start = 0  # The time at which the innermost rolled loop began.
-        self.repeats_a_container = False  # Whether a list in memory may hold one several times.
-        self.statements = 0
-        self.patience = 0.0  # Statements that may still be traced while there is a problem.
-        self.depth = 0
+        self.depth = 0  # Of calls.
+        # What another strategy would do otherwise.
+        self.rolled_a_short_loop = self.rolled_objects = self.took_unusual_type = False
+        self.sizes_matter = False  # Whether other sizes might avoid the problems.
+        self.wanted_tables: set[Location] = set()  # Where a hash table might avoid one.
 
     def outlook(self, time: int | None = None, state: State | None = None) -> Outlook:
-        return Outlook(self.state if state is None else state, self.copies, time or now())
+        state = self.state if state is None else state
+        return Outlook(state, self.copies, time or now(), self.identities)
 
     def new(self, cls: type, contents: Any) -> Mutable:
         result = Mutable(cls, self.builder.location)
@@ -77,9 +93,10 @@ class Machine:
         self.builder.current, self.state = leaf.block, leaf.state
 
     def fail(self, error: BaseException) -> None:
+        """A TypeError is left to Python, which takes more types than tracing knows of."""
         message = str(error.args[0]) if isinstance(error, KeyError) else str(error)
-        escaped = message.replace("{", "{{").replace("}", "}}")
-        self.builder.check(self.builder.constant(False), type(error), escaped)
+        cls = None if isinstance(error, TypeError) else type(error)
+        self.builder.check(self.builder.constant(False), cls, as_template(message))
 
     def restart(self, reason: str) -> Dead:
         """Ends this path by handing the call to Python. The caller raises the result."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from numfuse.frontend.prelude_containers import SMALLEST_SET
 from numfuse.hlo.ir import Value
 from numfuse.ops.array import Array
 from numfuse.ops.registry import xp
 from numfuse.ops.sizes import at_most_value
 from numfuse.ops.tracing import Traced, Unsupported, builder
-
-_FEWEST_SLOTS = 8  # Of the hash table of a CPython set, which also has more slots than items.
 
 
 def _combining(function: Any) -> Callable[[NumberSet, Any], NumberSet]:
@@ -45,7 +44,7 @@ class NumberSet(Traced):
 
     def in_pythons_order(self) -> Array:
         """Small integers lie in the table at their own values."""
-        is_small = (self.items < _FEWEST_SLOTS) | (self.items <= self.items.size)
+        is_small = (self.items < SMALLEST_SET) | (self.items <= self.items.size)
         ordered = xp.all(is_small & (self.items >= 0))
         builder().check(ordered.read(), None, "the order of a set depends on its hash table")
         return self.items

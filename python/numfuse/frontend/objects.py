@@ -32,12 +32,11 @@ from numfuse.frontend.values import (
     Partial,
     is_plain,
     is_prelude,
-    now,
     real_class,
     type_of,
 )
 from numfuse.hlo.aliasing import root
-from numfuse.hlo.ir import Op
+from numfuse.hlo.ir import Op, now
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.conversion import tensor
 from numfuse.ops.creation import copy_into
@@ -65,6 +64,10 @@ def class_member(cls: type, name: str) -> Any:
 
 def is_overridden(cls: type, name: str) -> bool:
     return class_member(cls, name) is not vars(object)[name]
+
+
+def intercepts_assignment(member: Any) -> bool:
+    return hasattr(type(member), "__set__") and not isinstance(member, MemberDescriptorType)
 
 
 def special_method(m: Machine, value: Any, name: str) -> Any | None:
@@ -112,7 +115,7 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
         return _of_class(m, value, name)
     if isinstance(value, enum.Enum) and name in ("name", "value"):
         return constant(m, getattr(value, name))
-    if isinstance(value, Outside | Mutable) or is_user_class(type(value)) or _is_record(value):
+    if isinstance(value, Outside | Mutable) or is_user_class(type(value)) or is_record(value):
         return _of_instance(m, value, name)
     if not (is_plain(value) or is_atom(value)) or not hasattr(value, name):
         raise Unsupported(f"the attribute '{name}' of a {type_of(value).__name__} does not compile")
@@ -133,7 +136,7 @@ def _inherited(m: Machine, proxy: Super, name: str) -> Any:
     return Partial(_of_class(m, owner, name), (proxy.instance,))
 
 
-def _is_record(value: Any) -> bool:
+def is_record(value: Any) -> bool:
     return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
@@ -207,9 +210,8 @@ def set_attribute(m: Machine, owner: Any, name: str, value: Any) -> None:
         m.call(setter, (owner, value), {})
         return
     slot = isinstance(member, MemberDescriptorType)
-    intercepted = hasattr(type(member), "__set__") and not slot
     has_room = slot or isinstance(class_member(cls, "__dict__"), GetSetDescriptorType)
-    if is_overridden(cls, "__setattr__") or intercepted or not has_room:
+    if is_overridden(cls, "__setattr__") or intercepts_assignment(member) or not has_room:
         raise Unsupported(f"setting {cls.__name__}.{name} runs code that does not compile")
     if isinstance(owner, Outside):
         m.changes.assign(m.state, owner, name, value)
@@ -248,7 +250,7 @@ def update(m: Machine, owner: Any, new: Any) -> None:
     m.state[owner], owner.changed = new, now()
 
 
-def keeps_attribute(m: Machine, owner: Any, name: str) -> bool:
+def keeps_attribute(owner: Any, name: str) -> bool:
     """Whether assigning an attribute the object that it holds does nothing, as in `p.x += dx`."""
     cls = type_of(owner)
     if not isinstance(owner, Outside) or isinstance(class_member(cls, "__setattr__"), FunctionType):

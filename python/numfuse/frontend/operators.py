@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from numfuse.frontend import choices, containers, iteration
+from numfuse.frontend import choices, containers, dicts, iteration, lists, prelude
 from numfuse.frontend.bridge import call_ops, contents, evaluate
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.number_sets import NumberSet
-from numfuse.frontend.objects import is_overridden, is_user_class, special_method
+from numfuse.frontend.objects import class_member, is_overridden, is_user_class, special_method
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.values import (
     DICTS,
@@ -22,6 +23,7 @@ from numfuse.frontend.values import (
     Mutable,
     Outside,
     Run,
+    is_number,
     is_plain,
     type_of,
 )
@@ -111,21 +113,39 @@ def _limit_size(name: str, x: Any, y: Any) -> None:
             raise Unsupported("this value is too large to work out when compiling")
 
 
+def _by_methods(m: Machine, name: str, x: Any, y: Any) -> Any:
+    """The result of the first method written in Python that takes the operands, if any does."""
+    plain = name.removeprefix("i")
+    mirrored = _MIRRORED.get(name, f"r{plain}")
+    tries = [(x, y, plain), (y, x, mirrored)]
+    left, right = type_of(x), type_of(y)
+    if right is not left and issubclass(right, left):
+        methods = [class_member(cls, f"__{mirrored}__") for cls in (left, right)]
+        if name in _MIRRORED or methods[0] is not methods[1]:
+            tries.reverse()
+    for owner, other, attribute in [(x, y, name)] * (name != plain) + tries:
+        if method := special_method(m, owner, f"__{attribute}__"):
+            result = m.call(method, (other,), {})
+            if isinstance(result, Choice) and any(
+                v is NotImplemented for v in result.options.values()
+            ):
+                raise Unsupported(f"whether __{attribute}__ takes this is known only at run time")
+            if result is not NotImplemented:
+                return result
+    return NotImplemented
+
+
 def _on_objects(m: Machine, function: Callable[..., Any], name: str, x: Any, y: Any) -> Any:
     plain = name.removeprefix("i")
-    if not isinstance(x, Tensor):
-        mirrored = _MIRRORED.get(name, f"r{plain}")
-        for owner, other, attribute in ((x, y, name), (x, y, plain), (y, x, mirrored)):
-            if method := special_method(m, owner, f"__{attribute}__"):
-                if (result := m.call(method, (other,), {})) is not NotImplemented:
-                    return result
+    if not isinstance(x, Tensor) and (result := _by_methods(m, name, x, y)) is not NotImplemented:
+        return result
     left, right = (tuple if isinstance(v, tuple) else type_of(v) for v in (x, y))
     if plain == "mul" and not isinstance(x, Array) and not isinstance(y, Array):
         for sequence, cls, times in ((x, left, y), (y, right, x)):
             if cls in (list, tuple) and not (name == "imul" and left is list):
-                return containers.repeated(m, sequence, times)
+                return lists.repeated(m, sequence, times)
     if name == "iadd" and left is list and not isinstance(y, Tensor):
-        containers.extend(m, x, y)
+        lists.extend(m, x, y)
         return x
     if isinstance(x, Tensor) or isinstance(y, Tensor):
         if (
@@ -139,17 +159,43 @@ def _on_objects(m: Machine, function: Callable[..., Any], name: str, x: Any, y: 
         return _on_sequences(m, plain, x, y)
     if left is right is dict and name == "or":
         return m.new(dict, contents(m, x) | contents(m, y))
-    if name in ("eq", "ne") and not any(is_user_class(cls) and is_overridden(cls, "__eq__")
-                                        for cls in (left, right)):  # fmt: skip
+    if name in ("eq", "ne") and not (_has_own_equality(x) or _has_own_equality(y)):
         if {left, right} & {type(None), str, tuple, list} or is_atom(x) and is_atom(y):
             return function(x, y) if is_atom(x) and is_atom(y) else name == "ne"
     raise Unsupported(f"`{name}` of a {left.__name__} and a {right.__name__} does not compile")
 
 
+def _has_own_equality(value: Any) -> bool:
+    """Whether it may equal an object of another class, as a `np.str_` does."""
+    cls = type_of(value)
+    is_foreign = isinstance(value, Outside) and cls not in (list, tuple, *DICTS, MethodType)
+    return (is_foreign or is_user_class(cls)) and is_overridden(cls, "__eq__")
+
+
+def is_item(m: Machine, item: Any, wanted: Any) -> Value | bool:
+    """`item is wanted or item == wanted`, as containers compare what they hold."""
+    if item is wanted:
+        return True
+    if isinstance(item, Array) and isinstance(wanted, Array) and identical(m, item, wanted):
+        return True
+    if all(_may_be_nan(x) for x in (item, wanted)):
+        ordinary = (as_bool(truth(m, binary(m, operator.eq, x, x))) for x in (item, wanted))
+        if (ok := truth(m, binary(m, operator.or_, *ordinary))) is not True:
+            m.builder.check(ok or m.builder.constant(False), None, "NaN is found by its identity")
+    return truth(m, binary(m, operator.eq, item, wanted))
+
+
+def _may_be_nan(value: Any) -> bool:
+    if isinstance(value, Choice):
+        return any(map(_may_be_nan, value.options.values()))
+    is_inexact = issubclass(type_of(value), float | complex | np.inexact)
+    return is_inexact and (isinstance(value, Traced) or value != value)
+
+
 def _on_sequences(m: Machine, name: str, x: Any, y: Any) -> Any:
     if name == "add" and not isinstance(x, tuple):
         result = iteration.collect(m, x)
-        containers.extend(m, result, y)
+        lists.extend(m, result, y)
         return result
     first, second = (tuple(iteration.elements(m, v)) for v in (x, y))
     if name == "add":
@@ -160,7 +206,7 @@ def _on_sequences(m: Machine, name: str, x: Any, y: Any) -> Any:
     def from_position(k: int) -> Any:
         if k == min(len(first), len(second)):
             return getattr(operator, name)(len(first), len(second))
-        same = first[k] is second[k] or truth(m, binary(m, operator.eq, first[k], second[k]))
+        same = is_item(m, first[k], second[k])
         return m.choose(same, lambda: from_position(k + 1), lambda: decided_by(k))
 
     def decided_by(k: int) -> Any:
@@ -208,24 +254,29 @@ def _has_fixed_identity(m: Machine, value: Any) -> bool:
     return isinstance(value, Outside) or (isinstance(value, Mutable) and not value.frozen)
 
 
-def contains(m: Machine, container: Any, item: Any, search: Any) -> Value | bool:
-    """`item in container`; `search` is the function that tries the items in turn."""
+def contains(m: Machine, container: Any, item: Any) -> Value | bool:
+    """`item in container`."""
     if isinstance(container, Choice):
-        each = lambda option: as_bool(contains(m, option, item, search))  # noqa: E731
+        each = lambda option: as_bool(contains(m, option, item))  # noqa: E731
         return truth(m, choices.split(m, container, each))
     if method := special_method(m, container, "__contains__"):
         return truth(m, m.call(method, (item,), {}))
     if is_plain(container) and is_plain(item):
         return bool(evaluate(m, operator.contains, container, item))
+    if isinstance(item, Choice) and isinstance(container, str | NumberSet):
+        return truth(m, choices.split(m, item, lambda x: as_bool(contains(m, container, x))))
+    if isinstance(container, str) or (isinstance(container, NumberSet) and not is_number(item)):
+        kinds = f"a {type_of(item).__name__} in a {type_of(container).__name__}"
+        raise Unsupported(f"looking for {kinds} does not compile")
     if isinstance(container, NumberSet) and issubclass(type_of(item), int | np.integer):
         container = container.items
     if isinstance(container, Array):
         return truth(m, xp.any(binary(m, operator.eq, container, item)))
     if type_of(container) in DICTS:
-        return truth(m, containers.contains_key(m, container, item))
+        return truth(m, dicts.contains_key(m, container, item))
     if isinstance(container, range) and container.step == 1 and kind_of(item) is int:
         bounds = ((container.start, item), (item, container.stop - 1))
         low, high = (binary(m, operator.le, *pair) for pair in bounds)
         return truth(m, binary(m, operator.and_, low, high))
     items = tuple(container) if isinstance(container, frozenset) else container
-    return truth(m, m.call(search, (items, item), {}))
+    return truth(m, m.call(prelude.search, (items, item), {}))

@@ -26,6 +26,10 @@ LIBRARIES = frozenset(
     "numpy scipy math cmath builtins operator functools itertools copy numbers".split()
 )
 MAX_ITEMS = 512  # Of an outside tuple, list or dict. Each costs a step or two on every call.
+_ATOMS = (
+    *(type(x) for x in (None, ..., NotImplemented, np.sum)),
+    *(type, np.ufunc, np.dtype, np.finfo, np.iinfo, enum.Enum, MethodDescriptorType),
+)
 
 
 def is_library(module: str | None) -> bool:
@@ -42,8 +46,7 @@ def is_atom(obj: Any) -> bool:
         return is_library(obj.__name__)
     if isinstance(obj, FunctionType):
         return is_library(obj.__globals__.get("__name__"))
-    atoms = type | np.ufunc | np.dtype | np.finfo | np.iinfo | enum.Enum | MethodDescriptorType
-    return obj is None or obj is ... or isinstance(obj, atoms) or isinstance(obj, type(np.sum))
+    return isinstance(obj, _ATOMS)
 
 
 def _key(step: Step) -> Any:

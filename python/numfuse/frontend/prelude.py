@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.frontend.prelude_hooks import is_item
+
 NOTHING: Any = ...
 _COMPENSATED = sys.version_info >= (3, 12)
 
@@ -74,14 +76,14 @@ def all_of(iterable: Any, /) -> bool:
 
 def search(iterable: Any, wanted: Any) -> bool:
     for x in iterable:
-        if x == wanted:
+        if is_item(x, wanted):
             return True
     return False
 
 
 def index_of(items: Any, wanted: Any, /) -> int:
     for position, x in enumerate(items):
-        if x == wanted:
+        if is_item(x, wanted):
             return position
     raise ValueError("the value is not in the sequence")
 
@@ -93,7 +95,7 @@ def remove(items: Any, wanted: Any, /) -> None:
 def count_of(items: Any, wanted: Any, /) -> Any:
     count = 0
     for x in items:
-        if x == wanted:
+        if is_item(x, wanted):
             count += 1
     return count
 
@@ -208,11 +210,12 @@ def item_getter(item: Any, /, *others: Any) -> Any:
 
 
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    if initial is not None:
-        yield initial
+    last = NOTHING if initial is None else initial
+    if last is not NOTHING:
+        yield last
     for x in iterable:
-        initial = x if initial is None else initial + x if func is None else func(initial, x)
-        yield initial
+        last = x if last is NOTHING else last + x if func is None else func(last, x)
+        yield last
 
 
 def ordered(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:

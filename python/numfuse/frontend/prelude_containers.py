@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from numfuse.frontend.prelude_math import leave_to_python, refuse
+from numfuse.frontend.prelude_hooks import leave_to_python, refuse
 
 _FIRST_SLOTS = 16
 _PRIME = 2**31 - 1
 _GOLDEN = 2654435761  # 2**32 over the golden ratio, which spreads consecutive hashes evenly.
 _FEWEST_DROPPED = 1024  # Spent items at the left of a deque that are worth moving the rest for.
-_SMALLEST_SET = 8  # Slots in the hash table of a CPython set, which also has more slots than items.
+SMALLEST_SET = 8  # Slots in the hash table of a CPython set, which also has more slots than items.
 
 
 class Deque:
@@ -316,7 +316,7 @@ class Set(_Table):
         for key in self._keys:
             if not isinstance(key, (int, np.integer)):
                 refuse("the order of this set depends on its hash table; use sorted()")
-            if self._is_refilled or not 0 <= key <= max(_SMALLEST_SET - 1, len(self._keys)):
+            if self._is_refilled or not 0 <= key <= max(SMALLEST_SET - 1, len(self._keys)):
                 leave_to_python("the order of a set depends on its hash table")
         for key in ordered:
             yield key

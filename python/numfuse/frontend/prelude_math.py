@@ -12,23 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from numfuse.frontend.prelude_hooks import changing_like, leave_to_python
+
 _MAX_PARTIALS = 2100  # Doubles that do not overlap: at most one for each place that a bit can have.
 _MAX_EXPONENT = 5000  # Takes any double out of range.
-
-
-def leave_to_python(reason: str) -> None:
-    """The frontend traces a call of this as a restart."""
-    raise NotImplementedError
-
-
-def refuse(reason: str) -> None:
-    """The frontend takes a call of this, if it can be reached, for code that does not compile."""
-    raise NotImplementedError
-
-
-def changing_like(x: float, smooth: float) -> float:
-    """The frontend traces a call of this as `x`, with the derivative of `smooth`."""
-    raise NotImplementedError
 
 
 def _finite(x: Any) -> float:

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from numfuse.frontend.prelude_math import leave_to_python, refuse
+from numfuse.frontend.prelude_hooks import leave_to_python, refuse
 from numfuse.ops.tracing import Unsupported
 
 _WORDS, _MIDDLE = 624, 397

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from numfuse.frontend.errors import as_template
 from numfuse.frontend.expressions import Expressions
 from numfuse.frontend.regions import DEAD, Tree
 from numfuse.frontend.values import is_plain
@@ -14,7 +15,7 @@ from numfuse.hlo.ir import Value
 from numfuse.ops.python_numbers import PyInt
 from numfuse.ops.tracing import Unsupported
 
-_MAX_DETAILS = 4
+_MAX_DETAILS = 4  # Run-time integers that a failed check can report.
 
 
 def trace_raise(frame: Expressions, node: ast.stmt, cls: Any, args: Sequence[ast.AST]) -> Tree:
@@ -60,4 +61,4 @@ def _template(frame: Expressions, node: Any, details: list[Value]) -> str:
         text = frame.value(node)
     if type(text) is not str:
         raise Unsupported("not a message")
-    return text.replace("{", "{{").replace("}", "}}")
+    return as_template(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numfuse.frontend.bridge import contents, usable
 from numfuse.frontend.forms import Int, Number, Ref, Union
 from numfuse.frontend.growing import GrowingList, Row, inner_forms
+from numfuse.frontend.identities import are_alike, may_be_one_view
 from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_atom
 from numfuse.frontend.structures import Boxed, identity
@@ -29,6 +31,7 @@ from numfuse.frontend.values import (
     tag_is,
     type_of,
 )
+from numfuse.hlo.aliasing import Aliasing
 from numfuse.hlo.ir import Value
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_numbers import from_index
@@ -97,7 +100,7 @@ def _recipe(form: Any, start: int) -> Any:
         return "choice", start, tuple(options)
     if is_plain(getattr(form, "value", form)):
         return "constant", form.value
-    if getattr(form, "is_wrapper", False) and form.cls in (list, dict):
+    if form.is_wrapper and form.cls in (list, dict):
         return _recipe(form.parts[0], start)
     if not form.is_sequence and getattr(form, "cls", None) is not dict:
         raise Unsupported("returning a list of these objects does not compile")
@@ -115,6 +118,8 @@ class Results:
         self.outputs: list[Node] = []
         self.lists_arrays = False  # Whether a list of run-time length holds arrays.
         self._leaves: dict[Any, Node] = {}
+        self._arrays: dict[int, tuple[Array, Node]] = {}  # By identity.
+        self._may_repeat_container = False
         self._containers: set[Mutable] = set()
         self._frozen: set[type] = set()  # The classes of those that a list in memory may hold.
         self._listed: dict[int, set[type]] = {}  # The classes in such lists, by element form.
@@ -132,16 +137,7 @@ class Results:
     def describe(self, value: Any) -> Node:
         match usable(value):
             case Array():
-                if source := self._m.reader.arrays.source_of(value):
-                    return "register", source.register
-                return self._leaf(
-                    (Array, value.ref, id(value)),
-                    value.ref,
-                    "array",
-                    value.dtype,
-                    value.ndim,
-                    value.writable,
-                )
+                return self._array(value)
             case Scalar():
                 return self._leaf(identity(value), value.value, "scalar", value.dtype)
             case TracedNumber():
@@ -164,6 +160,47 @@ class Results:
             return "call", slice, self._nodes((value.start, value.stop, value.step))
         raise Unsupported(f"returning a {type_of(value).__name__} does not compile")
 
+    def needs_tokens(self, aliasing: Aliasing) -> bool:
+        """Whether two results may be one object, which only their tokens could tell."""
+        arrays = [array for array, _ in self._arrays.values()]
+        return self._may_repeat_container or may_be_one_view(arrays, aliasing)
+
+    def _array(self, array: Array) -> Node:
+        m, b = self._m, self._m.builder
+        if source := m.reader.arrays.source_of(array):
+            return "register", source.register
+        output = "array", array.dtype, array.ndim, array.writable
+        leaf = self._leaf((Array, array.ref, id(array)), array.ref, *output)
+        self._arrays.setdefault(id(array), (array, leaf))
+        known = self._arrays.values() if m.identities.are_tracked else ()
+        earlier = itertools.takewhile(lambda pair: pair[0] is not array, known)
+        rivals = [
+            (x, node) for x, node in earlier if are_alike(x, array) and (x.token or array.token)
+        ]
+        if not rivals:
+            return leaf
+        position = b.index(len(rivals))
+        for k, (other, _) in reversed(list(enumerate(rivals))):
+            position = either(self._are_one(array, other), b.index(k), position)
+        nodes = [*(node for _, node in rivals), leaf]
+        return "choice", self._leaf(position, position, "int")[1], nodes
+
+    def _are_one(self, x: Array | Mutable, y: Array | Mutable) -> Value:
+        """The token of an option that was not chosen may be zero."""
+        b, (first, second) = self._m.builder, map(self._m.identities.token_of, (x, y))
+        exists = b.elementwise("not_equal", first, b.index(0))
+        return b.elementwise("bit_and", exists, b.elementwise("equal", first, second))
+
+    def _require_distinct(self, value: Mutable) -> None:
+        """Each container is built anew, so Python must take a call that returns one twice."""
+        b = self._m.builder
+        rivals = [x for x in self._containers if x.frozen and x.cls is value.cls]
+        self._may_repeat_container |= bool(rivals)
+        for other in sorted(rivals, key=lambda x: x.serial):
+            if value.token or other.token:
+                differ = b.elementwise("bit_not", self._are_one(value, other))
+                b.check(differ, None, f"two results are the same {value.cls.__name__}")
+
     def _choice(self, choice: Choice) -> Node:
         b = self._m.builder
         position = b.index(0)
@@ -182,7 +219,7 @@ class Results:
         is_repeated = False
         if classes := {form.cls for form in forms if isinstance(form, Boxed)}:
             # A slice has the very form of its list.
-            is_repeated = self._m.repeats_a_container or id(held.element) in self._listed
+            is_repeated = self._m.identities.repeats_a_container or id(held.element) in self._listed
             self._listed[id(held.element)] = classes
         elif value.frozen:
             self._frozen.add(value.cls)
@@ -194,6 +231,8 @@ class Results:
             raise Unsupported(f"returning the same {value.cls.__name__} twice does not compile")
         if is_prelude(value.cls) and not hasattr(value.cls, "made_real"):
             raise Unsupported("returning this object does not compile; return its contents")
+        if value.frozen:
+            self._require_distinct(value)
         self._containers.add(value)
         held = contents(self._m, value)
         self._require_separate(value, held)

@@ -18,7 +18,7 @@ from numfuse.frontend.syntax import Function
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _declared: dict[int, Function] = {}  # By identity, as code that does nothing is all equal.
-_MAX_OFFERED = 256
+_MAX_OFFERED = 256  # Texts that are kept, each an excerpt of one file.
 _offered: dict[str, None] = {}  # The latest last.
 
 
@@ -146,11 +146,12 @@ def _compiled(text: str, statement: int | None, flags: int, rewritten: bool) -> 
         elif statement is not None:
             source.body = [source.body[statement]]
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    return set(nested_codes(compile(source, "<source>", "exec", flags, dont_inherit=True)))
+    return set(inner_codes(compile(source, "<source>", "exec", flags, dont_inherit=True)))
 
 
-def nested_codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
+def inner_codes(code: CodeType) -> Iterator[CodeType]:
+    """Every function, class and comprehension in the code, each before those inside it."""
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested_codes(constant)
+            yield constant
+            yield from inner_codes(constant)

@@ -17,18 +17,18 @@ from numfuse.frontend.machine import Machine
 from numfuse.frontend.outside import is_library
 from numfuse.frontend.raising import trace_raise
 from numfuse.frontend.regions import NEXT, Tree, leaves, renamed
+from numfuse.frontend.rolling import Loop
 from numfuse.frontend.syntax import Function, Names, analyse, assigned, counters, counting_test
-from numfuse.frontend.values import UNBOUND, Cell, Lost, Outside, Run, Scope, Stream, now, type_of
+from numfuse.frontend.values import UNBOUND, Cell, Lost, Outside, Run, Scope, Stream, type_of
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import Location, Type
+from numfuse.hlo.ir import Location, Type, now
 from numfuse.ops.array import Array
 from numfuse.ops.python_ints import within
 from numfuse.ops.python_numbers import from_index, to_index
 from numfuse.ops.tracing import Unsupported
 
 MAX_DEPTH = 32  # Of nested calls.
-MAX_STATEMENTS = 10_000  # Traced for one function, with its helpers and unrolled loops.
 # What compiled code raises when it ends or when it polls, and not at the line that is the cause.
 _UNTIMELY = (RuntimeWarning, MemoryError, KeyboardInterrupt)
 _ADVICE = {
@@ -58,7 +58,8 @@ def run_function(
 
     if analyse(node).is_generator:
         return iteration.iterator(m, Stream(lambda body: run(body)[0]), GeneratorType)
-    tree, result = run(None)
+    with m.budget.inlining(node):
+        tree, result = run(None)
     m.builder.location = callers
     m.settle(tree)
     return m.state.pop(result)
@@ -111,9 +112,7 @@ class _Frame(Expressions):
     def statement(self, node: ast.stmt) -> Tree:
         m = self.m
         self.at(node)
-        m.statements += 1
-        if m.statements > MAX_STATEMENTS:
-            raise LimitReached(f"this takes over {MAX_STATEMENTS} statements to inline and unroll")
+        m.budget.spend()
         m.patience -= bool(m.problems)
         if m.problems and m.patience < 0:
             return self._leave(Lost())
@@ -200,9 +199,8 @@ class _Frame(Expressions):
         else:
             owner = self.value(target.value)
             old = library.attribute(m, owner, target.attr)
-            if (new := updated(old)) is not old or not objects.keeps_attribute(
-                m, owner, target.attr
-            ):
+            new = updated(old)
+            if new is not old or not objects.keeps_attribute(owner, target.attr):
                 objects.set_attribute(m, owner, target.attr, new)
 
     def _delete_statement(self, node: ast.Delete) -> None:
@@ -211,8 +209,7 @@ class _Frame(Expressions):
                 self.value(target)
                 self.bind(target.id, UNBOUND)
             elif isinstance(target, ast.Subscript):
-                pop = library.attribute(self.m, self.value(target.value), "pop")
-                self.m.call(pop, [self.value(target.slice)], {})
+                containers.delete_item(self.m, self.value(target.value), self.value(target.slice))
             else:
                 raise Unsupported("`del` compiles only for variables and items")
 
@@ -346,9 +343,7 @@ class _Frame(Expressions):
             tree = m.fork(self.condition(node.test), m.here, lambda: m.here(done))
             return self.prune(self.prune(tree, ending, done), self.facts.before[node.body[0]])
 
-        loop = loops.Loop(
-            lambda i: m.then(self._trip(node, token), test), node, self._counters(node)
-        )
+        loop = Loop(lambda i: m.then(self._trip(node, token), test), node, self._counters(node))
         tree = m.then(test(), lambda: loops.repeat_until_exit(m, loop))
         return self._after_loop(node, renamed(tree, (token, ast.While)), token)
 

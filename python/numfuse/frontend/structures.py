@@ -32,10 +32,12 @@ from numfuse.frontend.values import (
     Run,
     State,
     Stream,
+    containers_in,
     is_plain,
+    members_of,
     parts_of,
 )
-from numfuse.hlo.ir import Type, Value
+from numfuse.hlo.ir import INT64, TensorType, Type, Value
 from numfuse.ops import python_ints as ints
 from numfuse.ops.array import Array, Scalar
 from numfuse.ops.python_numbers import PyInt, kind_of, to_index
@@ -129,7 +131,7 @@ class Group(Form):
         return [t for part in self.parts for t in part.types()]
 
     def flatten(self, value: Any, at: Horizon) -> Slots:
-        pairs = zip(self.parts, _members(value), strict=True)
+        pairs = zip(self.parts, members_of(value), strict=True)
         return [slot for part, member in pairs for slot in part.flatten(member, at)]
 
     def build(self, slots: Iterator[Value], state: State, within: Group) -> Any:
@@ -151,6 +153,7 @@ class Boxed(Group):
     """
 
     frozen: bool = False
+    has_token: bool = False
     is_wrapper = True
 
     @property
@@ -163,30 +166,21 @@ class Boxed(Group):
     def joined(self, other: Boxed) -> Form:  # type: ignore[override]
         return Group.joined(replace(self, frozen=self.frozen or other.frozen), other)
 
+    def types(self) -> list[Type]:
+        return [*self.parts[0].types(), *[TensorType(INT64)] * self.has_token]
+
     def flatten(self, value: Mutable, at: Horizon) -> Slots:
         if self.frozen:
             value.frozen = True
-        return self.parts[0].flatten(at.state[value], at)
+        slots = self.parts[0].flatten(at.state[value], at)
+        return [*slots, at.identities.token_of(value)] if self.has_token else slots
 
     def build(self, slots: Iterator[Value], state: State, within: Group) -> Any:
         result = Mutable(self.cls)
         result.frozen = self.frozen
         state[result] = build(self.parts[0], slots, state, within.parts[0])
+        result.token = next(slots) if self.has_token else None
         return result
-
-
-def _members(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, dict):
-        return tuple(value.values())
-    return value.values if isinstance(value, Items) else parts_of(value)
-
-
-def containers_in(value: Any) -> Iterator[Mutable]:
-    if isinstance(value, Mutable):
-        yield value
-    elif isinstance(value, tuple | Items | dict | Choice):
-        for member in _members(value.options if isinstance(value, Choice) else value):
-            yield from containers_in(member)
 
 
 class Outlook(Horizon):
@@ -215,7 +209,7 @@ class Outlook(Horizon):
             case GrowingList():
                 return self.sees_index(value.length) and all(map(self.sees, value.columns))
             case tuple() | slice() | Items() | dict():
-                return all(map(self.knows, _members(value)))
+                return all(map(self.knows, members_of(value)))
             case Mutable() | Run() | Stream() | Native():
                 return value.serial < self.time
             case Closure():
@@ -245,7 +239,7 @@ class Outlook(Horizon):
                 return join_all([self.form_of(option) for option in value.options.values()])
             case tuple() | slice() | Items() | dict():
                 keys = tuple(value) if isinstance(value, dict) else ()
-                return Group(type(value), (), keys)._with(map(self.form_of, _members(value)))
+                return Group(type(value), (), keys)._with(map(self.form_of, members_of(value)))
             case GrowingList():
                 return self._growing(value)
             case Mutable():
@@ -267,4 +261,4 @@ class Outlook(Horizon):
         self.met.remove(id(value))
         holders = (r is value for held in self.state.values() for r in containers_in(held))
         shared = value.frozen or value.serial < self.time or sum(holders) > 1
-        return Boxed(value.cls, (), (), shared)._with(iter([contents]))
+        return Boxed(value.cls, (), (), shared, self.identities.are_tracked)._with(iter([contents]))

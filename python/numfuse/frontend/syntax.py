@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+import inspect
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 Function: TypeAlias = ast.FunctionDef | ast.Lambda
 Names: TypeAlias = frozenset[str]
-MAX_COUNTER_STEP = 64
+MAX_COUNTER_STEP = 64  # The largest literal step of a counter whose overflow needs no check.
+SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NONE: Names = frozenset()
-_COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
+COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
 def peek(name: str) -> ast.Name:
@@ -33,6 +36,12 @@ def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
+def called_name(call: ast.AST) -> str:
+    """The last word before the parenthesis, if this is a call."""
+    function = call.func if isinstance(call, ast.Call) else None
+    return getattr(function, "id", None) or getattr(function, "attr", "")
+
+
 def assigned(*roots: ast.AST) -> list[str]:
     """A name for each binding."""
     names = []
@@ -49,12 +58,14 @@ def assigned(*roots: ast.AST) -> list[str]:
 def names_read(*roots: ast.AST) -> Names:
     found: set[str] = set()
     for root in roots:
-        if isinstance(root, _COMPREHENSIONS):
+        if isinstance(root, COMPREHENSIONS):
             own = assigned(*(clause.target for clause in root.generators))
             found |= names_read(*ast.iter_child_nodes(root)).difference(own)
             found |= names_read(root.generators[0].iter)
         elif isinstance(root, ast.Name):
             found |= set() if isinstance(root.ctx, ast.Store) else {root.id}
+        elif isinstance(root, ast.AugAssign) and isinstance(root.target, ast.Name):
+            found |= {root.target.id, *names_read(root.value)}
         elif isinstance(root, ast.FunctionDef | ast.Lambda):
             inner = analyse(root)
             found |= names_read(*inner.body).difference(inner.variables) | inner.nonlocals
@@ -80,6 +91,7 @@ class Analysis:
         self.body = body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
         nodes = list(own_nodes(*self.body))
         self.size = len(nodes)
+        self.calls = Counter(map(called_name, nodes))
         self.globals = frozenset(n for s in nodes if isinstance(s, ast.Global) for n in s.names)
         self.nonlocals = frozenset(n for s in nodes if isinstance(s, ast.Nonlocal) for n in s.names)
         bound = dict.fromkeys([*parameters(node.args), *sorted(assigned(*self.body))])
@@ -122,18 +134,12 @@ class Analysis:
                 return self._loop(node, live, jumps)
             case ast.Try():
                 live |= self._read(node)
-                for body in (
-                    node.body,
-                    node.orelse,
-                    node.finalbody,
-                    *(h.body for h in node.handlers),
-                ):
+                handlers = (handler.body for handler in node.handlers)
+                for body in (node.body, node.orelse, node.finalbody, *handlers):
                     self._block(body, live, jumps)
                 return live
             case ast.With():
                 return self._block(node.body, live, jumps).union(*map(self._read, node.items))
-            case ast.AugAssign(target=ast.Name(id=name)):
-                return live | self._read(node) | {name}
             case ast.Assign(targets=targets):
                 return live.difference(assigned(*targets)) | self._read(node)
             case ast.AnnAssign(target=target, value=value) if value:

@@ -16,7 +16,7 @@ from numfuse.frontend.changes import Changes, UndoingBuilder
 from numfuse.frontend.copies import shared_copies, stale_copies
 from numfuse.frontend.errors import LimitReached, NeedsTables, Problem, Reported, UncompilableError
 from numfuse.frontend.history import History
-from numfuse.frontend.machine import Machine
+from numfuse.frontend.machine import Machine, Strategy
 from numfuse.frontend.outside import Reader, Step
 from numfuse.frontend.regions import Tree
 from numfuse.frontend.results import Node, Results
@@ -66,30 +66,27 @@ def trace(
     """
     history.begin()
     name = getattr(function, "__name__", type(function).__name__)
-    refusal: UncompilableError | None = None
-    budget = Budget(share)
-    # What fails in general may still compile with short loops unrolled, or for these very numbers.
-    static = unroll = usual = objects = False
-    # So may dicts that are given run-time keys, as hash tables. If not, long loops are unrolled.
-    tables, wanted, prefer = frozenset[Location](), set[Location](), True
+    budget, strategy, wanted_tables = Budget(share), Strategy(), set[Location]()
+    refusal: UncompilableError | None = None  # The first, which is for the most general calls.
     while True:
-        reader = Reader(b := UndoingBuilder(budget), history, len(args) + len(kwargs), static)
+        reader = Reader(
+            b := UndoingBuilder(budget), history, len(args) + len(kwargs), strategy.static
+        )
         changes = Changes(reader)
-        while True:
-            m = Machine(b, reader, changes, unroll)
-            m.patience, m.only_usual_types, m.unroll_objects = patience, usual, objects
-            m.tables, m.wanted_tables, m.prefers_tables = tables, wanted, prefer
-            m.call = functools.partial(calls.call, m)
-            try:
+        try:
+            while True:
+                m = Machine(b, reader, changes, strategy, patience)
+                m.wanted_tables, m.call = wanted_tables, functools.partial(calls.call, m)
                 if traced := _trace(m, name, function, args, kwargs):
                     return traced
-            except NeedsTables:
-                tables = frozenset(wanted)
-                break
-            if changes.are_all_known() or budget.is_spent:
-                break
-            b.start_again()
-        if tables != m.tables:
+                if changes.are_all_known() or budget.is_spent:
+                    break
+                b.start_again()
+        except NeedsTables:
+            strategy = strategy._replace(tables=frozenset(wanted_tables))
+            continue
+        except _NeedsTokens:
+            strategy = strategy._replace(tracks_identities=True)
             continue
         problems = list(dict.fromkeys(m.problems))
         steps = reader.steps if m.sizes_matter else reader.arrays.loosened()
@@ -98,25 +95,45 @@ def trace(
             refusal = UncompilableError(name, list(dict.fromkeys([*earlier, *problems])), steps)
             refusal.is_over_budget = True
             raise refusal
-        if m.took_unusual_type:
-            usual = True
-            continue
-        if m.rolled_objects and wanted == tables:
-            objects = True
-            continue
-        refusal = refusal or UncompilableError(name, problems, steps)
-        if reader.generalised:
-            static = True
-        elif m.rolled_a_short_loop and not unroll:
-            unroll = True
-        elif m.rolled_objects and not (prefer and wanted):
-            objects = True
-        elif prefer and wanted:
-            prefer = wanted != tables
-            tables, static, unroll = frozenset(wanted if prefer else ()), False, False
-        else:
-            refusal.is_over_budget = budget.ran_out_of_stack
-            raise refusal
+        if not (following := _bolder_step_undone(m)):
+            refusal = refusal or UncompilableError(name, problems, steps)
+            if not (following := _more_specialised(m)):
+                refusal.is_over_budget = budget.ran_out_of_stack
+                raise refusal
+        strategy = following
+
+
+class _NeedsTokens(Exception):
+    """Two results may be one object."""
+
+
+def _bolder_step_undone(m: Machine) -> Strategy | None:
+    """If the problems may come from a choice of the compiler's, which the user need not hear of."""
+    if m.took_unusual_type:
+        return m.strategy._replace(only_usual_types=True)
+    if m.rolled_objects and m.wanted_tables == m.strategy.tables:
+        return m.strategy._replace(unrolls_objects=True)
+    return None
+
+
+def _more_specialised(m: Machine) -> Strategy | None:
+    """What fails in general may compile for these very numbers, or with short loops unrolled.
+
+    So may dicts that are given run-time keys, as hash tables. If not, long loops are unrolled.
+    """
+    tried = m.strategy
+    wants_tables = tried.prefers_tables and m.wanted_tables
+    if m.reader.generalised:
+        return tried._replace(static=True)
+    if m.rolled_a_short_loop and not tried.unrolls_short_loops:
+        return tried._replace(unrolls_short_loops=True)
+    if not wants_tables:
+        return tried._replace(unrolls_objects=True) if m.rolled_objects else None
+    are_new = m.wanted_tables != tried.tables
+    tables = frozenset(m.wanted_tables if are_new else ())
+    return tried._replace(
+        tables=tables, prefers_tables=are_new, static=False, unrolls_short_loops=False
+    )
 
 
 def _trace(
@@ -152,6 +169,8 @@ def _trace(
             module = b.finish(name, results.values)
             m.budget.admit(module)
             aliasing = Aliasing(module)
+            if not m.strategy.tracks_identities and results.needs_tokens(aliasing):
+                raise _NeedsTokens
             if m.copies:
                 found = [*stale_copies(module, aliasing, m.copies)]
                 found += shared_copies(module, aliasing, m.copies, results.lists_arrays)

@@ -10,24 +10,19 @@ import ast
 import collections
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import EllipsisType, NoneType, UnionType
+from types import EllipsisType, FunctionType, NoneType, UnionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from numfuse.hlo import folding
 from numfuse.hlo.algebra import Index
-from numfuse.hlo.ir import BOOL, Location, TensorType, Value
+from numfuse.hlo.ir import BOOL, Location, Value, now
 from numfuse.ops.array import Scalar
 from numfuse.ops.tracing import Traced, builder
 
 DICTS = (dict, collections.OrderedDict)
 LISTS_AND_DICTS = (list, *DICTS)
-
-
-def now() -> int:
-    """A time that is later than the serial of every value and cell made so far."""
-    return Value(TensorType(BOOL)).serial
 
 
 class Cell:
@@ -45,6 +40,7 @@ class Mutable(Cell):
         self.cls, self.site = cls, site
         self.changed = 0  # When it was last written.
         self.frozen = False  # Set once a variable may, or may not, refer to it at run time.
+        self.token: Value | None = None  # See `identities`.
 
 
 # A cell that is absent is one whose value nothing will read.
@@ -150,6 +146,7 @@ class Partial:
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
+    cls: type = FunctionType
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,6 +202,21 @@ def parts_of(value: Any) -> tuple[Any, ...]:
     return (value.start, value.stop, value.step) if isinstance(value, slice) else tuple(value)
 
 
+def members_of(value: Any) -> tuple[Any, ...]:
+    """Of a tuple, a slice, `Items` or a dict."""
+    if isinstance(value, dict):
+        return tuple(value.values())
+    return value.values if isinstance(value, Items) else parts_of(value)
+
+
+def containers_in(value: Any) -> Iterator[Mutable]:
+    if isinstance(value, Mutable):
+        yield value
+    elif isinstance(value, tuple | Items | dict | Choice):
+        for member in members_of(value.options if isinstance(value, Choice) else value):
+            yield from containers_in(member)
+
+
 def is_prelude(obj: Any) -> bool:
     """Whether this is a function or class of ours that is traced as the user's are."""
     return str(getattr(obj, "__module__", "")).startswith("numfuse.frontend.prelude")
@@ -220,10 +232,14 @@ def type_of(value: Any) -> type:
     match value:
         case Traced():
             return value.python_type
-        case Mutable() | Run():
+        case Mutable() | Run() | Partial():
             return value.cls
         case Outside():
             return type(value.obj)
-        case Closure() | Partial() | Native():
-            return type(type_of)
+        case Closure() | Native():
+            return FunctionType
     return type(value)
+
+
+def is_number(value: Any) -> bool:
+    return issubclass(type_of(value), int | float | complex | np.number | np.bool_)

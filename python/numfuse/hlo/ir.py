@@ -108,6 +108,11 @@ def dense(dtype: DType, shape: Sequence[Index], order: Sequence[int] | None = No
 _serials = itertools.count()
 
 
+def now() -> int:
+    """A time that is later than the serial of every value made so far."""
+    return next(_serials)
+
+
 class Value:
     """An SSA value: a parameter of a region (`op` is None), or a result of `op`."""
 

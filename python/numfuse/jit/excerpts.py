@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from numfuse import _native
-from numfuse.frontend.source import nested_codes
+from numfuse.frontend.source import inner_codes
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -41,7 +41,8 @@ def sent_by_value(item: Any, seen: set[int] | None = None) -> Iterator[FunctionT
         held = [item.fget, item.fset]
     elif isinstance(item, FunctionType) and _has_no_home(item):
         yield item
-        names = {name for code in nested_codes(item.__code__) for name in code.co_names}
+        codes = item.__code__, *inner_codes(item.__code__)
+        names = {name for code in codes for name in code.co_names}
         held = [item.__globals__[name] for name in sorted(names & item.__globals__.keys())]
         held += [*(item.__defaults__ or ()), *_captured(item)]
     elif isinstance(item, type):

@@ -118,10 +118,7 @@ class _Walk:
         self, survey: _Survey, plan: Plan, listing: Listing, values: dict[str, Any]
     ) -> None:
         self._survey, self._report, self._plan, self._listing = survey, survey.report, plan, listing
-        self._structure, self.search = (
-            plan.structure,
-            Search(plan.structure, survey.overruns),
-        )
+        self._structure, self.search = plan.structure, Search(plan.structure, survey.overruns)
         self._values = values
         self._assumed: set[str] = set()
 
@@ -139,9 +136,7 @@ class _Walk:
         finding = self.search.find(site, self._values, limit)
         outline, trace = finding.outline, finding.trace
         met = self._plan.clusters.get(site)
-        if met and self._is_unsure(
-            met.outline.statements
-        ):  # The real thing is better than a guess.
+        if met and self._is_unsure(met.outline.statements):  # The real one beats a guess.
             self._add(met.outline, met.module, is_assumed=False)
             self._assume(met.outline.statements)
             return met.outline.end

@@ -109,11 +109,8 @@ class Explanation:
             loops[loop[:2]] = Loop(
                 *loop[:2], max(old.lanes, loop.lanes), old.threaded | loop.threaded, places
             )
-        number, size, found = (
-            len(self.clusters),
-            limits.size_of(module),
-            tuple(sorted(loops.values())),
-        )
+        number, size = len(self.clusters), limits.size_of(module)
+        found = tuple(sorted(loops.values()))
         cluster = Cluster(number, where.file, where.function, lines, size, found, operand, assumed)
         self.clusters.append(
             cluster._replace(device=compilation.device, why_not_gpu=compilation.refusal)

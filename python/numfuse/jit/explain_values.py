@@ -20,7 +20,7 @@ _SOME_SIZE = 64  # For a size that depends on data.
 def results_of(trace: Trace, args: tuple[Any, ...]) -> Iterator[Any]:
     """One for each form that the result can take."""
     call = Call(args, {})
-    registers = Signature.of(call)._replace(steps=trace.steps).entry().registers(*call)
+    registers = Signature.of(call, trace.steps).entry().registers(*call)
     pairs = zip(trace.outputs, trace.module.body.results, strict=True)
     leaves = [_leaf(output[0], value) for output, value in pairs]
 

@@ -272,7 +272,7 @@ class JittedFunction(_native.Dispatcher, Generic[P, R]):
                 assert self._history
                 with exclusion.compiler(), exclusion.freeing_cycles():
                     steps = self.traced(call, self._history).steps
-                entry = Signature.of(call)._replace(steps=steps).entry()
+                entry = Signature.of(call, steps).entry()
                 self._checked = [entry, *self._checked][:MAX_UNCOMPILED]
         return True
 

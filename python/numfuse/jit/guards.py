@@ -14,6 +14,16 @@ from numfuse import _native, flags
 
 Step: TypeAlias = tuple[Any, ...]
 _READS = frozenset(("constant", "attr", "item", "global", "cell", "type_of"))
+# For a check, given its subject and its operand.
+_FAILURES = {
+    "is": "{} is another object",
+    "same": "{} is no longer {}",
+    "distinct": "{} is now {}",
+    "disjoint": "{} may overlap {}",
+    "length": "{} no longer has {} items",
+    "keys": "the keys of {} are no longer {}",
+    "missing": "{} now has its own attribute {}",
+}
 
 
 class Call(NamedTuple):
@@ -30,9 +40,9 @@ class Signature(NamedTuple):
     steps: Sequence[Step] = ()
 
     @staticmethod
-    def of(call: Call) -> Signature:
-        """Any call that is spelt like this one, under the present flags."""
-        return Signature(len(call.args), tuple(call.kwargs), flags.codegen_id())
+    def of(call: Call, steps: Sequence[Step] = ()) -> Signature:
+        """The calls that are spelt like this one and pass the steps, under the present flags."""
+        return Signature(len(call.args), tuple(call.kwargs), flags.codegen_id(), steps)
 
     def entry(self, address: int = 0, **description: Any) -> _native.Entry:
         return _native.Entry(**self._asdict(), address=address, **description)
@@ -109,20 +119,12 @@ def _describe(step: Step, names: Sequence[str], value: Any) -> str:
             return f"{name} is {reprlib.repr(value)}, not {reprlib.repr(expected)}"
         case "int", low, high if type(value) is int:
             return f"{name} is {reprlib.repr(value)}, outside the range {low} to {high}"
-        case "is", _:
-            return f"{name} is another object"
-        case "same", other:
-            return f"{name} is no longer {names[other]}"
-        case "distinct", other:
-            return f"{name} is now {names[other]}"
-        case "disjoint", other:
-            return f"{name} may overlap {names[other]}"
-        case "length", expected:
-            return f"{name} no longer has {expected} items"
-        case "keys", expected:
-            return f"the keys of {name} are no longer {reprlib.repr(expected)}"
-        case "missing", attribute:
-            return f"{name} now has its own attribute {attribute}"
+        case "same" | "distinct" | "disjoint" as kind, other:
+            return _FAILURES[kind].format(name, names[other])
+        case kind, expected if kind in _FAILURES:
+            return _FAILURES[kind].format(
+                name, reprlib.repr(expected) if kind == "keys" else expected
+            )
     return f"{name} has changed its type to {type(value).__name__}"
 
 

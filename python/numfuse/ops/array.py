@@ -10,7 +10,7 @@ import numpy as np
 
 from numfuse.hlo import algebra
 from numfuse.hlo.algebra import Index, Shape
-from numfuse.hlo.ir import BOOL, DType, Value
+from numfuse.hlo.ir import BOOL, DType, Value, now
 from numfuse.ops.python_numbers import from_index, static_int
 from numfuse.ops.registry import ATTRIBUTES, METHODS
 from numfuse.ops.sizes import equal_value, require, stretch
@@ -140,6 +140,8 @@ class Array(Tensor):
     def __init__(self, ref: Value, writable: bool = True) -> None:
         self.ref, self.writable = ref, writable
         self.dtype, self.sizes = ref.dtype, ref.shape
+        self.serial = now()
+        self.token: Value | None = None  # Which object this is, if that is known only at run time.
 
     @property
     def python_type(self) -> type:

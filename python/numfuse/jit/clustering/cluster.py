@@ -46,7 +46,7 @@ class Cluster(JittedFunction[..., Any]):
 
     def traced(self, call: Call, history: History) -> Trace:
         trace, self._first = self._first, None
-        if not trace or not matches(Signature.of(call)._replace(steps=trace.steps).entry(), call):
+        if not trace or not matches(Signature.of(call, trace.steps).entry(), call):
             attempt = functools.partial(self.outline.trace, call.args, history)
             trace = self.plan.workshop.overruns.trace_part(attempt)
         self.module = trace.module

@@ -98,7 +98,7 @@ def driver_after(
         plan.reopen(refusal.problems)
     made = plan.standing_for(function)
     plan.functions.add(made)
-    register = len(Signature.of(call)._replace(steps=refusal.steps).names(jitted.__wrapped__))
+    register = len(Signature.of(call, refusal.steps).names(jitted.__wrapped__))
     refusal.steps.append(("constant", function))
     for k, name in enumerate(("__code__", "__defaults__", "__kwdefaults__"), register + 1):
         refusal.steps += [("attr", register, name), ("is", k, getattr(function, name))]

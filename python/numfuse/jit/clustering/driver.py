@@ -26,8 +26,9 @@ from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any, TypeGuard
 
+from numfuse.frontend.source import inner_codes
+from numfuse.frontend.syntax import called_name
 from numfuse.jit.clustering import tracebacks, trees
-from numfuse.jit.clustering.flow import called_name
 from numfuse.jit.clustering.splitting import is_temporary
 from numfuse.jit.clustering.structure import Block, Site, Structure
 
@@ -137,7 +138,7 @@ def _enclosed(node: ast.FunctionDef, like: CodeType, flags: int) -> CodeType:
     if classes and classes[-1] not in free:
         outer.body.insert(0, ast.Global([classes[-1]]))
     module = trees.compiled([outer], like.co_filename, flags)
-    return next(code for code in trees.inner_codes(module) if code.co_name == node.name)
+    return next(code for code in inner_codes(module) if code.co_name == node.name)
 
 
 def _bare(arguments: ast.arguments) -> ast.arguments:
@@ -170,7 +171,7 @@ def _finished(made: CodeType, original: CodeType, table: object) -> CodeType:
 
 def _by_place(code: CodeType) -> dict[Any, list[CodeType]]:
     found = defaultdict(list)
-    for inner in trees.inner_codes(code):
+    for inner in inner_codes(code):
         is_scope = inner.co_name == "<lambda>" or not inner.co_name.startswith("<")
         if is_scope and _PLACEHOLDER not in inner.co_varnames:
             found[inner.co_name, inner.co_firstlineno, inner.co_freevars].append(inner)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from numfuse.frontend.syntax import names_read
+from numfuse.frontend.syntax import called_name, names_read
 from numfuse.jit.clustering import trees
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -27,12 +27,6 @@ class Ways(NamedTuple):
         if kind is ast.Return:
             return self.returned
         return self.broken if kind is ast.Break else self.continued
-
-
-def called_name(call: ast.AST) -> str:
-    """The last word before the parenthesis, if this is a call."""
-    function = call.func if isinstance(call, ast.Call) else None
-    return getattr(function, "id", None) or getattr(function, "attr", "")
 
 
 def is_errstate(node: ast.With) -> bool:
@@ -142,8 +136,6 @@ class Flow:
                 return live & ~self._killed(node.targets) | self._read(node)
             case ast.AnnAssign(value=ast.expr()):
                 return live & ~self._killed([node.target]) | self._read(node)
-            case ast.AugAssign():
-                return live | self._read(node) | self._killed([node.target])
             case ast.Delete(targets=targets) if all(isinstance(t, ast.Name) for t in targets):
                 # Deleting what is surely bound does not need its value.
                 once = (name for name in deleted_names(node) if self._deletions.count(name) == 1)

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeAlias
 
+from numfuse.frontend.source import inner_codes
+from numfuse.frontend.syntax import called_name
 from numfuse.frontend.values import UNBOUND
 from numfuse.jit.clustering import prints, trees
-from numfuse.jit.clustering.flow import called_name
 from numfuse.jit.clustering.outlining import Outline
 from numfuse.jit.clustering.tracebacks import GLUE
 
@@ -45,7 +46,7 @@ def make(outline: Outline, cluster: Any) -> Hook:
     calls = (node for node in ast.walk(tree) if called_name(node) == "print")
     for call, each in zip(calls, itertools.cycle(outline.prints.values())):
         trees.placed(call, each.node.lineno)
-    maker = next(trees.inner_codes(trees.compiled(tree.body, original.co_filename)))
+    maker = next(inner_codes(trees.compiled(tree.body, original.co_filename)))
     glue: FunctionType = FunctionType(maker, outline.scope.namespace)(*given.values())
     glue.__code__ = glue.__code__.replace(co_name=original.co_name, co_qualname=GLUE)
     return glue

@@ -135,13 +135,12 @@ def check_flags(trace: Trace) -> None:
         raise UncompilableError(trace.module.name, problems, trace.steps)
     if trace.changes:
         _check_changes(trace)
-    if excluded := {name.lower() for name in flags.tf_xla_cluster_exclude_ops}:
-        for op in trace.module.body.walk():
-            if op.opcode in _WORK and not _is_bookkeeping(op):
-                for name in excluded.intersection(_names(op)):
-                    reason = f"{name} is in tf_xla_cluster_exclude_ops; take it out of that flag"
-                    raise refusal(trace, reason, op.location)
     work, most = work_of(trace.module), flags.tf_xla_max_cluster_size
+    if excluded := {name.lower() for name in flags.tf_xla_cluster_exclude_ops}:
+        for op in work:
+            for name in excluded.intersection(_names(op)):
+                reason = f"{name} is in tf_xla_cluster_exclude_ops; take it out of that flag"
+                raise refusal(trace, reason, op.location)
     if len(work) > most:
         reason = f"this takes a cluster past {most} ops; raise tf_xla_max_cluster_size"
         raise refusal(trace, reason, work[most].location)

@@ -11,6 +11,7 @@ from typing import Any
 
 from numfuse import frontend
 from numfuse.frontend import History, Trace, source
+from numfuse.frontend.source import inner_codes
 from numfuse.frontend.syntax import names_read, peek
 from numfuse.frontend.values import UNBOUND
 from numfuse.hlo.ir import Frame, Op, Value
@@ -138,11 +139,7 @@ class Outline:
 
         def leave(number: int, value: ast.expr | None, line: int) -> list[ast.stmt]:
             names = (*self.outputs[number], *self.appended, *self.prints)
-            items = [
-                ast.Constant(number),
-                ast.Constant(None),
-                *map(peek, names),
-            ]
+            items = [ast.Constant(number), ast.Constant(None), *map(peek, names)]
             result: Any = trees.placed(ast.Return(ast.Tuple(items, ast.Load())), line)
             if value:
                 result.value.elts[1] = value
@@ -179,7 +176,7 @@ class Outline:
     def in_python(self) -> FunctionType:
         """To be timed on copies of its arguments."""
         module = trees.compiled([self.syntax()], self.scope.code.co_filename)
-        return FunctionType(next(trees.inner_codes(module)), self.scope.namespace)
+        return FunctionType(next(inner_codes(module)), self.scope.namespace)
 
     def trace(self, args: Sequence[Any], history: History, share: float) -> Trace:
         """Raises UncompilableError unless it may be compiled for these arguments."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import builtins
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from numfuse.frontend import source
-from numfuse.frontend.syntax import names_read, parameters
+from numfuse.frontend.source import inner_codes
+from numfuse.frontend.syntax import SUSPENDING, called_name, names_read, parameters
 from numfuse.jit.clustering import trees
-from numfuse.jit.clustering.flow import bound_names, called_name
+from numfuse.jit.clustering.flow import bound_names
 from numfuse.jit.clustering.splitting import Splitter
 
 # These read any variable that they like.
@@ -23,7 +23,6 @@ _PEEKING = frozenset(
 _PEEKING_AT_GLOBALS = frozenset("globals dir modules __main__ f_globals __globals__".split())
 # Builtins that are done with a generator when they return.
 _CONSUMING = frozenset("sum min max any all list tuple set dict sorted".split())
-_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Statements inside one another, each `elif` included. Each level walks all those inside it.
 _MAX_DEPTH = 100
 
@@ -32,7 +31,7 @@ def scope_of(
     function: FunctionType, compiles: Callable[[Any], object] = lambda _: False
 ) -> Scope | None:
     """None if the function has to run as it is. `compiles` knows the library's functions."""
-    if function.__code__.co_flags & _SUSPENDING:
+    if function.__code__.co_flags & SUSPENDING:
         return None
     node = source.syntax_of(function)
     if not node or _is_too_deep(node):
@@ -88,7 +87,7 @@ class Scope:
     def is_watched(self) -> bool:
         words = set(self.code.co_names)
         if self.is_script:
-            words.update(*(inner.co_names for inner in trees.inner_codes(self.code)))
+            words.update(*(inner.co_names for inner in inner_codes(self.code)))
             return not words.isdisjoint(_PEEKING | _PEEKING_AT_GLOBALS)
         helpers = (self.namespace.get(name) for name in words)
         return not words.isdisjoint(_PEEKING) or any(

@@ -152,7 +152,7 @@ def objection(outline: Outline, trace: Trace, is_whole: bool = False) -> str | N
     module, fewest = trace.module, flags.tf_xla_min_cluster_size
     if outline.has_loop or "loop" in module.body.opcodes:
         return None
-    size = len(limits.work_of(module))
+    size = limits.size_of(module)
     if size < (1 if is_whole else max(fewest, 1)):
         return (
             f"{size} {'op is' if size == 1 else 'ops are'} too few to win; "

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from numfuse.frontend.syntax import COMPREHENSIONS, called_name
 from numfuse.jit.clustering import trees
-from numfuse.jit.clustering.flow import Flow, bound_names, called_name, is_errstate
+from numfuse.jit.clustering.flow import Flow, bound_names, is_errstate
 from numfuse.jit.clustering.scope import Scope
 
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
@@ -20,7 +21,7 @@ _IDLE = frozenset(
     "print len range isinstance issubclass hasattr getattr setattr callable type str repr format "
     "super id enumerate zip iter next open locals vars globals eval exec".split()
 )
-_CALL_WEIGHT = 2
+_CALL_WEIGHT = 2  # In operators. An estimate.
 
 
 class Kind(enum.Enum):
@@ -175,7 +176,7 @@ class Structure:
             site = self.operands[node] = self._site(Kind.OPERAND, node, block)
         if isinstance(node, ast.Call) and self._may_be_helper(node.func):
             self.callees[node] = self._site(Kind.CALLEE, node, block)
-        nested = nested or isinstance(node, trees.COMPREHENSIONS)
+        nested = nested or isinstance(node, COMPREHENSIONS)
         for child in ast.iter_child_nodes(node):
             self._expression(child, block, True, nested)
         if site:

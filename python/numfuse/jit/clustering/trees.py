@@ -12,7 +12,6 @@ from numfuse.frontend.own_warnings import own_warnings
 
 N = TypeVar("N", bound=ast.AST)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While)
 # How a cluster was left, other than by reaching its end. They are also its codes in the driver.
 EXITS: dict[type, int] = {ast.Break: -1, ast.Continue: -2, ast.Return: -3}
@@ -95,11 +94,3 @@ def compiled(body: list[ast.stmt], filename: str, flags: int = 0) -> CodeType:
     module = ast.fix_missing_locations(ast.Module(body, []))
     with own_warnings("ignore"):  # Python has given them for the original.
         return compile(module, filename, "exec", flags, dont_inherit=True)
-
-
-def inner_codes(code: CodeType) -> Iterator[CodeType]:
-    """Every function, class and comprehension in the code, each before those inside it."""
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from inner_codes(constant)

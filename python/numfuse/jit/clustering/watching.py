@@ -17,8 +17,9 @@ from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from numfuse.frontend import source
+from numfuse.frontend.source import inner_codes
 from numfuse.jit import exclusion
-from numfuse.jit.clustering import driver, glance, trees
+from numfuse.jit.clustering import driver, glance
 from numfuse.jit.clustering.scope import Scope, scope_of
 from numfuse.jit.clustering.structure import Block, Site, Structure
 
@@ -130,7 +131,7 @@ def _with_drivers(code: CodeType, namespace: dict[str, Any]) -> CodeType:
         is_function = inner.co_flags & inspect.CO_OPTIMIZED
         if not is_function or inner.co_name in _COMPREHENSIONS:
             return _with_drivers(inner, namespace)
-        if all(_WORKING.isdisjoint(c.co_code[::2]) for c in (inner, *trees.inner_codes(inner))):
+        if all(_WORKING.isdisjoint(c.co_code[::2]) for c in (inner, *inner_codes(inner))):
             return inner
         return _driver(inner, lambda: _scope(inner, namespace))
 

@@ -1,0 +1,110 @@
+"""Corners of Python's data model, which must give Python's answer or be refused."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import itertools
+import types
+
+import numpy as np
+import pytest
+
+import numfuse as nf
+from tests.support.compare import assert_same, function_from
+
+
+class Base:
+    def __add__(self, other):
+        return "base"
+
+    def __sub__(self, other):
+        return NotImplemented
+
+    def __delitem__(self, key):
+        self.deleted = key
+
+    def pop(self, key):
+        self.deleted = None
+
+    @property
+    def absent(self):
+        raise AttributeError
+
+
+class Derived(Base):
+    def __radd__(self, other):
+        return "derived"
+
+    def __rsub__(self, other):
+        return "reflected"
+
+
+class Level(enum.IntEnum):
+    ONE = 1
+
+
+class Padded(collections.namedtuple("Pair", "a b")):
+    def __len__(self):
+        return 7
+
+
+@dataclasses.dataclass
+class Doubling:
+    value: float
+
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, 2 * value)
+
+
+LAZY = types.ModuleType("lazy")
+LAZY.__getattr__ = len
+NAMES = {**globals(), "BASE": Base(), "MODE": np.array(["fast"])[0], "partial": functools.partial}
+NAMES["pairwise"] = itertools.pairwise
+X = np.arange(4.0)
+
+# Lines are parted by `|`.
+COMPILED = [
+    "n = int(x[3])|return list(range(n)[::-1]), list(range(9)[n:]), list(range(2, 4 * n, 3)[1::2])",
+    "p = [1, 2, 3, 4]|del p[1:3]|return p",
+    "b = Base()|del b[5]|return b.deleted",
+    "k = None|for i in range(4): k = i if x[i] > 1 else k|p = [0] * 4|p[k] = 1|return p.pop(k), p",
+    "return Base() + Derived(), Base() - Derived()",
+    "return {Level.ONE: 5}.get(int(x[1]), 0)",
+    "p = [x, x + 1]|found = x in p, p.index(x)|p.remove(x)|return found, p",
+    "v = x[0] * np.nan|return v in [v], [v].count(v), np.nan in [np.nan, x[0]]",
+    "a, b = Padded(1, 2)|return a, b",
+    "return isinstance(partial(abs, 1), partial)",
+    "s = x[0]|try:| s += 1|except ValueError:| raise|return x",
+    "y = np.ones(900)|for i, (a, b) in enumerate(pairwise(y)): y[-1] = y[i + 1] = a + b|return y",
+    "p = [1, 2, 3]|pairs = pairwise(p)|p[0] = 9|return list(pairs)",
+    "return [(b - a) * w for (a, b), w in zip(pairwise(x[x > 0]), x)], list(pairwise(x[x > 9]))",
+    "return list(itertools.accumulate([None, 1], lambda a, b: 5))",
+]
+LEFT_TO_PYTHON = [
+    "return MODE == 'fast'",
+    "return MODE in ('fast', 'slow')",
+    "return {'fast': 1}.get(MODE, 0)",
+    "return getattr(BASE, 'absent', 4)",
+    "return hasattr(LAZY, 'anything')",
+    "return Doubling(1.0).value",
+    "d = {'a': 1}|view = d.items()|d['b'] = 2|return len(view)",
+    "return (1,) in set(x.astype(int))",
+    "return int(x[1]) in 'abc'",
+    "v = float(x[0]) * np.nan|return v in [v for u in x if u > 0]",
+    "p = [v for v in x if v > 0]|del p[1:]|return p",
+]
+
+
+@pytest.mark.parametrize("body", COMPILED)
+def test_compiled(body):
+    function = function_from(["x"], body.split("|"), **NAMES)
+    twin = nf.jit(function, strict=True)
+    assert assert_same(function, X, wrap=lambda _: twin) is None
+    assert twin.stats().fallback_calls == 0
+
+
+@pytest.mark.filterwarnings("ignore::numfuse.FallbackWarning")
+@pytest.mark.parametrize("body", LEFT_TO_PYTHON)
+def test_left_to_python(body):
+    assert_same(function_from(["x"], body.split("|"), **NAMES), X, wrap=nf.jit)
