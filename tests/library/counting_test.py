@@ -43,6 +43,26 @@ def test_histograms(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", "bBhH")
+def test_histograms_of_many_narrow_integers(dtype):
+    assert_expressions(
+        """
+        np.histogram(x, 7)
+        np.histogram(x[:, ::2], 256, (0, 256))
+        np.histogram(x.T, [-99.5, 0, 3, 127])
+        """,
+        x=rng.integers(-(2**15), 2**15, (600, 900)).astype(dtype),
+    )
+
+
+@pytest.mark.parametrize("at", [0, 77, 4095, 4100, None])
+def test_reductions_of_many_booleans(at):
+    mask = np.arange(4101) == at
+    assert_expressions(
+        "m.any()\n(~m).all()\nnp.logical_xor.reduce(m)\nm.max(where=~m, initial=0)", m=mask
+    )
+
+
 def test_histogram_edge_cases():
     assert_expressions(
         """

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from numfuse.backends import primitives
 from numfuse.backends.llvm_builder import Function, Value
 from numfuse.backends.primitives import Number
 from numfuse.hlo.primitives import identity
+from numfuse.loops import nodes
 from numfuse.loops.ir import Store
 
 _LEVELS = 48  # Enough for 2**52 terms in each lane.
+# LLVM carries more booleans than fit in a register round a loop one by one, so those become bytes.
+_MAX_BOOLEANS = 16
 
 
 def combine(store: Store, total: Number, *factors: Number) -> Number:
@@ -38,8 +45,13 @@ class Accumulator:
     def __init__(self, f: Function, store: Store, lanes: int, pairwise: bool, counts: bool) -> None:
         assert store.combiner
         self.f, self.store, self.is_pairwise, self.counts = f, store, pairwise, counts
+        self._store = store
         start = primitives.constant(f, identity(store.combiner, store.buffer.dtype))
         self._start = tuple(part.splat(1 if counts else lanes) for part in start)
+        self._as_bytes = store.buffer.dtype.kind == "b" and lanes > _MAX_BOOLEANS
+        if self._as_bytes:
+            self._start = (self._start[0].cast("sext", "i8"),)
+            self._store = replace(store, buffer=nodes.temporary(np.dtype(np.uint8)))
         self._slots = [f.slot(part.type) for part in self._start]
         self._stacks = [
             f.borrow(_LEVELS * lanes * p.type.bits // 8) for p in self._start if pairwise
@@ -59,7 +71,9 @@ class Accumulator:
         return [self.f.offset(stack, str(self._start[0].type), level) for stack in self._stacks]
 
     def add(self, *factors: Number) -> None:
-        self._set(combine(self.store, self._get(self._slots), *factors))
+        if self._as_bytes:
+            factors = ((factors[0][0].cast("sext", "i8"),),)
+        self._set(combine(self._store, self._get(self._slots), *factors))
 
     def count(self, flags: Value) -> None:
         number = self.f.intrinsic("ctpop", flags.as_bits())
@@ -81,4 +95,5 @@ class Accumulator:
             with self.f.counted(0, levels) as level, self.f.when(((blocks >> level) & 1).ne(0)):
                 self.add(self._get(self._level(level)))
         self.f.give_back(*self._stacks)
-        return self._get(self._slots)
+        total = self._get(self._slots)
+        return (total[0].ne(0),) if self._as_bytes else total

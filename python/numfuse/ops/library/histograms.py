@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from numfuse.ops.values import FLOAT64, UINT64, cast, fail, prim
 _BLOCK = 65536
 # Blocks that threads can share, each with totals of its own.
 _BLOCKS_AT_ONCE = 16
+# Items for each value of their dtype, from which it pays to count each value first. An estimate.
+_ITEMS_PER_VALUE = 4
 
 
 def _totals(bins: Value, weights: Tensor | None, size: Index) -> Array:
@@ -195,6 +199,23 @@ def _weighted_in_blocks(bins: Value, weights: Array, size: Index, dtype: DType) 
     return totals
 
 
+def _counts(a: Array, bins_of: Callable[[Array], Value], size: Index) -> Array:
+    """How many items each bin gets. Of narrow integers, each value's bin is found just once."""
+    b, values = builder(), 256**a.dtype.itemsize
+    # A table of 16 bits is too costly to risk on a size that varies.
+    items = algebra.interval(algebra.product(a.sizes))[a.dtype.itemsize == 1]
+    if a.dtype.itemsize > 2 or items < _ITEMS_PER_VALUE * values:
+        return _totals(bins_of(a), None, size)
+    unsigned = np.dtype(f"u{a.dtype.itemsize}")
+    repeats, totals = (
+        _totals(cast(a.read(), unsigned), None, values),
+        xp.zeros(from_index(size), INT64),
+    )
+    bins = bins_of(xp.arange(values).astype(a.dtype))
+    b.scatter(totals.ref, [cast(bins, INT64)], repeats.read(), "add")
+    return totals
+
+
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Array:
     return (
@@ -213,14 +234,14 @@ def histogram(
     if not _is_count(bins):
         if w is not None:
             raise Unsupported("a histogram with weights compiles for a number of equal bins")
-        counts = _totals(_searched_bins(values, edges).read(), None, size + 2)[1:-1].copy()
+        counts = _counts(values, lambda x: _searched_bins(x, edges).read(), size + 2)[1:-1].copy()
     else:
-        spaced_in = result_type(*_limits(values, range), 1.0)
-        found = _even_bins(values, edges, spaced_in == edges.dtype)
+        is_spaced_here = result_type(*_limits(values, range), 1.0) == edges.dtype
+        bins_of = functools.partial(_even_bins, edges=edges, is_spaced_here=is_spaced_here)
         if w is None:
-            counts = _totals(found, None, size + 1)[:-1].copy()
+            counts = _counts(xp.atleast_1d(_samples(a)), bins_of, size + 1)[:-1].copy()
         else:
-            counts = _weighted_in_blocks(found, w.flatten(), size, w.dtype)
+            counts = _weighted_in_blocks(bins_of(values), w.flatten(), size, w.dtype)
     if density:
         return counts / (edges[1:] - edges[:-1]).astype(FLOAT64) / counts.sum(), edges
     return counts, edges
