@@ -182,6 +182,8 @@ def _within(part: For, loop: For, shift: Index) -> For | None:
     assert part.extent is not None and loop.extent is not None
     if ir.RowProduct in part.kinds:  # Under a guard, its rows could not form blocks.
         return None
+    if all(sum(n != 1 for n in a.buffer.shape) < 2 for a in part.accesses):
+        return None  # Its trips are single elements, which a guard would slow in vector lanes.
     fits = algebra.nonnegative(shift) and algebra.nonnegative(loop.extent - part.extent - shift)
     if not fits or 2 * cost.trips(part) < cost.trips(loop):
         return None
