@@ -9,6 +9,7 @@ from numfuse import flags
 from numfuse.hlo import verifier
 from numfuse.hlo.ir import Module
 from numfuse.passes.bit_loops import collapse_bit_loops
+from numfuse.passes.bounding import bound_loops
 from numfuse.passes.carrying import carry_in_place
 from numfuse.passes.dead_code import remove_dead_code
 from numfuse.passes.entry_checks import advance_checks
@@ -38,6 +39,7 @@ PIPELINE: tuple[Pass, ...] = (
     promote_allocations,
     expand_arg_reduce,
     expand_matmul,
+    bound_loops,
     simplify,
     remove_dead_code,
     collapse_bit_loops,

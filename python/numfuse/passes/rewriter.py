@@ -160,12 +160,17 @@ class Rewriter(Builder):
                 xs, attrs = [base], {"map": algebra.apply_map(inner, attrs["map"])}
         return self.emit(op.opcode, xs, types, attrs).results
 
+    def count_of(self, loop: Op) -> Index | None:
+        """For a copy of the loop."""
+        count: Index | None = self.translate(loop.attrs["count"])
+        return count
+
     def open_loop(self, op: Op, slots: Iterable[int]) -> Block:
         """The empty body for a copy of the loop that carries only the values numbered `slots`."""
         trip, *carried = op.regions[0].params
         kept = [trip, *(carried[k] for k in slots)]
         types = [self.translate(param.declared) for param in kept]
-        count = self.translate(op.attrs["count"])
+        count = self.count_of(op)
         body = self.loop_block(count, types[1:])
         for k, param in enumerate(kept):
             if self._shares and types[k] == param.declared and (k or count == op.attrs["count"]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.builder import Builder
 from numfuse.hlo.ir import BOOL, INT64, DType, Module, Op, Region, TensorType, Value, op_key
 from numfuse.hlo.primitives import PRIMITIVES, is_harmless
+from numfuse.passes.facts import facts_if, margin_of
 from numfuse.passes.ranges import Ranges, limits
 from numfuse.passes.rewriter import Rewriter
 
@@ -45,7 +46,7 @@ class _Simplifier(Rewriter):
 
     def _follows(self, name: str, operands: Sequence[Value]) -> bool | None:
         """What a comparison of indices gives, if the branches around it tell."""
-        if not self._facts or (margin := _margin(name, operands)) is None:
+        if not self._facts or (margin := margin_of(name, operands)) is None:
             return None
         for fact in self._facts:
             if not algebra.leaves(fact).isdisjoint(algebra.leaves(margin)):
@@ -128,7 +129,7 @@ class _Simplifier(Rewriter):
         slots = [k for k in slots if k not in merged]
         for arm, truth in zip(op.regions, (True, False), strict=True):
             if "check" in arm.opcodes:
-                self._arm_facts[arm] = tuple(_facts(condition, truth))
+                self._arm_facts[arm] = tuple(facts_if(condition, truth))
         merged.update(zip(slots, self.copy_arms(op, slots), strict=True))
         return [merged.get(k) or self.new(x) for k, (x, _) in enumerate(pairs)]
 
@@ -190,23 +191,6 @@ class _Simplifier(Rewriter):
 
     def _advance(self, start: Value, step: int, trips: Value) -> Value:
         return self.elementwise("add", start, self.elementwise("multiply", trips, self.index(step)))
-
-
-def _margin(name: str, operands: Sequence[Value]) -> Index | None:
-    """For an ordering of int64 scalars: the expression that is >= 0 exactly if it holds."""
-    if name not in ("less", "less_equal") or any(x.shape or x.dtype != INT64 for x in operands):
-        return None
-    return folding.index_of(operands[1]) - folding.index_of(operands[0]) - (name == "less")
-
-
-def _facts(x: Value, truth: bool) -> Iterator[Index]:
-    """Expressions that are not negative if the boolean `x` is `truth`."""
-    if x.op and x.opcode == "bit_not":
-        yield from _facts(x.op.operands[0], not truth)
-    elif x.op and (margin := _margin(x.opcode, x.op.operands)) is not None:
-        yield margin if truth else -margin - 1
-    for term in folding.terms(x, truth):
-        yield from _facts(term, truth)
 
 
 def _when_true(x: Value, condition: Value) -> Value | None:
