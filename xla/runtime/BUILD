@@ -244,23 +244,21 @@ xla_cc_library(
 
 # What each test includes beside its own library.
 TEST_DEPS = {
-    "block": [],
     "context": [":block"],
     "conv2d": [":parallel"],
-    "cpu_info": [],
-    "fp_state": [],
     "pacing": [":parallel"],
     "parallel": [
         ":block",
         ":fp_state",
         "//xla/flags",
     ],
+    "sorting": [":parallel"],
 }
 
 [
     xla_cc_test(
         name = library + "_test",
-        deps = [":" + library] + TEST_DEPS[library],
+        deps = [":" + library] + TEST_DEPS.get(library, []),
     )
     for library in [path.removesuffix("_test.cc") for path in glob(["*_test.cc"])]
     if library != "matmul"
