@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import itertools
+import math
 import types
 
 import numpy as np
@@ -49,6 +50,20 @@ class Padded(collections.namedtuple("Pair", "a b")):
         return 7
 
 
+class Checked(Padded):
+    def __init__(self, a, b):
+        raise ValueError
+
+
+class Lenient(type):
+    def __instancecheck__(cls, instance):
+        return True
+
+
+class Anything(metaclass=Lenient):
+    pass
+
+
 @dataclasses.dataclass
 class Doubling:
     value: float
@@ -59,8 +74,8 @@ class Doubling:
 
 LAZY = types.ModuleType("lazy")
 LAZY.__getattr__ = len
-NAMES = {**globals(), "BASE": Base(), "MODE": np.array(["fast"])[0], "partial": functools.partial}
-NAMES["pairwise"] = itertools.pairwise
+NAMES = {**globals(), "BASE": Base(), "MODE": np.array(["fast"])[0], "math": math}
+NAMES |= {"pairwise": itertools.pairwise, "partial": functools.partial}
 X = np.arange(4.0)
 
 # Lines are parted by `|`.
@@ -80,6 +95,8 @@ COMPILED = [
     "p = [1, 2, 3]|pairs = pairwise(p)|p[0] = 9|return list(pairs)",
     "return [(b - a) * w for (a, b), w in zip(pairwise(x[x > 0]), x)], list(pairwise(x[x > 9]))",
     "return list(itertools.accumulate([None, 1], lambda a, b: 5))",
+    "x[Level.ONE] = 7|return x[Level.ONE], x.reshape(2, 2)[Level.ONE, ::-1]",
+    "return x[0] == 'a', x[0] != None, None == x[0], 'a' != x.astype(int)[0]",
 ]
 LEFT_TO_PYTHON = [
     "return MODE == 'fast'",
@@ -88,6 +105,11 @@ LEFT_TO_PYTHON = [
     "return getattr(BASE, 'absent', 4)",
     "return hasattr(LAZY, 'anything')",
     "return Doubling(1.0).value",
+    "return Checked(1, 2)",
+    "return isinstance(x, (int, Anything))",
+    "return math.comb(x[3], 1)",
+    "y = np.array([2, np.nan, 1, 3, 0]) + x[0]|return sorted([0, 1, 2, 3, 4], key=lambda i: y[i])",
+    "y = np.array([2, np.nan, 1, 3, 0]) + x[0]|return sorted(zip(y, (0, 1, 2, 3, 4)))",
     "d = {'a': 1}|view = d.items()|d['b'] = 2|return len(view)",
     "return (1,) in set(x.astype(int))",
     "return int(x[1]) in 'abc'",

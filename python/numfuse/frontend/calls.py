@@ -219,7 +219,8 @@ def _bind(
 
 def _construct(m: Machine, cls: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Makes a named tuple, a dataclass, or an instance of a class that only sets attributes."""
-    if issubclass(cls, tuple) and _is_generated(cls.__new__):
+    is_record = issubclass(cls, tuple) and _is_generated(cls.__new__)
+    if is_record and not objects.is_overridden(cls, "__init__"):
         return tuple.__new__(cls, _fields(m, cls.__new__, args, kwargs).values())
     if cls is SimpleNamespace and not args:
         return m.new(cls, dict(kwargs))

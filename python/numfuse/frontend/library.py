@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import bisect
 import collections
 import copy
@@ -15,7 +16,7 @@ import random
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import ModuleType
+from types import FunctionType, ModuleType, UnionType
 from typing import Any, cast
 
 import numpy as np
@@ -69,7 +70,6 @@ from numfuse.ops.tracing import Unsupported
 
 _MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
 _MAX_PAIRED = 8  # Items whose pairs are listed when compiling, rather than looped over.
-_UNORDERED = "where NaN is sorted to depends on the algorithm"
 _GREATEST_FACTORIAL = 20  # That fits in 64 bits.
 _TRACED_METHODS: dict[tuple[type, str], Callable[..., Any]] = {
     (list, "sort"): prelude.sort,
@@ -145,9 +145,18 @@ def _by_type(m: Machine, value: Any, question: Callable[[type], Any]) -> Any:
 
 
 def _isinstance(m: Machine, value: Any, classes: Any, /) -> Any:
-    if not is_plain(classes) and type(classes) is not type(int | float):
+    if not is_plain(classes) and not isinstance(classes, UnionType):
         raise Unsupported("the second argument of isinstance() must be a class, or a tuple of them")
+    if _looks_at_instances(classes):
+        raise Unsupported("isinstance() does not compile for a class with `__instancecheck__`")
     return _by_type(m, value, lambda cls: evaluate(m, issubclass, cls, classes))
+
+
+def _looks_at_instances(classes: Any) -> bool:
+    if isinstance(classes, tuple | UnionType):
+        return any(map(_looks_at_instances, getattr(classes, "__args__", classes)))
+    check = objects.class_member(type(classes), "__instancecheck__")
+    return isinstance(check, FunctionType) and check is not abc.ABCMeta.__instancecheck__
 
 
 def _has(m: Machine, value: Any, name: str, /) -> bool:
@@ -206,7 +215,7 @@ def _sorted_positions(m: Machine, keys: Any) -> Any:
         raise Unsupported("a long list is sorted by real numbers of one type, or tuples of them")
     columns = [Array(column)[: from_index(held.length)] for column in held.columns]
     for column in columns:
-        m.builder.check(xp.all(column == column).read(), None, _UNORDERED)
+        m.builder.check(xp.all(column == column).read(), None, prelude.UNORDERED)
     order = xp.argsort(columns.pop(), kind="stable")
     for column in reversed(columns):
         order = order[xp.argsort(column[order], kind="stable")]
@@ -225,10 +234,6 @@ def _sorted(m: Machine, iterable: Any, /, **options: Any) -> Any:
     if items is None or len(items) > _MAX_SORTED:
         order_of = Native(lambda keys: _sorted_positions(m, keys))
         return m.call(prelude.ordered_by_array, (listed, order_of), options)
-    for item in items if options.get("key") is None else ():
-        ordinary = operators.truth(m, operators.binary(m, operator.eq, item, item))
-        if not isinstance(ordinary, bool):
-            m.builder.check(ordinary, None, _UNORDERED)
     return m.call(prelude.ordered, (items,), options)
 
 

@@ -148,12 +148,9 @@ def _on_objects(m: Machine, function: Callable[..., Any], name: str, x: Any, y: 
         lists.extend(m, x, y)
         return x
     if isinstance(x, Tensor) or isinstance(y, Tensor):
-        if (
-            {left, right} & {type(None), str}
-            and name in ("eq", "ne")
-            and Array not in map(type, (x, y))
-        ):
-            return name == "ne"
+        if name in ("eq", "ne") and not isinstance(x, Array) and not isinstance(y, Array):
+            if others := [v for v in (x, y) if v is None or type(v) is str]:
+                return function((left if others[0] is y else right)(0), others[0])
         return call_ops(m, function, [x, y])
     if left is right and left in (list, tuple):
         return _on_sequences(m, plain, x, y)

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from numfuse.frontend.prelude_hooks import is_item
+from numfuse.frontend.prelude_hooks import is_item, leave_to_python
 
 NOTHING: Any = ...
+UNORDERED = "where NaN is sorted to depends on the algorithm"
 _COMPENSATED = sys.version_info >= (3, 12)
 
 
@@ -221,11 +222,21 @@ def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
 def ordered(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     """`sorted`, for a few items: an insertion sort by exchanges, which is stable."""
     pairs = [(x if key is None else key(x), x) for x in tuple(iterable)]
+    for found, _ in tuple(pairs):
+        _require_ordered(found)
     for count in tuple(range(1, len(pairs))):
         for k in tuple(range(count, 0, -1)):
             a, b = pairs[k - 1], pairs[k]
             pairs[k - 1], pairs[k] = (b, a) if (a[0] < b[0] if reverse else b[0] < a[0]) else (a, b)
     return [x for _, x in pairs]
+
+
+def _require_ordered(key: Any) -> None:
+    if isinstance(key, (tuple, list)):
+        for part in key:
+            _require_ordered(part)
+    elif isinstance(key, (float, np.floating)) and key != key:
+        leave_to_python(UNORDERED)
 
 
 def ordered_by_array(items: Any, order_of: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
@@ -341,11 +352,12 @@ def factorial(n: Any, /) -> Any:
 
 
 def comb(n: Any, k: Any, /) -> Any:
+    n, k = operator.index(n), operator.index(k)
     if n < 0 or k < 0:
         raise ValueError("n and k must be non-negative integers")
     result = 1
     for i in range(min(k, n - k)):
-        result = result * (int(n) - i) // (i + 1)
+        result = result * (n - i) // (i + 1)
     return result if k <= n else 0
 
 

@@ -84,7 +84,7 @@ def _parsed(item: Any) -> Any:
     """None, Ellipsis, a slice, an Index, or a Tensor of integers or booleans."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    if weak_type(item) is int or isinstance(item, np.integer):
+    if weak_type(item) is int or (isinstance(item, int | np.integer) and type(item) is not bool):
         return to_index(item)
     if not isinstance(item, (Tensor, TracedNumber, bool, np.bool_, *SEQUENCES)):
         if not hasattr(item, "as_array"):
