@@ -39,6 +39,7 @@ SUITED = {
     "defer_far_rows": "eliminations",
     "unflatten": "eliminations",
     "rehearse_pivots": "irregular",
+    "narrow_integers": "irregular",
     "shorten_segments": "irregular",
     "read_before_scattering": "irregular",
     "multiply_in_blocks": "networks",

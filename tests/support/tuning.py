@@ -37,6 +37,7 @@ TUNINGS = {
     "short columns": (85, {"loops.layout._MIN_REUSE": 0, "loops.layout.SHORT_AXIS": 1}),
     "packing": (50, {"loops.packing._MIN_REUSE": 0, "loops.packing.SHORT_AXIS": 1}),
     "computing ahead": (70, {"loops.distribution._MIN_COST": 2, "loops.distribution._BLOCK": 20}),
+    "narrowing": (80, {"loops.narrowing._MIN_CACHE_SHARE": 0}),
     "scanning": (70, {"loops.scanning._SCAN_LANES": 8}),
     "settling": (80, {"loops.settling._MIN_TRIPS": 2}),
     "jamming": (70, {"loops.jamming._MIN_WORK": 0, "loops.jamming._MIN_WORK_TWICE": 2000}),
@@ -191,7 +192,7 @@ def _outline(program):
     def describe(s):
         if isinstance(s, ir.For):
             return [getattr(s, f.name) for f in dataclasses.fields(s) if f.name != "body"]
-        return type(s), isinstance(s, ir.Store) and len(s.index)
+        return type(s), isinstance(s, ir.Store) and (len(s.index), s.buffer.dtype)
 
     return list(map(describe, ir.walk(program.body)))
 

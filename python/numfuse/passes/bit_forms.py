@@ -14,9 +14,9 @@ import numpy as np
 
 from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Apply, Index, Symbol
+from numfuse.hlo.integer_ranges import Range, limits, never_overflows
 from numfuse.hlo.ir import INT64, DType, Op, Region, Value
 from numfuse.hlo.primitives import PRIMITIVES
-from numfuse.passes.ranges import Range, limits, never_overflows
 
 Word: TypeAlias = tuple[int, ...]
 # Ops that one analysis may follow, each in about 20 microseconds.

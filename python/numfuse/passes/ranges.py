@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
-
-import numpy as np
 
 from numfuse.hlo import algebra
-from numfuse.hlo.ir import DType, Op, Value
+from numfuse.hlo.integer_ranges import CORNERS, Range, fits, limits, never_overflows, of_binary
+from numfuse.hlo.ir import Op, Value
 
-Range: TypeAlias = tuple[int, int]  # Both ends are included.
-
-_CORNERS: dict[str, Callable[[int, int], int]] = {
-    "add": lambda a, b: a + b,
-    "subtract": lambda a, b: a - b,
-    "multiply": lambda a, b: a * b,
-    "maximum": max,
-    "minimum": min,
-}
 _PICKS = ("reindex", "gather", "compress", "convert", "bitcast")
-
-
-@functools.cache
-def limits(dtype: DType) -> Range:
-    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 class Ranges:
@@ -61,7 +44,7 @@ class Ranges:
 
     def _range(self, op: Op, of: Callable[[Value], Range]) -> Range | None:
         found = self._unwrapped(op, of)
-        return found if found and _fits(found, op.result.dtype) else None
+        return found if found and fits(found, op.result.dtype) else None
 
     def _unwrapped(self, op: Op, of: Callable[[Value], Range]) -> Range | None:
         name, xs = op.opcode, op.operands
@@ -76,8 +59,6 @@ class Ranges:
             return of(xs[1])
         if name in _PICKS:
             return of(xs[0])
-        if name in _CORNERS:
-            return _corners(name, of(xs[0]), of(xs[1]))
         if name == "select":
             return self._either(*xs)
         if name == "reduce" and op.attrs["combiner"] in ("maximum", "minimum"):
@@ -88,7 +69,7 @@ class Ranges:
                 return low, high
             least, most = limits(op.result.dtype)
             return (least, high) if op.attrs["combiner"] == "maximum" else (low, most)
-        return _of_bits(name, of(xs[0]), of(xs[-1]))
+        return of_binary(name, of(xs[0]), of(xs[-1]))
 
     def _either(self, condition: Value, yes: Value, no: Value) -> Range:
         """Each arm is taken only on its side of a comparison, as in `r + n if r < 0 else r`."""
@@ -102,37 +83,8 @@ class Ranges:
         return min(arm[0] for arm in arms), max(arm[1] for arm in arms)
 
     def _given(self, y: Value, x: Value, narrow: Range) -> Range:
-        if narrow[0] > narrow[1] or (y is not x and y.opcode not in _CORNERS):
+        if narrow[0] > narrow[1] or (y is not x and y.opcode not in CORNERS):
             return self.of(y)
         if y is x or y.op is None:
             return narrow
         return self._range(y.op, lambda z: narrow if z is x else self.of(z)) or self.of(y)
-
-
-def never_overflows(test: str, dtype: DType, a: Range, b: Range) -> bool:
-    """Whether `add_overflows`, or one of its kin, is false for all operands in these ranges."""
-    return _fits(_corners(test.removesuffix("_overflows"), a, b), dtype)
-
-
-def _fits(found: Range, dtype: DType) -> bool:
-    least, most = limits(dtype)
-    return least <= found[0] and found[1] <= most
-
-
-def _corners(name: str, a: Range, b: Range) -> Range:
-    values = [_CORNERS[name](x, y) for x in a for y in b]
-    return min(values), max(values)
-
-
-def _of_bits(name: str, a: Range, b: Range) -> Range | None:
-    if name == "bit_and" and max(a[0], b[0]) >= 0:
-        return 0, min(x[1] for x in (a, b) if x[0] >= 0)
-    if name in ("bit_or", "bit_xor") and min(a[0], b[0]) >= 0:
-        return 0, (1 << max(a[1], b[1]).bit_length()) - 1
-    if name == "remainder" and b[0] > 0:
-        return max(min(a[0], 0), 1 - b[1]), min(max(a[1], 0), b[1] - 1)
-    if name == "quotient" and a[0] >= 0 and b[0] > 0:
-        return a[0] // b[1], a[1] // b[0]
-    if name == "shift_right" and b[0] == b[1] >= 0:
-        return a[0] >> min(b[0], 64), a[1] >> min(b[0], 64)
-    return None

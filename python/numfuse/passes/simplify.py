@@ -10,10 +10,11 @@ from numfuse.hlo import algebra, folding
 from numfuse.hlo.algebra import Index
 from numfuse.hlo.aliasing import root, written_refs
 from numfuse.hlo.builder import Builder
+from numfuse.hlo.integer_ranges import limits
 from numfuse.hlo.ir import BOOL, INT64, DType, Module, Op, Region, TensorType, Value, op_key
 from numfuse.hlo.primitives import PRIMITIVES, is_harmless
 from numfuse.passes.facts import facts_if, margin_of
-from numfuse.passes.ranges import Ranges, limits
+from numfuse.passes.ranges import Ranges
 from numfuse.passes.rewriter import Rewriter
 
 # Scalar ops in an arm that cost less than a mispredicted jump. An estimate.
