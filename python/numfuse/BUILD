@@ -13,7 +13,10 @@ py_library(
     name = "numfuse",
     srcs = glob(
         ["*.py"],
-        exclude = ["flags.py"],
+        exclude = [
+            "flags.py",
+            "originals.py",
+        ],
     ),
     data = [
         "_native.pyi",
@@ -30,10 +33,13 @@ py_library(
     ],
 )
 
-# numfuse.flags and numfuse._native, which any folder may import.
+# numfuse.flags, numfuse.originals and numfuse._native, which any folder may import.
 py_library(
     name = "base",
-    srcs = ["flags.py"],
+    srcs = [
+        "flags.py",
+        "originals.py",
+    ],
     data = [":_native.so"] + if_cuda([":libxla_cuda.so"]),
     imports = [".."],
     visibility = [":__subpackages__"],

@@ -255,3 +255,38 @@ def test_a_module_is_run_as_python_runs_it(tmp_path):
     assert "__main__.py:4" in report
     status, _, complaint = run(tmp_path, "-m", "numfuse", "run", "-m", "absent")
     assert status == 2 and "absent" in complaint
+
+
+def test_the_compiler_loads_whatever_the_script_has_done_to_imports(tmp_path):
+    for name in ("random", "heapq", "dataclasses", "fractions", "hashlib"):
+        (tmp_path / f"{name}.py").write_text(f"print('my {name}')\nMINE = True")
+    script = """\
+        import os, sys
+        import numpy as np
+        import dataclasses, random
+        del sys.path[1:]
+        os.chdir("/")
+        total = 0.0
+        for i in range(200_000):
+            total += i * 0.5
+        import fractions, heapq, random
+        print(total, dataclasses.MINE, fractions.MINE, heapq.MINE, random.MINE)
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    lines = [
+        "my dataclasses",
+        "my random",
+        "my fractions",
+        "my heapq",
+        "9999950000.0" + " True" * 4,
+    ]
+    command = "-m", "numfuse", "run", "--tf_xla_clustering_debug", "../script.py"
+    (tmp_path / "elsewhere").mkdir()
+    status, out, err = run(tmp_path / "elsewhere", *command)
+    assert (status, out.splitlines()[:5], err) == (0, lines, "") and "cluster_0" in out
+
+
+def test_a_low_recursion_limit(tmp_path):
+    text = "import sys\nsys.setrecursionlimit(50)\nfor i in range(10**5): n = i + 1\nprint(n)"
+    (tmp_path / "script.py").write_text(text)
+    assert run(tmp_path, "-m", "numfuse", "run", "script.py") == (0, "100000\n", "")

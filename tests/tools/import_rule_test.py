@@ -25,7 +25,7 @@ def imported_modules(path, nodes=ast.walk):
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_imports_follow_the_build_file(folder):
     dependencies = re.findall(r'"//python/numfuse/(\w+)"', (PACKAGE / folder / "BUILD").read_text())
-    allowed = {folder, "_native", "flags", *dependencies}
+    allowed = {folder, "_native", "flags", "originals", *dependencies}
     undeclared = [
         f"{path.relative_to(PACKAGE)} imports {module}"
         for path in (PACKAGE / folder).rglob("*.py")

@@ -16,7 +16,7 @@ from types import ModuleType, TracebackType
 from numfuse import flags
 from numfuse.cli import flag_parsing
 from numfuse.cli.errors import UsageError
-from numfuse.jit import global_jit
+from numfuse.jit import global_jit, late_imports
 from numfuse.jit.clustering import tracebacks, watching
 
 
@@ -32,6 +32,7 @@ def main(arguments: Sequence[str]) -> int | None:
     flags.tf_xla_auto_jit = flags.tf_xla_auto_jit or 1
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(argv[0]))
+        late_imports.make_way_for_script(sys.path[0])
     sys.argv = ["-m", *argv[1:]] if is_module else argv
     spec = _main_module(argv[0]) if is_module else None
     if spec:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import contextlib
 import contextvars
 import gc
@@ -10,6 +11,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
+
+from numfuse.jit import faults
 
 T = TypeVar("T")
 
@@ -40,12 +43,43 @@ def has_room_to_trace() -> bool:
 
 
 @contextlib.contextmanager
+def _holding_errors_of_signals() -> Iterator[None]:
+    """Raises a signal handler's error after the block, which would take it for one of its own."""
+    errors: list[Exception] = []
+    handlers = {
+        number: handler
+        for number in range(1, _signal.NSIG)
+        if callable(handler := _signal.getsignal(number))
+        and handler is not _signal.default_int_handler
+        and threading.current_thread() is threading.main_thread()
+    }
+
+    def handle(number: int, frame: Any) -> None:
+        try:
+            handlers[number](number, frame)
+        except Exception as error:
+            errors.append(error)
+
+    try:
+        for number in handlers:
+            _signal.signal(number, handle)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if _signal.getsignal(number) is handle:
+                _signal.signal(number, handler)
+        if errors:
+            with faults.reaching_caller():
+                raise errors.pop(0)
+
+
+@contextlib.contextmanager
 def compiler() -> Iterator[None]:
     """Must surround any use of the frontend, the passes or a backend. It may be nested."""
     if is_inside():
         yield
         return
-    with _lock:
+    with _holding_errors_of_signals(), _lock:
         try:
             _here.inside = True
             yield

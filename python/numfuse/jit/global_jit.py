@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
 from numfuse import flags
-from numfuse.jit import pythons
+from numfuse.jit import late_imports, pythons
 
 
 def is_on() -> bool:
@@ -62,8 +62,8 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not is_on():
-            return None
+        if (own := late_imports.find_spec(name, path)) or not is_on():
+            return own
         spec = PathFinder.find_spec(name, path, target)
         if spec and type(spec.loader) is SourceFileLoader and is_users(spec.loader.path):
             spec.loader = loader = _Loader(name, spec.loader.path)
@@ -72,6 +72,6 @@ class _Finder:
 
 
 def install() -> None:
-    """Adds a finder, which does nothing while the flags are off."""
+    """Adds a finder, which serves only `late_imports` while the flags are off."""
     position = next((k for k, f in enumerate(sys.meta_path) if f is PathFinder), len(sys.meta_path))
     sys.meta_path.insert(position, _Finder)

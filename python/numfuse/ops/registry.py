@@ -19,6 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from numfuse import originals
 from numfuse.ops.tracing import Traced, Unsupported
 
 Implementation: TypeAlias = Callable[..., Any]
@@ -128,7 +129,7 @@ class _Namespace:
         self._obj = obj
 
     def __getattr__(self, name: str) -> Any:
-        return _Namespace(getattr(self._obj, name))
+        return _Namespace(originals.member(self._obj, name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = lookup(self._obj)

@@ -97,11 +97,19 @@ class Watch:
         with exclusion.compiler():
             if not self._is_planned:
                 CLOCK.move_to(None)  # The compiler's time is not the program's.
-                workshop().adopt(self)
-                Watch.is_awake = self._is_planned = True
+                self._hand_over()
         hook = self.table.hook(site)
         done: int = hook(cells, stack) if hook else 0
         return done
+
+    def _hand_over(self) -> None:
+        try:
+            workshop().adopt(self)
+            Watch.is_awake = True
+        except RecursionError:  # The program has set a limit under which nothing can compile.
+            for site in self.structure.sites:
+                self.table.set_hook(site, None)
+        self._is_planned = True
 
     def _in_sight(self, cells: Any) -> dict[str, Any]:
         scope = self.structure.scope
