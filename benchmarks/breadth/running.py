@@ -11,6 +11,7 @@ from benchmarks.breadth.case import Case
 from benchmarks.checking import leaves, mismatch
 from benchmarks.isolation import BLAS_SPIN_S
 from benchmarks.measure import time_calls
+from benchmarks.report import format_mean
 
 _MODULES = ("whole", "clustered", "commands", "gradients", "custom_ops", "convolutions", "hlo")
 Key = tuple[str, str, int]  # A case's entry point and name, and a size.
@@ -20,6 +21,9 @@ class Timing(NamedTuple):
     first_s: float
     best_s: float
     result: list[Any]
+
+
+Timings = Mapping[str, Mapping[Key, Timing]]  # By tool.
 
 
 def select_cases(names: Collection[str]) -> list[Case]:
@@ -41,19 +45,28 @@ def measure(tool: str, names: Collection[str], budget_s: float) -> dict[Key, Tim
     return timings
 
 
-def rows(cases: list[Case], timings: Mapping[str, Mapping[Key, Timing]]) -> Iterator[list[str]]:
-    yield ["", "size", "numfuse, ms (first call, s)", "lead", "peers"]
+def _by_tool(key: Key, timings: Timings) -> tuple[Timing, dict[str, Timing]]:
+    peers = {tool: found[key] for tool, found in timings.items() if key in found}
+    return peers.pop("numfuse"), peers
+
+
+def rows(timings: Timings) -> Iterator[list[str]]:
+    yield ["ms (first call, s)", "size", "numfuse", "lead", "peers"]
+    for key in timings["numfuse"]:
+        (entry, name, size), (ours, peers) = key, _by_tool(key, timings)
+        best_s = min((theirs.best_s for theirs in peers.values()), default=None)
+        others = ", ".join(f"{tool} {_cell(theirs)}" for tool, theirs in peers.items())
+        lead = format_mean([best_s and best_s / ours.best_s])
+        yield [f"{entry}/{name}", str(size), _cell(ours), lead, others]
+
+
+def differences(cases: list[Case], timings: Timings) -> Iterator[str]:
     for case in cases:
-        for size in dict.fromkeys(case.sizes):
-            key = case.entry, case.name, size
-            peers = {tool: found[key] for tool, found in timings.items() if key in found}
-            ours = peers.pop("numfuse")
+        for size in case.sizes if case.rtol else ():
+            ours, peers = _by_tool((case.entry, case.name, size), timings)
             for tool, theirs in peers.items():
-                if case.rtol and (detail := mismatch(ours.result, theirs.result, case.rtol)):
-                    yield [f"{case.name} differs from {tool}'s: {detail}"]
-            lead = min((theirs.best_s for theirs in peers.values()), default=np.nan) / ours.best_s
-            others = ", ".join(f"{tool} {_cell(theirs)}" for tool, theirs in peers.items())
-            yield [f"{case.entry}/{case.name}", str(size), _cell(ours), f"{lead:.2f}x", others]
+                if detail := mismatch(ours.result, theirs.result, case.rtol):
+                    yield f"{case.name} at size {size}, beside {tool}: {detail}"
 
 
 def _cell(timing: Timing) -> str:

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 parallel = numba.njit(parallel=True, fastmath=True, cache=True)
-PARTS = 2  # Of a reduction, each with sums of its own.
+PARTS = numba.get_num_threads()  # Of a reduction, each with sums of its own.
 
 
 @parallel
