@@ -190,6 +190,22 @@ std::pair<py::object, py::tuple> Entry::Probe(const py::tuple& args,
   return {py::int_(failed), frame.Registers()};
 }
 
+Entry::~Entry() {
+  Traverse(
+      [](PyObject* object, void* held) {
+        static_cast<LastReferences*>(held)->objects.push_back(
+            Py_NewRef(object));
+        return 0;
+      },
+      &last_references_);
+}
+
+Entry::LastReferences::~LastReferences() {
+  WithoutUnwinding([this] {
+    for (PyObject* object : objects) Py_DECREF(object);
+  });
+}
+
 int Entry::Traverse(visitproc visit, void* arg) const {
   Py_VISIT(keepalive_.ptr());
   Py_VISIT(on_error_.ptr());

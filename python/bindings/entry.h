@@ -38,6 +38,7 @@ class Entry {
         py::object on_error, std::string name,
         std::vector<std::string> warning_places, py::object fallback,
         py::object before_run, py::object after_run);
+  ~Entry();
 
   // Runs the code if the guards hold. On kDone, `result` is the call's value,
   // or null with a Python exception set. On kRunPython, it is the fallback if
@@ -63,6 +64,14 @@ class Entry {
  private:
   using Code = xla::Status (*)(xla::Context*, int64_t* args, int64_t* results);
 
+  // Freeing an object may wait for the GIL, as unmapping code does, and a
+  // daemon thread cannot be unwound through the destructor of a py::object. So
+  // these references outlast those of the other members.
+  struct LastReferences {
+    ~LastReferences();
+    std::vector<PyObject*> objects;
+  };
+
   bool Applies(const Call& call) const;
   // Runs the steps alone, and gives FirstFailure and Registers.
   std::pair<py::object, py::tuple> Probe(const py::tuple& args,
@@ -72,6 +81,7 @@ class Entry {
                     const xla::Context& context, const int64_t* slots,
                     const Frame& frame) const;
 
+  LastReferences last_references_;  // First, to be destroyed last.
   int positional_;
   py::tuple keywords_;
   int argument_count_;

@@ -102,7 +102,7 @@ def forks(count: int = 200) -> Iterator[str]:
 
 
 _EXIT = """
-import atexit, sys, threading, time
+import atexit, mmap, sys, threading, time
 import numpy as np, numfuse as nf
 
 def work(x, n):
@@ -114,6 +114,10 @@ def compile_for_ever():
     while True:
         nf.jit(work)(np.ones(9), 2)
 
+def unload_for_ever():
+    while True:
+        nf._native.Entry(positional=1, flags_id=0, address=0, keepalive=mmap.mmap(-1, 1))
+
 def in_daemon(task, *args):
     threading.Thread(target=task, args=args, daemon=True).start()
 
@@ -124,6 +128,8 @@ if way == "background":
 elif way == "compiling daemon":
     f(np.ones(9), 2)
     in_daemon(compile_for_ever)
+elif way == "unloading daemon":
+    in_daemon(unload_for_ever)
 elif way == "running daemon":
     in_daemon(nf.jit(work, strict=True), np.ones(10**5), 10**12)
     f(np.ones(9), 2)
@@ -136,7 +142,7 @@ sys.exit(7)
 
 
 def exits(count: int = 10) -> Iterator[str]:
-    for way in ("background", "compiling daemon", "running daemon", "atexit"):
+    for way in ("background", "compiling daemon", "unloading daemon", "running daemon", "atexit"):
         for k in range(count):
             command = [sys.executable, "-c", _EXIT, way, str(0.023 * k)]
             ended = subprocess.run(command, capture_output=True, text=True, timeout=120)

@@ -150,7 +150,9 @@ def _tuple_replace(m: Machine, owner: Any, /, **changes: Any) -> Any:
     return tuple.__new__(type(owner), map(changes.get, owner._fields, owner))
 
 
-_METHODS = {list: lists.METHODS, **dict.fromkeys(DICTS, dicts.METHODS)}
+_METHODS: dict[type, Any] = {
+    cls: (lists if cls is list else dicts).METHODS for cls in LISTS_AND_DICTS
+}
 _RECORD_METHODS: dict[str, Callable[..., Any]] = {
     "_replace": _tuple_replace,
     "_asdict": lambda m, t: m.new(dict, dict(zip(t._fields, t, strict=True))),

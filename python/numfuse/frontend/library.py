@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType, UnionType
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -153,8 +153,8 @@ def _isinstance(m: Machine, value: Any, classes: Any, /) -> Any:
 
 
 def _looks_at_instances(classes: Any) -> bool:
-    if isinstance(classes, tuple | UnionType):
-        return any(map(_looks_at_instances, getattr(classes, "__args__", classes)))
+    if members := classes if isinstance(classes, tuple) else get_args(classes):
+        return any(map(_looks_at_instances, members))
     check = objects.class_member(type(classes), "__instancecheck__")
     return isinstance(check, FunctionType) and check is not abc.ABCMeta.__instancecheck__
 
