@@ -183,6 +183,26 @@ def test_threads_reach_an_error_though_all_later_trips_never_end():
             assert isinstance(error, ValueError)
 
 
+@pytest.mark.parametrize("size", [64, 40_000])
+def test_a_limit_that_is_out_of_reach_does_not_hide_an_earlier_error(size):
+    def halve_at_most(x, out):
+        for i in range(len(x)):
+            t = float(x[i])
+            for _ in range(10**12):
+                if t <= 1:
+                    break
+                t *= 0.5
+            out[i] = math.sqrt(t)
+
+    x = np.full(size, np.inf)
+    x[:9] = [5] * 8 + [-1]
+    assert "lanes" in loops_of(halve_at_most, x, np.zeros(size))
+    with thread_count(3):
+        for _ in range(2):
+            error = assert_same(halve_at_most, x, np.zeros(size), wrap=strictly)
+            assert isinstance(error, ValueError)
+
+
 def test_lanes_that_give_up_waiting_keep_their_values_and_warnings(monkeypatch):
     monkeypatch.setattr(loops, "_PATIENCE", 20)
     x = np.linspace(2, 900, 64)

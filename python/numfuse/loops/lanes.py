@@ -40,6 +40,7 @@ _PRIVATE_BYTES = 24 * 1024
 # Bytes after which addresses share a set of the first-level cache; and the lines of one access
 # that leave too few of its eight ways to the others.
 _CACHE_WAY, _FEW_RIVALS = 4096, 4
+_ENDLESS_TRIPS = 2**30  # A count that takes seconds to reach (estimate).
 _SCALAR_ONLY = (ir.Call, ir.Put, ir.Take, ir.Reinterpret)
 
 
@@ -199,7 +200,14 @@ def _through_checks(loop: For) -> Body:
 def endless_before_errors(loop: For) -> set[For]:
     """The inner loops in which a lane could keep an earlier one from its error for ever."""
     inner = ir.walk(_through_checks(loop) if ir.may_raise(loop.body) else ())
-    return {s for s in inner if isinstance(s, For) and s.extent is None}
+    return {s for s in inner if isinstance(s, For) and _is_endless(s)}
+
+
+def _is_endless(loop: For) -> bool:
+    """Whether only a condition can end the loop in good time."""
+    if loop.extent is None:
+        return True
+    return loop.must_stop and algebra.interval(loop.extent)[0] > _ENDLESS_TRIPS
 
 
 class _Estimate:

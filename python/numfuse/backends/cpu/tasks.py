@@ -24,7 +24,9 @@ _GRAIN = 16  # Vectors in a task of a plain loop, so that threads seldom share a
 
 def _runner(loop: For) -> str:
     """Where a trip after a failed one might never end, some thread must take the trips in order."""
-    is_endless = any(isinstance(s, For) and s.extent is None for s in walk(loop.body))
+    is_endless = any(
+        isinstance(s, For) and (s.extent is None or s.must_stop) for s in walk(loop.body)
+    )
     return "xla_parallel_for_in_order" if is_endless and Check in loop.kinds else "xla_parallel_for"
 
 
