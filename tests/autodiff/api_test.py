@@ -90,6 +90,21 @@ def test_replacing_the_fields_of_a_dataclass():
     assert_allclose(nf.grad(lambda b, m: loss(dataclasses.replace(m, bias=b)))(2.0, found), 108)
 
 
+def test_replacing_leaves_out_a_field_that_is_not_initialised():
+    @dataclasses.dataclass(init=False)
+    class Counter:
+        step: float
+        total: float = dataclasses.field(init=False)
+
+        def __init__(self, step, total=5.0):
+            self.step, self.total = step, total
+
+    fresh = nf.jit(lambda c: dataclasses.replace(c, step=2.0).total, strict=True)
+    assert fresh(Counter(1.0, 9.0)) == 5
+    with pytest.raises(nf.UncompilableError, match="init=False"):
+        nf.jit(lambda c: dataclasses.replace(c, total=2.0), strict=True)(Counter(1.0))
+
+
 def test_argnums_keywords_and_aux():
     def loss(n, x, *, power):
         y = x[:n] ** power

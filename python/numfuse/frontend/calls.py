@@ -253,7 +253,10 @@ def _replace(m: Machine, instance: Any, /, **changes: Any) -> Any:
         return choices.split(m, instance, lambda option: _replace(m, option, **changes))
     if not dataclasses.is_dataclass(cls := type_of(usable(instance))):
         raise Unsupported(f"dataclasses.replace() is given a {cls.__name__}, not a dataclass")
-    kept = (field.name for field in dataclasses.fields(cls) if field.name not in changes)
+    fields = dataclasses.fields(cls)
+    if any(not field.init and field.name in changes for field in fields):
+        raise Unsupported("dataclasses.replace() is given a field that has init=False")
+    kept = (field.name for field in fields if field.init and field.name not in changes)
     return call(m, cls, (), {name: objects.attribute(m, instance, name) for name in kept} | changes)
 
 
