@@ -44,6 +44,22 @@ def pairs(low, high):
     return st.tuples(*[st.integers(low, high)] * 2)
 
 
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("outputs", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    ("width", "stride", "pad", "dilation", "spacing"),
+    [(64, 1, 2, 1, 1), (71, 2, 0, 1, 1), (45, 1, -1, 2, 1), (30, 3, 4, 1, 3)],
+)
+def test_few_output_channels_on_wide_images(dtype, outputs, width, stride, pad, dilation, spacing):
+    x, w = whole_numbers((2, 4, width, 2), dtype), whole_numbers((2, 5, 2, outputs), dtype, 1) + 4
+    options = (1, stride), ((0, 1), (pad, pad)), (1, dilation), (1, spacing)
+    for odd in (1, np.inf, np.nan):  # The last two must not reach the pixels beside their windows.
+        x[1, 2, 17, 0] = odd
+        with np.errstate(invalid="ignore"):
+            want = reference(x, w, *options)
+        np.testing.assert_array_equal(nf.conv2d(x, w, *options), want, strict=True)
+
+
 LAYOUTS = [
     lambda a: a,
     np.asfortranarray,

@@ -2,10 +2,9 @@
 // be sorted alone: in cache, on any thread, or not at all if nobody needs it.
 //
 //   Buckets buckets(context, length, count);
-//   if (buckets.Count(keys) != kOk) ...
-//   buckets.Distribute([&](int64_t from, int64_t to) { out[to] = keys[from];
-//   }); buckets.ForEach([&](int64_t begin, int64_t end) { Sort(...); return
-//   kOk; });
+//   buckets.Count(keys);
+//   buckets.Distribute([&](int64_t i, int64_t to) { out[to] = keys[i]; });
+//   buckets.ForEach([&](int64_t begin, int64_t end) { return Sort(...); });
 //
 // Equal numbers share a bucket and keep their order, and NaN goes in the last.
 // Nothing depends on the thread count. Keys that change meanwhile spoil the

@@ -26,6 +26,9 @@ static_assert(kMaxTileRows % kRowGrain == 0);
 // Multiply-adds, or bytes to copy, from which threads pay: some ten
 // microseconds of work (estimate).
 constexpr double kMinParallelWork = 1 << 19;
+// The bytes of output in a group of pixels, which fill an AVX2 register, and
+// the groups in a row that repay making a wider filter (estimate).
+constexpr int64_t kGroupBytes = 32, kMinGroups = 3;
 
 // Null if there is no memory for so many elements.
 template <typename T>
@@ -117,8 +120,7 @@ class Convolution {
                   grain = kGrainBytes / kSize;
     const int64_t strips = std::max<int64_t>(width_ / grain, 1);
     int64_t down = CeilDiv(rows_, kMaxTileRows);
-    int64_t across =
-        std::min(CeilDiv(width_ * kSize, kMaxTileBytes), strips);
+    int64_t across = std::min(CeilDiv(width_ * kSize, kMaxTileBytes), strips);
     // Cutting across comes first, as each tile of a column copies the filters.
     while (down * across < 4 * threads && down * across % threads != 0 &&
            (across < strips || down < bands)) {
@@ -264,12 +266,83 @@ class Convolution {
   int64_t row_steps_[3] = {}, term_steps_[3] = {0, 0, 1};
 };
 
+// Fills the kernel's lanes, when there are few output channels, by taking a
+// group of neighbouring pixels for the channels of one wider filter. That has
+// zeros, which spread a NaN or an infinity too far: `is_done` is then false.
+template <typename T>
+Status ConvolveInGroups(Context* context, const Operand& x,
+                        const Operand& filters, const Operand& geometry,
+                        const Operand& out, bool& is_done) {
+  constexpr int64_t kSize = sizeof(T);
+  const Axis across(x, filters, geometry, out, 1);
+  const int64_t channels = out.shape[3], taps = filters.shape[1];
+  const int64_t group = kGroupBytes / kSize / std::max<int64_t>(channels, 1);
+  const int64_t wide_taps =
+      (taps - 1) * across.dilation + 1 + (group - 1) * across.stride;
+  if (group < 2 || channels == 0 || out.shape[2] < kMinGroups * group ||
+      wide_taps > taps * group || !IsDense(out, kSize)) {
+    return kOk;
+  }
+  Context scratch;
+  const int64_t shape[] = {filters.shape[0], wide_taps, filters.shape[2],
+                           group * channels};
+  T* const weights =
+      Allocate<T>(&scratch, {shape[0], shape[1], shape[2], shape[3]});
+  if (weights == nullptr) return kOutOfMemory;
+  const int64_t line = shape[3] * kSize;
+  const int64_t strides[] = {shape[1] * shape[2] * line, shape[2] * line, line,
+                             kSize};
+  const Operand wide{reinterpret_cast<char*>(weights), 4, shape, strides};
+  std::fill_n(weights, wide.Count(4), 0);
+  for (int64_t pixel = 0; pixel < group; ++pixel) {
+    const int64_t steps[] = {strides[0], strides[1] * across.dilation, line,
+                             kSize};
+    const Operand part{
+        wide.data + pixel * (across.stride * strides[1] + channels * kSize), 4,
+        filters.shape, steps};
+    for (int64_t i = 0; i < filters.Count(4); ++i)
+      *part.At<T>(i, 4) = *filters.At<T>(i, 4);
+  }
+
+  // The whole groups, and then the columns that are left.
+  int64_t numbers[8];
+  for (int i = 0; i < 8; ++i) numbers[i] = *geometry.At<int64_t>(i, 2);
+  const int64_t dense[] = {32, 8}, whole = out.shape[2] / group;
+  const Operand changed{reinterpret_cast<char*>(numbers), 2, geometry.shape,
+                        dense};
+  const auto run = [&](const Operand& filters, int64_t first, int64_t count,
+                       int64_t width) {
+    const int64_t sizes[] = {out.shape[0], out.shape[1], count,
+                             width * channels};
+    const int64_t steps[] = {out.shape[1] * out.shape[2] * channels * kSize,
+                             out.shape[2] * channels * kSize, sizes[3] * kSize,
+                             kSize};
+    numbers[4] = across.stride * width;
+    numbers[5] = across.before - first * across.stride;
+    numbers[6] = width > 1 ? 1 : across.dilation;
+    return Convolution<T>(
+               x, filters, changed,
+               {out.data + first * channels * kSize, 4, sizes, steps})
+        .Run(context);
+  };
+  if (const Status status = run(wide, 0, whole, group)) return status;
+  const T* const first = reinterpret_cast<T*>(out.data);
+  const Status status = run(filters, whole * group, out.shape[2] % group, 1);
+  is_done =
+      std::none_of(first, first + out.Count(4), [](T y) { return y != y; });
+  return status;
+}
+
 template <typename T>
 Status Convolve(Context* context, const int64_t* operands) {
   OperandReader reader(operands);
   const Operand x = reader.Next(), filters = reader.Next();
   const Operand geometry = reader.Next(), out = reader.Next();
   const FpScope keeps_flags;
+  bool is_done = false;
+  const Status status =
+      ConvolveInGroups<T>(context, x, filters, geometry, out, is_done);
+  if (status != kOk || is_done) return status;
   return Convolution<T>(x, filters, geometry, out).Run(context);
 }
 
