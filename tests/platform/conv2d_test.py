@@ -51,7 +51,7 @@ def pairs(low, high):
     [(64, 1, 2, 1, 1), (71, 2, 0, 1, 1), (45, 1, -1, 2, 1), (30, 3, 4, 1, 3)],
 )
 def test_few_output_channels_on_wide_images(dtype, outputs, width, stride, pad, dilation, spacing):
-    x, w = whole_numbers((2, 4, width, 2), dtype), whole_numbers((2, 5, 2, outputs), dtype, 1) + 4
+    x, w = whole_numbers((40, 4, width, 2), dtype), whole_numbers((2, 5, 2, outputs), dtype, 1) + 4
     options = (1, stride), ((0, 1), (pad, pad)), (1, dilation), (1, spacing)
     for odd in (1, np.inf, np.nan):  # The last two must not reach the pixels beside their windows.
         x[1, 2, 17, 0] = odd

@@ -26,9 +26,10 @@ static_assert(kMaxTileRows % kRowGrain == 0);
 // Multiply-adds, or bytes to copy, from which threads pay: some ten
 // microseconds of work (estimate).
 constexpr double kMinParallelWork = 1 << 19;
-// The bytes of output in a group of pixels, which fill an AVX2 register, and
-// the groups in a row that repay making a wider filter (estimate).
-constexpr int64_t kGroupBytes = 32, kMinGroups = 3;
+// The bytes of output in a group of pixels, which fill an AVX2 register; and
+// the groups in a row, and pixels, that repay making a wider filter
+// (estimates).
+constexpr int64_t kGroupBytes = 32, kMinGroups = 3, kMinPixels = 4096;
 
 // Null if there is no memory for so many elements.
 template <typename T>
@@ -279,8 +280,9 @@ Status ConvolveInGroups(Context* context, const Operand& x,
   const int64_t group = kGroupBytes / kSize / std::max<int64_t>(channels, 1);
   const int64_t wide_taps =
       (taps - 1) * across.dilation + 1 + (group - 1) * across.stride;
-  if (group < 2 || channels == 0 || out.shape[2] < kMinGroups * group ||
-      wide_taps > taps * group || !IsDense(out, kSize)) {
+  if (group < 2 || out.Count(3) < kMinPixels || channels == 0 ||
+      out.shape[2] < kMinGroups * group || wide_taps > taps * group ||
+      !IsDense(out, kSize)) {
     return kOk;
   }
   Context scratch;

@@ -67,6 +67,7 @@ TEST_P(Conv2dTest, CountsThePixelsInEachWindow) {
 INSTANTIATE_TEST_SUITE_P(Shapes, Conv2dTest,
                          testing::Values(Case{5, 2, 3, 1, 1, 0, 1, 1},
                                          Case{60, 40, 3, 3, 1, 1, 1, 1},
+                                         Case{67, 2, 3, 1, 1, 1, 1, 1},
                                          Case{41, 31, 3, 21, 2, -1, 2, 1},
                                          Case{6, 70, 2, 333, 1, 2, 3, 2}));
 

@@ -25,8 +25,8 @@ def facts_if(x: Value, truth: bool) -> Iterator[Index]:
     elif x.op and (margin := margin_of(x.opcode, x.op.operands)) is not None:
         yield margin if truth else -margin - 1
     elif x.op and x.opcode == "cond":  # As `and` and `or` are, when their second part reads memory.
-        arms = [region.results[x.op.results.index(x)] for region in x.op.regions]
-        for taken, result, other in ((True, *arms), (False, *arms[::-1])):
+        yes, no = (region.results[x.op.results.index(x)] for region in x.op.regions)
+        for taken, result, other in ((True, yes, no), (False, no, yes)):
             if folding.constant_of(other) is np.bool_(not truth):
                 yield from facts_if(x.op.operands[0], taken)
                 yield from facts_if(result, truth)

@@ -47,8 +47,9 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
 
 @implements(np.unpackbits)
 def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Any:
-    lines, _ = _lines(np.unpackbits, a, axis, bitorder)
-    table = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder=bitorder).view(np.uint64)
+    lines, is_big = _lines(np.unpackbits, a, axis, bitorder)
+    octets = np.arange(256, dtype=np.uint8)
+    table = np.unpackbits(octets, bitorder="big" if is_big else "little").view(np.uint64)
     bits = xp.empty((*lines.shape[:-1], lines.shape[-1] * 8), np.uint8)
     bits.view(np.uint64)[...] = new_array(builder().constant(table))[lines]
     return _restored(bits, a, axis)
