@@ -258,7 +258,7 @@ def test_a_module_is_run_as_python_runs_it(tmp_path):
 
 
 def test_the_compiler_loads_whatever_the_script_has_done_to_imports(tmp_path):
-    for name in ("random", "heapq", "dataclasses", "fractions", "hashlib"):
+    for name in ("random", "heapq", "dataclasses", "fractions", "hashlib", "ast"):
         (tmp_path / f"{name}.py").write_text(f"print('my {name}')\nMINE = True")
     script = """\
         import os, sys
@@ -286,7 +286,39 @@ def test_the_compiler_loads_whatever_the_script_has_done_to_imports(tmp_path):
     assert (status, out.splitlines()[:5], err) == (0, lines, "") and "cluster_0" in out
 
 
-def test_a_low_recursion_limit(tmp_path):
-    text = "import sys\nsys.setrecursionlimit(50)\nfor i in range(10**5): n = i + 1\nprint(n)"
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import sys; sys.setrecursionlimit(50)",
+        "import time; time.perf_counter = None\nfor i in range(3): n = i + 1\nexit(print(10**5))",
+        "def nest():\n"
+        + "".join(" " * k + "for i in ():\n" for k in range(1, 21))
+        + " " * 21
+        + "i += 1",
+    ],
+    ids=["low recursion limit", "patched clock", "as many blocks as Python allows"],
+)
+def test_scripts_that_leave_no_room(tmp_path, start):
+    text = f"{start}\nfor i in range(10**5): n = i + 1\nprint(n)"
     (tmp_path / "script.py").write_text(text)
     assert run(tmp_path, "-m", "numfuse", "run", "script.py") == (0, "100000\n", "")
+
+
+@pytest.mark.parametrize("trips", [10, 300_000])
+def test_variables_are_finalised_at_the_end(tmp_path, trips):
+    module = f"""\
+        class Tally:
+            def __del__(self):
+                print(__name__, sum(i * i for i in range(4)))
+
+        file, tally, total = open(__name__ + ".txt", "w"), Tally(), 0
+        for i in range({trips}):
+            total += i
+        lazy = (total * 2 + k for k in range(2))
+        file.write("never closed")
+    """
+    (tmp_path / "library.py").write_text(textwrap.dedent(module))
+    (tmp_path / "script.py").write_text("import library\n" + textwrap.dedent(module))
+    status, out, err = run(tmp_path, "-m", "numfuse", "run", "script.py")
+    assert (status, sorted(out.splitlines()), err) == (0, ["__main__ 14", "library 14"], "")
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["never closed"] * 2

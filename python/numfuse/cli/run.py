@@ -99,8 +99,7 @@ def _execute(text: bytes, path: str, spec: ModuleSpec | None) -> int | None:
             raise  # Python then ends by the signal.
         return 1
     finally:
-        if watching.Watch.is_awake:
-            watching.workshop().announce_if_changed()
+        watching.end_script()
     return None
 
 

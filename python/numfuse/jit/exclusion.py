@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from numfuse.jit import faults
+from numfuse.jit import faults, late_imports
 
 T = TypeVar("T")
 
@@ -79,7 +79,7 @@ def compiler() -> Iterator[None]:
     if is_inside():
         yield
         return
-    with _holding_errors_of_signals(), _lock:
+    with _holding_errors_of_signals(), _lock, late_imports.for_compiler():
         try:
             _here.inside = True
             yield

@@ -51,6 +51,9 @@ def make_way_for_script(folder: str) -> None:
 
 @contextlib.contextmanager
 def _standard_modules() -> Iterator[None]:
+    if hasattr(_here, "imported"):
+        yield
+        return
     theirs = {
         name: sys.modules.pop(name)
         for name in sys.stdlib_module_names.intersection(sys.modules.copy())
@@ -69,20 +72,32 @@ def _standard_modules() -> Iterator[None]:
         sys.modules.update(theirs)
 
 
+def for_compiler() -> contextlib.AbstractContextManager[None]:
+    """Surrounds its work, since some standard functions import a module each time they run."""
+    return _standard_modules() if _set_aside else contextlib.nullcontext()
+
+
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _standard_modules(), originals.unpatched():
+        if hasattr(_here, "is_loading"):  # Another of ours imports this one.
             super().exec_module(module)
+            return
+        try:
+            _here.is_loading = True
+            with _standard_modules(), originals.unpatched():
+                super().exec_module(module)
+        finally:
+            del _here.is_loading
 
 
 def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     """For a finder that comes just before Python's `PathFinder`."""
-    if not hasattr(_here, "imported"):
-        spec = PathFinder.find_spec(name, path) if name.startswith("numfuse.") else None
+    if name.startswith("numfuse."):
+        spec = PathFinder.find_spec(name, path)
         if spec and type(spec.loader) is SourceFileLoader:
             spec.loader = _Loader(name, spec.loader.path)
         return spec
-    if path is not None:
+    if path is not None or not hasattr(_here, "imported"):
         return None
     if name not in sys.stdlib_module_names:
         return PathFinder.find_spec(name, sys.path + _FIRST_PATH)

@@ -70,6 +70,11 @@ class Table:
     def inert(self) -> Table:
         return _Inert()
 
+    def retire(self) -> None:
+        """Lets go of a script's variables, which the collector cannot reach through its code."""
+        self.__class__ = _Inert
+        self.__dict__ = {"table": self}
+
     def visible(self, variables: dict[str, Any]) -> dict[str, Any]:
         """What `locals()` would have given in the original function."""
         names = (name for name in (*self._order, *variables) if name in variables)
@@ -90,6 +95,8 @@ class _Inert(Table):
 class _Handle(weakref.ref[Table]):
     """A constant of the driver. The collector cannot see into code, so it must not be strong."""
 
+    gone = _Inert()  # For a `__del__` that runs as Python exits, after the table has been freed.
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _Inert, ()
 
@@ -103,7 +110,11 @@ def build(structure: Structure, table: Table, present: Collection[Site], cells: 
         vars(table).update(table=table, cells=scope.namespace, stack=[], done=0)
         made = trees.compiled(writer.block(scope.body), code.co_filename, flags)
         return _finished(made, code, table)
-    lines = [f"sites = {_PLACEHOLDER!r}()", "done = 0", "cells = stack = None"]
+    lines = [
+        f"sites = {_PLACEHOLDER!r}() or {_PLACEHOLDER!r}.gone",
+        "done = 0",
+        "cells = stack = None",
+    ]
     if table.namespace is not None:
         lines.append("if (lambda own: 0).__globals__ is not sites.namespace: sites = sites.inert()")
     if cells:

@@ -10,15 +10,16 @@ import dis
 import functools
 import inspect
 import sys
-import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from time import perf_counter  # Not looked up later, when a program may have patched it.
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from numfuse.frontend import source
 from numfuse.frontend.source import inner_codes
-from numfuse.jit import exclusion
+from numfuse.jit import exclusion, faults
 from numfuse.jit.clustering import driver, glance
 from numfuse.jit.clustering.scope import Scope, scope_of
 from numfuse.jit.clustering.structure import Block, Site, Structure
@@ -52,7 +53,7 @@ class _Clock:
         self._since = 0.0
 
     def move_to(self, block: Block | None) -> None:
-        now = time.perf_counter()
+        now = perf_counter()
         for each in self._block.outwards() if self._block else ():
             self.seconds[each] += now - self._since
         self._block, self._since = block, now
@@ -98,6 +99,7 @@ class Watch:
             if not self._is_planned:
                 CLOCK.move_to(None)  # The compiler's time is not the program's.
                 self._hand_over()
+                self._is_planned = True
         hook = self.table.hook(site)
         done: int = hook(cells, stack) if hook else 0
         return done
@@ -106,10 +108,12 @@ class Watch:
         try:
             workshop().adopt(self)
             Watch.is_awake = True
-        except RecursionError:  # The program has set a limit under which nothing can compile.
+        except Exception as error:
             for site in self.structure.sites:
                 self.table.set_hook(site, None)
-        self._is_planned = True
+            if not isinstance(error, RecursionError):  # Which a low limit of the program's causes.
+                message = f"numfuse cannot load its compiler ({type(error).__name__}: {error})"
+                warnings.warn(message, faults.FallbackWarning, stacklevel=3)
 
     def _in_sight(self, cells: Any) -> dict[str, Any]:
         scope = self.structure.scope
@@ -126,10 +130,19 @@ def watch_functions(module: CodeType, namespace: dict[str, Any]) -> CodeType:
 
 
 def watch_script(code: CodeType, tree: ast.Module, namespace: dict[str, Any]) -> CodeType:
-    """Likewise, and with a driver for the top level too."""
+    """Likewise, and with a driver for the top level too. Call `end_script` once that has run."""
     code = watch_functions(code, namespace)
     with exclusion.compiler():
         return _driver(code, lambda: Scope(code, tree, namespace))
+
+
+def end_script() -> None:
+    """Without this Python would not finalise the script's variables, nor flush its open files."""
+    for watch in _watches:
+        if watch.structure.scope.is_script:
+            watch.table.retire()
+    if Watch.is_awake:
+        workshop().announce_if_changed()
 
 
 def _with_drivers(code: CodeType, namespace: dict[str, Any]) -> CodeType:
@@ -160,7 +173,7 @@ def _driver(code: CodeType, make_scope: Callable[[], Scope | None]) -> CodeType:
         if not (scope := make_scope()):
             return code
         _watches.append(Watch(scope))
-    except RecursionError:
+    except (RecursionError, SyntaxError):  # It is nested too deeply to take one more block.
         return code
     except Exception as error:
         workshop().fault(error)
