@@ -88,6 +88,8 @@ COMPILED = [
     "return {Level.ONE: 5}.get(int(x[1]), 0)",
     "p = [x, x + 1]|found = x in p, p.index(x)|p.remove(x)|return found, p",
     "v = x[0] * np.nan|return v in [v], [v].count(v), np.nan in [np.nan, x[0]]",
+    "y = x * 2 if x[1] > 0 else x.astype(np.float32)|y.fill(3)|return y.sum(), y.clip(max=1)",
+    "y = None|for v in x: y = x * v if v > 1 else y|return y.max()",
     "a, b = Padded(1, 2)|return a, b",
     "return isinstance(partial(abs, 1), partial)",
     "s = x[0]|try:| s += 1|except ValueError:| raise|return x",

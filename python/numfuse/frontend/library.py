@@ -52,6 +52,7 @@ from numfuse.frontend.values import (
     Partial,
     Run,
     Stream,
+    is_number,
     is_plain,
     real_class,
     type_of,
@@ -66,7 +67,7 @@ from numfuse.ops.python_ints import within
 from numfuse.ops.python_numbers import from_index, kind_of, to_index
 from numfuse.ops.queries import is_short
 from numfuse.ops.registry import xp
-from numfuse.ops.tracing import Unsupported
+from numfuse.ops.tracing import Traced, Unsupported
 
 _MAX_SORTED = 12  # Items for which `sorted` is traced as a network of exchanges.
 _MAX_PAIRED = 8  # Items whose pairs are listed when compiling, rather than looped over.
@@ -188,7 +189,20 @@ def _getattr(m: Machine, value: Any, name: Any, *default: Any) -> Any:
     return attribute(m, value, name)
 
 
+def _is_method_of_all(choice: Choice, name: str) -> bool:
+    options = [x for x in choice.options.values() if x is not None]
+    are_data = all(isinstance(x, Traced) or is_number(x) for x in options)
+    return are_data and all(callable(getattr(type_of(x), name, None)) for x in options)
+
+
+def _call_on_option(m: Machine, choice: Choice, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return choices.split(m, choice, lambda x: m.call(attribute(m, x, name), args, kwargs))
+
+
 def attribute(m: Machine, value: Any, name: str) -> Any:
+    if isinstance(value, Choice) and _is_method_of_all(value, name):
+        # A bound method could not leave the branch that looked it up.
+        return Native(functools.partial(_call_on_option, m, value, name))
     if isinstance(value, Choice):
         return choices.split(m, value, lambda option: attribute(m, option, name))
     if (type_of(value), name) in _TRACED_METHODS and not is_plain(value):

@@ -95,7 +95,7 @@ def trace(
             refusal = UncompilableError(name, list(dict.fromkeys([*earlier, *problems])), steps)
             refusal.is_over_budget = True
             raise refusal
-        if not (following := _bolder_step_undone(m)):
+        if not (following := _more_cautious(m)):
             refusal = refusal or UncompilableError(name, problems, steps)
             if not (following := _more_specialised(m)):
                 refusal.is_over_budget = budget.ran_out_of_stack
@@ -107,7 +107,7 @@ class _NeedsTokens(Exception):
     """Two results may be one object."""
 
 
-def _bolder_step_undone(m: Machine) -> Strategy | None:
+def _more_cautious(m: Machine) -> Strategy | None:
     """If the problems may come from a choice of the compiler's, which the user need not hear of."""
     if m.took_unusual_type:
         return m.strategy._replace(only_usual_types=True)
