@@ -1,5 +1,6 @@
 """Each transformation, on a program that is large enough to trigger it as it stands."""
 
+import math
 import re
 
 import numpy as np
@@ -142,6 +143,21 @@ def test_terms_are_computed_ahead_and_added_in_order():
         return s
 
     assert_scheduled(distribution.compute_ahead, total, random(1001))
+
+
+@pytest.mark.parametrize("odd", [0.5, 0.0, -1.0])
+def test_silent_work_is_computed_ahead_of_checks(odd):
+    def waits(draws, out):
+        clock = 1.0
+        for i in range(len(draws)):
+            clock -= math.log(draws[i]) / clock
+            out[i] = clock * np.sqrt(draws[i])
+
+    draws = random(600) * 0.9 + 0.05
+    draws[300], draws[301] = odd, odd  # The second's root would warn, if it were taken.
+    assert distribution.compute_ahead in steps_that_change(waits, draws, np.zeros(600))
+    error = assert_same(waits, draws, np.zeros(600), rtol=1e-13)
+    assert isinstance(error, ValueError) == (odd <= 0)
 
 
 @pytest.mark.parametrize("start", [0, 2**31 - 40])

@@ -44,7 +44,7 @@ def compute_ahead(program: Program, machine: Machine) -> Program:
 def _split(program: Program, machine: Machine, loop: For) -> For:
     if loop.independent or not loop.counted or cost.trips(loop) < _MIN_TRIPS or loop.ragged:
         return loop
-    if not can_copy(loop) or ir.Check in loop.kinds or ir.Errstate in loop.kinds:
+    if not can_copy(loop) or ir.Errstate in loop.kinds:
         return loop
     local = {s.buffer for s in ir.walk(loop.body) if isinstance(s, Alloc)}
     inner = loop.bound - {loop.var}
@@ -53,9 +53,21 @@ def _split(program: Program, machine: Machine, loop: For) -> For:
         """Whether the node has the same value before the block as on its own trip."""
         if not (inner.isdisjoint(node.leaves) and local.isdisjoint(node.buffers)):
             return False
+        if ir.Check in loop.kinds and not all(map(is_harmless, nodes.walk([node]))):
+            return False
         if not dependence.writes_any(program, loop, node.buffers):
             return True
         return all(map(is_steady, nodes.loads([node])))
+
+    @functools.cache
+    def is_harmless(node: Node) -> bool:
+        """Whether it may be computed for trips that a failed check would have prevented."""
+        if node.kind == "load":
+            return bool(node.detail[0].surely_has(node.detail[1]))
+        if node.kind == "ufunc" and not cost.inline_cost(machine, node):
+            return False
+        is_silent = nodes.is_quiet(node) or not nodes.may_signal(node)
+        return is_silent and node.kind not in ("quotient", "remainder")
 
     @functools.cache
     def is_steady(load: Node) -> bool:
