@@ -108,6 +108,7 @@ LEFT_TO_PYTHON = [
     "return hasattr(LAZY, 'anything')",
     "return Doubling(1.0).value",
     "return Checked(1, 2)",
+    "return [v for v in (next(u for u in x if u > w) for w in x)]",
     "return isinstance(x, (int, Anything))",
     "return math.comb(x[3], 1)",
     "y = np.array([2, np.nan, 1, 3, 0]) + x[0]|return sorted([0, 1, 2, 3, 4], key=lambda i: y[i])",

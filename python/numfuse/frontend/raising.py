@@ -29,6 +29,8 @@ def trace_raise(frame: Expressions, node: ast.stmt, cls: Any, args: Sequence[ast
             isinstance(getattr(cls, n), FunctionType) for n in ("__init__", "__new__")
         ):
             raise Unsupported("more than a message")
+        if issubclass(cls, StopIteration) and not m.builder.handlers:
+            raise Unsupported("a generator would turn it into another error")
         message = _template(frame, args[0], details) if args else ""
         frame.at(node)
         if len(details) > _MAX_DETAILS or len(m.problems) > known:
