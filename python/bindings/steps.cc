@@ -29,6 +29,7 @@ Kind KindOf(const Description& description) {
       {"length", Kind::kLength},
       {"keys", Kind::kKeys},
       {"missing", Kind::kMissing},
+      {"holds", Kind::kHolds},
       {"disjoint", Kind::kDisjoint},
       {"int", Kind::kInt},
       {"bool", Kind::kBool},
@@ -88,6 +89,21 @@ bool PassPointer(PyObject* capsule, PyObject* name, Frame& frame) {
   return pointer != nullptr && PassValue(pointer, frame);
 }
 
+// Looking where the key was last time is quicker than hashing it.
+bool Holds(PyObject* dict, const Step& step) {
+  PyObject* const name = PyTuple_GET_ITEM(step.object.ptr(), 0);
+  PyObject* const expected = PyTuple_GET_ITEM(step.object.ptr(), 1);
+  PyObject *key, *value;
+  Py_ssize_t next = step.position;
+  if (PyDict_Next(dict, &next, &key, &value) && key == name) {
+    return value == expected;
+  }
+  Py_ssize_t here = next = 0;
+  while (PyDict_Next(dict, &next, &key, &value) && key != name) here = next;
+  step.position = here;
+  return PyDict_Check(dict) && PyDict_GetItemWithError(dict, name) == expected;
+}
+
 // A step that fails may leave a Python exception set.
 bool RunStep(const Step& step, Frame& frame) {
   PyObject* const object = step.object.ptr();
@@ -123,6 +139,8 @@ bool RunStep(const Step& step, Frame& frame) {
       return HasKeys(subject, object);
     case Kind::kMissing:
       return LacksOwnAttribute(subject, object);
+    case Kind::kHolds:
+      return Holds(subject, step);
     case Kind::kDisjoint:
       return PyArray_Check(subject) && PyArray_Check(frame[step.first]) &&
              AreDisjoint(AsArray(subject), AsArray(frame[step.first]));
@@ -191,6 +209,11 @@ Step Steps::Parse(Description description) {
     case Kind::kMissing:
       step.object = Interned(description.Next());
       break;
+    case Kind::kHolds: {
+      const py::object key = description.Next();
+      step.object = py::make_tuple(key, description.Next());
+      break;
+    }
     case Kind::kCell:
     case Kind::kLength:
       step.first = description.NextInt();

@@ -47,6 +47,7 @@ class Steps {
     kLength,
     kKeys,
     kMissing,
+    kHolds,
     kDisjoint,
     // Passes.
     kInt,
@@ -65,6 +66,7 @@ class Steps {
     py::object object;
     int64_t first = 0;
     int64_t second = 0;
+    mutable Py_ssize_t position = 0;  // Where kHolds last found its key.
     ArrayGuard array;
   };
 

@@ -70,6 +70,7 @@ class Entry:
         ("length", reg, n)
         ("keys", reg, keys)           a dict with these keys, in this order
         ("missing", reg, name)        not in the instance's own __dict__
+        ("holds", reg, key, obj)      a dict with obj under key; quick if the key is its very own
         ("disjoint", reg, reg2)       two arrays that provably share no byte
 
     A *pass* checks the exact type and appends slots to ``args``::

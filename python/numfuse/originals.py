@@ -7,17 +7,18 @@ would compile calls of the patch as calls of the original.
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-# NumPy's packages only pass on the names of their own modules, which start like this.
+# NumPy's packages only pass on the names of their own modules, which these patterns match.
 _HOMES = {
-    "numpy": ("numpy._core", "numpy.lib._"),
-    "numpy.fft": ("numpy.fft._",),
-    "numpy.linalg": ("numpy.linalg._",),
-    "numpy.random": ("numpy.random.mtrand",),
+    "numpy": r"numpy\._core|numpy\.lib\._\w+_impl",
+    "numpy.fft": r"numpy\.fft\._\w+",
+    "numpy.linalg": r"numpy\.linalg\._linalg",
+    "numpy.random": r"numpy\.random\.mtrand",
 }
 _STANDARD = "builtins math cmath operator itertools bisect heapq copy random".split()
 
@@ -36,7 +37,7 @@ def _members_of(module: ModuleType) -> dict[str, Any]:
 
 def _from_homes(package: str, present: dict[str, Any]) -> dict[str, Any]:
     loaded, choices = sys.modules.copy(), dict[str, list[Any]]()
-    for name in sorted(name for name in loaded if name.startswith(_HOMES[package])):
+    for name in sorted(filter(re.compile(_HOMES[package]).fullmatch, loaded)):
         home = vars(loaded[name])
         for member in present.keys() & home.keys() & set(home.get("__all__", ())):
             choices.setdefault(member, []).append(home[member])
@@ -56,7 +57,7 @@ def _loaded(*names: str) -> Iterator[ModuleType]:
 
 def member(owner: Any, name: str) -> Any:
     """`getattr`, but blind to patches."""
-    if type(owner) is ModuleType and owner.__name__ in _HOMES:
+    if type(owner) is ModuleType and (owner.__name__ in _HOMES or owner in _members):
         found = _members_of(owner).get(name) or sys.modules.get(f"{owner.__name__}.{name}")
         return found or getattr(owner, name)
     return getattr(owner, name)

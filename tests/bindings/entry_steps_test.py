@@ -140,6 +140,16 @@ def test_length_and_keys():
     assert not passes(step, ordered)
 
 
+def test_holds_follows_a_key_that_moves():
+    entry = make_entry(1, steps=[("holds", 0, "key", len)])
+    same_text = "".join(["k", "ey"])
+    for table in {"a": 1, "key": len}, {"key": len}, {"a": 1, "b": 2, same_text: len}:
+        for _ in range(2):
+            assert entry.first_failure((table,), {}) is None
+    for other in {"key": abs}, {"other": len}, {}, [len]:
+        assert entry.first_failure((other,), {}) == 0
+
+
 def test_missing_looks_only_at_the_instance():
     class Holder:
         method = None

@@ -1,5 +1,6 @@
 """The compiler is loaded, and works, in the middle of a program."""
 
+import math
 import os
 import signal
 import subprocess
@@ -61,3 +62,16 @@ def test_the_error_of_a_signal_handler_is_no_fault_of_the_compiler():
     finally:
         signal.signal(signal.SIGUSR1, previous)
     assert f(np.ones(3)).tolist() == [3, 3, 3] and f.stats().compiled_calls == 1
+
+
+def test_a_patch_that_comes_and_goes(monkeypatch):
+    f = nf.jit(lambda x: np.linalg.norm(x) * math.pi, strict=True)
+    x = np.array([3.0, 4.0])
+    assert f(x) == 5 * math.pi
+    with monkeypatch.context() as patches:
+        patches.setattr(np.linalg, "norm", lambda x: x[0])
+        assert f(x) == 3 * math.pi
+        assert f.explain(x).last_recompile == "numpy.linalg.norm is another object"
+        patches.setattr(math, "pi", 3.0)
+        assert f(x) == 9
+    assert f(x) == 5 * math.pi and f.stats().fallback_calls == 0

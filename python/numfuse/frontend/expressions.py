@@ -7,8 +7,10 @@ import builtins
 import operator
 from collections.abc import Callable, Sequence
 from types import GeneratorType
+from types import ModuleType
 from typing import Any
 
+from numfuse import originals
 from numfuse.frontend import (
     choices,
     containers,
@@ -236,6 +238,8 @@ class Expressions:
     def _attribute(self, node: ast.Attribute) -> Any:
         owner = self.value(node.value)
         self.at(node)
+        if self.scope.function.register < 0 and isinstance(owner, ModuleType):  # In the prelude.
+            return objects.constant(self.m, originals.member(owner, node.attr))
         return library.attribute(self.m, owner, node.attr)
 
     def _subscript(self, node: ast.Subscript) -> Any:

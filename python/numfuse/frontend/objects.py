@@ -120,6 +120,8 @@ def attribute(m: Machine, value: Any, name: str) -> Any:
     if not (is_plain(value) or is_atom(value)) or not hasattr(value, name):
         raise Unsupported(f"the attribute '{name}' of a {type_of(value).__name__} does not compile")
     member = getattr(value, name)
+    if isinstance(value, ModuleType) and name in vars(value):
+        m.reader.pin(value, name)
     if isinstance(member, BuiltinFunctionType) and not is_atom(member):
         return Native(lambda *args, **kwargs: _plain_method(m, member, args, kwargs))
     return constant(m, member)

@@ -21,7 +21,7 @@ from numfuse.ops.python_numbers import PyInt, from_value
 from numfuse.ops.tracing import Unsupported
 
 Step: TypeAlias = tuple[Any, ...]
-# Libraries that nobody patches, so that their attributes are constants.
+# Libraries whose functions are never inlined, and whose attributes are pinned as constants.
 LIBRARIES = frozenset(
     "numpy scipy math cmath builtins operator functools itertools copy numbers".split()
 )
@@ -93,6 +93,12 @@ class Reader:
 
     def item(self, owner: Outside, key: Any) -> Outside:
         return self.read(("item", owner.register, key), owner.obj[key], f"{owner.path}[{key!r}]")
+
+    def pin(self, library: ModuleType, name: str) -> None:
+        """Makes a library's attribute a constant for as long as nobody patches it."""
+        names = vars(library)
+        key = next(key for key in list(names) if key == name)  # The guard goes by its identity.
+        self.check("holds", self.constant(names), key, names[key])
 
     def cell(self, function: Outside, name: str) -> Outside:
         index = function.obj.__code__.co_freevars.index(name)

@@ -72,7 +72,8 @@ class Signature(NamedTuple):
             match step:
                 case ("constant", obj):
                     constants[len(names)] = obj
-                    names.append(getattr(obj, "__name__", type(obj).__name__))
+                    module = obj.get("__name__") if type(obj) is dict else None
+                    names.append(module or getattr(obj, "__name__", type(obj).__name__))
                 case ("attr", register, name):
                     names.append(f"{names[register]}.{name}")
                 case ("item", register, key):
@@ -121,6 +122,8 @@ def _describe(step: Step, names: Sequence[str], value: Any) -> str:
             return f"{name} is {reprlib.repr(value)}, outside the range {low} to {high}"
         case "same" | "distinct" | "disjoint" as kind, other:
             return _FAILURES[kind].format(name, names[other])
+        case "holds", key, _:
+            return _FAILURES["is"].format(f"{name}.{key}")
         case kind, expected if kind in _FAILURES:
             return _FAILURES[kind].format(
                 name, reprlib.repr(expected) if kind == "keys" else expected
