@@ -6,8 +6,7 @@ import ast
 import builtins
 import operator
 from collections.abc import Callable, Sequence
-from types import GeneratorType
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 from numfuse import originals
