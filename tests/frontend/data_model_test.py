@@ -15,6 +15,14 @@ import numfuse as nf
 from tests.support.compare import assert_same, function_from
 
 
+class Vague:
+    def __init__(self, number):
+        self.number = number
+
+    def __bool__(self):
+        return self.number > 0  # NumPy's boolean, which Python refuses.
+
+
 class Base:
     def __add__(self, other):
         return "base"
@@ -111,6 +119,9 @@ LEFT_TO_PYTHON = [
     "return [v for v in (next(u for u in x if u > w) for w in x)]",
     "return isinstance(x, (int, Anything))",
     "return math.comb(x[3], 1)",
+    "return max(x[0], x[1], default=3)",
+    "return sum(['a', 'b'], '')",
+    "return 1 if Vague(x[0]) else 2",
     "y = np.array([2, np.nan, 1, 3, 0]) + x[0]|return sorted([0, 1, 2, 3, 4], key=lambda i: y[i])",
     "y = np.array([2, np.nan, 1, 3, 0]) + x[0]|return sorted(zip(y, (0, 1, 2, 3, 4)))",
     "d = {'a': 1}|view = d.items()|d['b'] = 2|return len(view)",

@@ -121,6 +121,8 @@ def _extreme(function: Any, m: Machine, /, *args: Any, key: Any = None, default:
 
     if len(args) > 1 and key is None and default is ...:
         return functools.reduce(pick, args)
+    if len(args) > 1 and default is not ...:
+        raise Unsupported(f"{function.__name__} takes no default with several arguments")
     items = args[0] if len(args) == 1 else args
     return m.call(prelude.extreme, (function.__name__, Native(pick), items, key, default), {})
 

@@ -51,7 +51,11 @@ def truth(m: Machine, value: Any) -> Value | bool:
         constant = folding.constant_of(result)
         return result if constant is None else bool(constant)
     cls = type_of(value)
-    if method := special_method(m, value, "__bool__") or special_method(m, value, "__len__"):
+    if method := special_method(m, value, "__bool__"):
+        if type_of(answer := m.call(method, (), {})) is not bool:
+            raise Unsupported("__bool__ compiles only when it gives a Python bool")
+        return truth(m, answer)
+    if method := special_method(m, value, "__len__"):
         return truth(m, m.call(method, (), {}))
     if isinstance(value, Run) or cls in LISTS_AND_DICTS:
         return truth(m, containers.length(m, value))

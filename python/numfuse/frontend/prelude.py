@@ -20,6 +20,8 @@ _COMPENSATED = sys.version_info >= (3, 12)
 
 
 def total(iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(start, (str, bytes)):
+        raise TypeError("sum() can't sum strings or bytes; use join instead")
     if not _COMPENSATED:
         for x in iterable:
             start = start + x

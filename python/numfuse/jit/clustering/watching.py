@@ -88,12 +88,14 @@ class Watch:
         return self.heads[site.block] is site or site.is_loop
 
     def _visit(self, site: Site, is_loop: bool, cells: Any, stack: Any) -> int:
+        if exclusion.is_inside():  # As a signal handler may be, which must then end quickly.
+            return 0
         if not Watch.is_awake:
             CLOCK.move_to(site.block)
             if self.heads[site.block] is not site or CLOCK.seconds[site.block] < WAKING_SECONDS:
                 if not is_loop or glance.is_short(site.node, self._in_sight(cells)):
                     return 0
-        if exclusion.is_inside() or not exclusion.has_room_to_trace() or sys.is_finalizing():
+        if not exclusion.has_room_to_trace() or sys.is_finalizing():
             return 0
         with exclusion.compiler():
             if not self._is_planned:
