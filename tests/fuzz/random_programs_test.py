@@ -45,6 +45,7 @@ SUITED = {
     "multiply_in_blocks": "networks",
     "jam_small_products": "products",
     "jam": "products",
+    "reorder": "sweeps",
     "trim_overwritten": "stepping",
     "rotate": "stepping",
     "skew": "stencil",

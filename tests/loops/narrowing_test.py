@@ -30,14 +30,14 @@ def test_indices_take_the_type_that_their_table_needs(size, dtype):
 
 def bytes_above(k, total):
     low = (k & 255) * 257 + 1
-    for i in range(9):
+    for _ in range(9):
         total += low * total.sum()
     return total
 
 
 def all_but_bytes(k, total):
     high = (k & -256) * 257 + 1
-    for i in range(9):
+    for _ in range(9):
         total += high * total.sum()
     return total
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.ops.samples import COMMON_DTYPES, numbers
-from tests.support.compare import assert_each, assert_expressions
+from tests.support.compare import assert_each, assert_expressions, assert_same
 
 EXACT = ("sum", "max", "min", "any", "all", "argmax", "argmin", "cumsum", "count_nonzero")
 
@@ -125,8 +125,8 @@ def test_outputs_of_another_dtype():
     assert_each("np.round(x, 4, out=np.zeros(3, np.float32))", x=x)
     lines = """
         np.argmax(x, out=np.zeros(()))
-        np.take(x.astype(int), [0], out=np.zeros(1))
         np.round(x, 1, out=np.zeros(3, int))
         np.round(x, out=np.zeros((2, 3)))
     """
     assert_each(lines, raises=True, x=x)
+    assert_same(lambda k: np.take(k, [0], out=np.zeros(1)), np.arange(3))  # Older NumPy raises.

@@ -18,11 +18,13 @@ def bound_loops(module: Module) -> Module:
 
     The condition stays, and still ends the loop.
     """
-    return _Bounder(module).run() if any(map(_is_endless, module.body.walk())) else module
+    return _Bounder(module).run() if any(map(_may_gain, module.body.walk())) else module
 
 
-def _is_endless(op: Op) -> bool:
-    return op.opcode == "loop" and op.attrs["count"] is None
+def _may_gain(op: Op) -> bool:
+    if op.opcode != "loop" or op.attrs["count"] is not None:
+        return False
+    return any(inner.attrs.get("error") is IndexError for inner in op.regions[0].walk())
 
 
 def _counts(loop: Op) -> Iterator[Index]:
@@ -43,6 +45,6 @@ def _counts(loop: Op) -> Iterator[Index]:
 
 class _Bounder(Rewriter):
     def count_of(self, loop: Op) -> Index | None:
-        if _is_endless(loop) and (counts := list(_counts(loop))):
+        if _may_gain(loop) and (counts := list(_counts(loop))):
             return functools.reduce(algebra.minimum, self.translate(tuple(counts)))
         return super().count_of(loop)
