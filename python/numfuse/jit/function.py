@@ -63,7 +63,7 @@ def _while_unchanged(function: Any, driver: Callable[..., Any]) -> Callable[...,
 
 def _new_history() -> History:
     """Loads the frontend, so that a first call that finds its code on disk is quick."""
-    from numfuse.frontend import History
+    from numfuse.frontend import History, tracer  # noqa: F401
 
     return History()
 
