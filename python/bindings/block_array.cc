@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
+#include "xla/runtime/allocating.h"
 #include "xla/runtime/block.h"
 #include "xla/runtime/context.h"
 
@@ -50,10 +50,9 @@ void AdoptBlock(PyArrayObject* array) {
 
 py::object NewBlockArray(py::handle dtype, int rank, const npy_intp* shape) {
   xla::Context context;
-  void* const block =
-      xla::xla_allocate(&context, PyArray_MultiplyList(shape, rank) *
-                                      PyDataType_ELSIZE(AsDtype(dtype)));
-  if (block == nullptr) throw std::bad_alloc();
+  void* const block = xla::AllocateOrThrow<char>(
+      &context,
+      PyArray_MultiplyList(shape, rank) * PyDataType_ELSIZE(AsDtype(dtype)));
   py::object array = Own(
       PyArray_NewFromDescr(&PyArray_Type, AsDtype(dtype.inc_ref()), rank, shape,
                            nullptr, block, NPY_ARRAY_WRITEABLE, nullptr));

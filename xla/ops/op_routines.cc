@@ -9,6 +9,7 @@
 
 #include "xla/ops/bound_op.h"
 #include "xla/ops/op_context.h"
+#include "xla/runtime/allocating.h"
 #include "xla/runtime/block.h"
 #include "xla/runtime/dense_copy.h"
 #include "xla/runtime/fp_scope.h"
@@ -30,13 +31,6 @@ thread_local OpError last_failure("");
 
 struct Interrupted {};
 
-template <typename T>
-T* Allocate(Context* context, int64_t count) {
-  void* data = xla_allocate(context, count * sizeof(T));
-  if (data == nullptr) throw std::bad_alloc();
-  return static_cast<T*>(data);
-}
-
 int64_t& Word(const Operand& vector, int index) {
   return *vector.At<int64_t>(index, 1);
 }
@@ -52,7 +46,8 @@ class KernelCall : public OpCall {
         bound_(bound),
         input_count_(bound.input_types().size()),
         output_count_(bound.output_types().size()),
-        inputs_(Allocate<XLA_Tensor>(scratch, input_count_ + output_count_)),
+        inputs_(
+            AllocateOrThrow<XLA_Tensor>(scratch, input_count_ + output_count_)),
         outputs_(inputs_ + input_count_),
         first_output_(ReadOperands(reader)),
         handle_{this,
@@ -82,7 +77,7 @@ class KernelCall : public OpCall {
     elements_ += count;
     char* data = IsDense(operand, size)
                      ? operand.data
-                     : Allocate<char>(scratch_, count * size);
+                     : AllocateOrThrow<char>(scratch_, count * size);
     return {data, operand.shape, operand.rank, dtype};
   }
 
@@ -156,9 +151,10 @@ class KernelCall : public OpCall {
     const int64_t bytes = ByteCount(output.dtype, shape);
     if (bytes < 0 || rank > XLA_MAX_RANK)
       throw fault("which no array can have");
-    int64_t* sizes = Allocate<int64_t>(scratch_, rank);
+    int64_t* sizes = AllocateOrThrow<int64_t>(scratch_, rank);
     std::copy(shape.begin(), shape.end(), sizes);
-    output = {Allocate<char>(context_, bytes), sizes, rank, output.dtype};
+    output = {AllocateOrThrow<char>(context_, bytes), sizes, rank,
+              output.dtype};
     if (output.dtype == XLA_STRING) PrepareStrings(output);
   }
 
@@ -174,7 +170,7 @@ class KernelCall : public OpCall {
   static void* AllocateTemp(XLA_KernelContext* raw, int64_t bytes) {
     KernelCall& call = From<KernelCall>(raw);
     void* data = nullptr;
-    call.Serve([&] { data = Allocate<char>(call.temporaries_, bytes); });
+    call.Serve([&] { data = AllocateOrThrow<char>(call.temporaries_, bytes); });
     return data;
   }
 
@@ -217,7 +213,7 @@ void Run(Context* context, const BoundOp& bound, OperandReader reader,
   Context scratch;
   const int late_count = bound.late_count();
   int64_t* const late_values =
-      late_count > 0 ? Allocate<int64_t>(&scratch, late_count) : nullptr;
+      late_count > 0 ? AllocateOrThrow<int64_t>(&scratch, late_count) : nullptr;
   for (int i = 0; i < late_count; ++i) {
     std::memcpy(late_values + i, reader.Next().data, sizeof(int64_t));
   }

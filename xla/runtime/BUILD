@@ -30,7 +30,10 @@ xla_cc_library(
 xla_cc_library(
     name = "context",
     srcs = ["context.cc"],
-    hdrs = ["context.h"],
+    hdrs = [
+        "allocating.h",
+        "context.h",
+    ],
     visibility = [
         "//python/bindings:__pkg__",
         "//xla/cuda:__pkg__",

@@ -16,11 +16,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <new>
 #include <numeric>
 #include <utility>
 #include <vector>
 
+#include "xla/runtime/allocating.h"
 #include "xla/runtime/context.h"
 #include "xla/runtime/parallel.h"
 
@@ -36,11 +36,9 @@ class Buckets {
         chunks_(std::clamp<int64_t>(
             length / kMinChunk, 1,
             std::max<int64_t>(NumThreads(), length / kMaxChunk))),
-        labels_(static_cast<uint16_t*>(xla_allocate(&scratch_, 2 * length))),
+        labels_(AllocateOrThrow<uint16_t>(&scratch_, length)),
         counts_(chunks_ * count_),
-        starts_(count_ + 1) {
-    if (labels_ == nullptr) throw std::bad_alloc();
-  }
+        starts_(count_ + 1) {}
 
   template <typename T>
   Status Count(const T* keys) {

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "xla/runtime/allocating.h"
 #include "xla/runtime/buckets.h"
 #include "xla/runtime/fp_scope.h"
 #include "xla/runtime/parallel.h"
@@ -37,13 +38,6 @@ constexpr int64_t kSample = 128, kMinStep = 2;
 constexpr Status kDeclined = kFirstCheck;
 
 Status FromSort(int result) { return result < 0 ? kOutOfMemory : kOk; }
-
-template <typename T>
-T* Allocate(Context* context, int64_t count) {
-  void* data = xla_allocate(context, count * sizeof(T));
-  if (data == nullptr) throw std::bad_alloc();
-  return static_cast<T*>(data);
-}
 
 // Calls `work` with the keys as their own type, if that is a plain number.
 template <typename Work>
@@ -94,7 +88,7 @@ Status SortInBuckets(Context* context, const Sorter& sorter, T* keys,
   if (const Status status = buckets.Count(keys)) return status;
   if (buckets.IsLopsided()) return kDeclined;
   Context scratch;
-  T* const sorted = Allocate<T>(&scratch, length);
+  T* const sorted = AllocateOrThrow<T>(&scratch, length);
   const Status status = SortBuckets(buckets, sorter, keys, sorted);
   if (status == kOk) std::copy_n(sorted, length, keys);
   return status;
@@ -107,7 +101,7 @@ Status SelectInBuckets(Context* context, const Sorter& sorter, const T* keys,
   Buckets buckets(context, length, length / kSelectedBucket);
   if (const Status status = buckets.Count(keys)) return status;
   buckets.KeepOnly(ranks);
-  T* const kept = Allocate<T>(scratch, buckets.total());
+  T* const kept = AllocateOrThrow<T>(scratch, buckets.total());
   sorted = reinterpret_cast<char*>(kept);
   return SortBuckets(buckets, sorter, keys, kept);
 }
@@ -334,7 +328,7 @@ Status xla_select(Context* context, const void* data, const int64_t* operands) {
                             ? kDeclined
                             : WithType(sorter, line, in_buckets);
         if (status == kDeclined) {
-          sorted = Allocate<char>(&scratch, length * sorter.size);
+          sorted = AllocateOrThrow<char>(&scratch, length * sorter.size);
           std::copy_n(line, length * sorter.size, sorted);
           status = FromSort(sorter.sort(sorted, length, nullptr));
         }

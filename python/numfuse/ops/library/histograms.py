@@ -202,15 +202,14 @@ def _weighted_in_blocks(bins: Value, weights: Array, size: Index, dtype: DType) 
 def _counts(a: Array, bins_of: Callable[[Array], Value], size: Index) -> Array:
     """How many items each bin gets. Of narrow integers, each value's bin is found just once."""
     b, values = builder(), 256**a.dtype.itemsize
+    fewest, most = algebra.interval(algebra.product(a.sizes))
     # A table of 16 bits is too costly to risk on a size that varies.
-    items = algebra.interval(algebra.product(a.sizes))[a.dtype.itemsize == 1]
+    items = most if a.dtype.itemsize == 1 else fewest
     if a.dtype.itemsize > 2 or items < _ITEMS_PER_VALUE * values:
         return _totals(bins_of(a), None, size)
     unsigned = np.dtype(f"u{a.dtype.itemsize}")
-    repeats, totals = (
-        _totals(cast(a.read(), unsigned), None, values),
-        xp.zeros(from_index(size), INT64),
-    )
+    repeats = _totals(cast(a.read(), unsigned), None, values)
+    totals: Array = xp.zeros(from_index(size), INT64)
     bins = bins_of(xp.arange(values).astype(a.dtype))
     b.scatter(totals.ref, [cast(bins, INT64)], repeats.read(), "add")
     return totals
